@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace fusee {
+
+struct Options {
+  /// Whether sizes are symbolic: at once, never, or (unset) once seen to change. Today each size gets its own variant.
+  std::optional<bool> dynamic;
+  /// A promise that closed-over tensors keep their values. Today nothing relies on it.
+  bool freeze = false;
+  /// Throw fusee::Error where fusee would warn and run eagerly.
+  bool strict = false;
+  /// Also run each new program's graph on ATen, and throw fusee::Error if they differ.
+  bool verify = false;
+};
+
+/// Each call counts once: as a trace, as compiled or as eager.
+struct Stats {
+  int64_t traces = 0;
+  int64_t compiled_calls = 0;
+  int64_t eager_calls = 0;
+  /// Generated kernels that one call launches, summed over the variants.
+  int64_t kernels = 0;
+  /// The operators left to ATen, each named once, as "aten::sort.stable".
+  std::vector<std::string> aten_ops;
+};
+
+}  // namespace fusee

@@ -1,0 +1,60 @@
+// A compiled function and its variants: the policy that every entrance shares.
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+#include <fusee/options.h>
+
+#include <memory>
+#include <string>
+
+#include "runtime/tensors.h"
+#include "trace/tracer.h"
+
+namespace fusee::api {
+
+/// What an entrance remembers of a traced call besides its tensors: the structure and the constants of the arguments,
+/// the state that was read, and how to rebuild the results.
+class Signature {
+ public:
+  virtual ~Signature() = default;
+};
+
+/// One call, as an entrance presents it. The entrance keeps the result.
+class Invocation {
+ public:
+  virtual ~Invocation() = default;
+
+  /// Whether the call has this signature. If so, appends its tensors to `inputs`: the arguments, then the state, each
+  /// in the order in which `trace` declared them.
+  virtual bool bind(const Signature& signature, runtime::Tensors& inputs) = 0;
+  /// Builds the result from tensors in the order in which `trace` declared them.
+  virtual void deliver(const Signature& signature, runtime::Tensors& results) = 0;
+  /// Answers the call by running the function as it is.
+  virtual void run_eagerly() = 0;
+  /// Answers the call by running the function once under `tracer`. The signature is needed even if the tracer was
+  /// refused, so that calls like this one go to eager at once.
+  virtual std::unique_ptr<Signature> trace(trace::Tracer& tracer) = 0;
+
+  /// Tells the user that the function runs eagerly, and why.
+  virtual void warn(const std::string& message) = 0;
+  /// Runs a compilation or a long program, during which the entrance may let go of its locks.
+  virtual void run_long(c10::function_ref<void()> work) { work(); }
+};
+
+/// Safe to call from many threads at once.
+class Function {
+ public:
+  /// `name` is how messages speak of it.
+  Function(std::string name, Options options);
+  ~Function();
+
+  /// Answers the call by a variant, by a new trace, or eagerly. The function's own exceptions pass through.
+  void operator()(Invocation& call);
+  Stats stats() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace fusee::api

@@ -1,0 +1,34 @@
+// Kernels and ATen calls over one arena.
+#pragma once
+
+#include <string>
+
+#include "runtime/tensors.h"
+
+namespace fusee::runtime {
+
+/// Immutable once built: any number of threads may run it at once.
+class Program {
+ public:
+  struct Plan;
+
+  explicit Program(Plan plan);
+  ~Program();
+
+  /// `inputs` have the types of the graph's inputs. Makes the graph's writes, though it bumps no version counter, and
+  /// appends the graph's outputs to `outputs`.
+  Outcome run(std::span<const at::Tensor> inputs, Tensors& outputs) const;
+
+  /// How many generated kernels a run launches.
+  int kernel_count() const;
+  /// The operators left to ATen, as "aten::sort.stable", in order.
+  std::vector<std::string> operator_names() const;
+  /// Whether a run is long enough, or calls enough unknown code, that a caller should let go of its locks.
+  bool is_long() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace fusee::runtime
