@@ -1,0 +1,12 @@
+// Replaces calls of operators by primitives, using the formulas in src/ops.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace fusee::passes {
+
+/// Needs a functional graph. A call stays if it has no formula, if generated code cannot hold one of its tensors, or if
+/// its formula declines. Every value keeps its type. Formulas leave unused values behind, for `simplify` to drop.
+graph::Graph lower(const graph::Graph& graph);
+
+}  // namespace fusee::passes
