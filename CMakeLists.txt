@@ -1,0 +1,75 @@
+cmake_minimum_required(VERSION 3.25)
+project(fusee LANGUAGES C CXX) # LLVM's package probes for its dependencies in C.
+
+option(FUSEE_BUILD_TESTS "Add the target fusee_tests, which needs GoogleTest" OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -c "from importlib.util import find_spec; print(find_spec('torch').origin)"
+  OUTPUT_VARIABLE torch_init OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+cmake_path(GET torch_init PARENT_PATH FUSEE_TORCH_DIR)
+
+include(cmake/toolchain.cmake)
+include(cmake/libtorch.cmake)
+
+add_library(fusee_llvm INTERFACE)
+llvm_map_components_to_libnames(llvm_libraries orcjit passes native)
+target_include_directories(fusee_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(fusee_llvm INTERFACE ${llvm_libraries})
+
+# The library is compiled in three parts, which differ in the third-party headers that they precompile.
+file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS src/kernels/*.cpp src/loops/*.cpp src/scalar/*.cpp src/sym/*.cpp)
+file(GLOB_RECURSE llvm_sources CONFIGURE_DEPENDS src/codegen/*.cpp)
+file(GLOB_RECURSE aten_sources CONFIGURE_DEPENDS src/*.cpp)
+list(REMOVE_ITEM aten_sources ${plain_sources} ${llvm_sources})
+
+set(std_headers <algorithm> <functional> <map> <memory> <optional> <ranges> <span> <sstream> <string> <unordered_map>
+                <variant> <vector>)
+set(aten_headers <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h> <ATen/core/ivalue.h>)
+
+foreach(part plain llvm aten)
+  add_library(fusee_${part}_part OBJECT ${${part}_sources})
+  target_include_directories(fusee_${part}_part PUBLIC include src)
+  target_link_libraries(fusee_${part}_part PUBLIC fusee::libtorch)
+  target_precompile_headers(fusee_${part}_part PRIVATE ${std_headers})
+  list(APPEND parts fusee_${part}_part)
+endforeach()
+target_link_libraries(fusee_llvm_part PRIVATE fusee_llvm)
+target_precompile_headers(fusee_llvm_part PRIVATE <llvm/IR/IRBuilder.h>)
+target_precompile_headers(fusee_aten_part PRIVATE ${aten_headers})
+
+add_library(fusee SHARED)
+target_include_directories(fusee INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+target_link_libraries(fusee PUBLIC fusee::libtorch PRIVATE ${parts})
+target_compile_features(fusee PUBLIC cxx_std_20)
+set(export_list "${PROJECT_SOURCE_DIR}/cmake/exports.map")
+target_link_options(fusee PRIVATE "LINKER:--version-script=${export_list}" LINKER:--no-undefined)
+set_target_properties(fusee PROPERTIES LINK_DEPENDS "${export_list}" INSTALL_RPATH "$ORIGIN/../../torch/lib")
+
+# pybind11 is the copy among torch's headers, so the two always agree on its ABI.
+file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS python/binding/*.cpp python/state/*.cpp)
+Python_add_library(_core MODULE WITH_SOABI ${binding_sources})
+target_include_directories(_core PRIVATE python src)
+target_link_libraries(_core PRIVATE fusee "${FUSEE_TORCH_DIR}/lib/libtorch_python.so")
+target_precompile_headers(_core PRIVATE <pybind11/pybind11.h> <pybind11/stl.h> ${std_headers} ${aten_headers}
+                                        <torch/csrc/autograd/python_variable.h>)
+set_target_properties(_core PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/../torch/lib")
+
+if(FUSEE_BUILD_TESTS)
+  find_package(GTest REQUIRED CONFIG)
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
+  add_executable(fusee_tests EXCLUDE_FROM_ALL ${test_sources})
+  # The parts and not the library, which hides its LLVM: tests of code generation must share that one copy.
+  target_link_libraries(fusee_tests PRIVATE ${parts} fusee_llvm GTest::gmock GTest::gtest_main)
+  target_compile_options(fusee_tests PRIVATE -O0)
+  target_precompile_headers(fusee_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h> ${std_headers} ${aten_headers}
+                                                <ATen/ATen.h>)
+endif()
+
+# The prefix is the Python package's folder.
+install(TARGETS _core DESTINATION .)
+install(TARGETS fusee EXPORT fusee-targets DESTINATION lib INCLUDES DESTINATION include)
+install(DIRECTORY include/fusee DESTINATION include)
+install(EXPORT fusee-targets NAMESPACE fusee:: DESTINATION share/cmake/fusee)
+install(FILES cmake/fusee-config.cmake cmake/libtorch.cmake DESTINATION share/cmake/fusee)

@@ -1,0 +1,23 @@
+# Compiler and linker settings for every target of this project.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
+
+# Constants are folded on the host, and must round as the generated kernels do: no contraction into FMAs.
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-semantic-interposition)
+add_link_options(LINKER:--as-needed,--gc-sections)
+
+find_program(FUSEE_CCACHE ccache)
+if(FUSEE_CCACHE)
+  # What ccache needs before it will cache a file that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros "${FUSEE_CCACHE}")
+  add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>"
+                      "$<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>")
+endif()
