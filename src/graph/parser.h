@@ -1,0 +1,14 @@
+// Reads the text form that graph/printer.h describes.
+#pragma once
+
+#include <string_view>
+
+#include "graph/graph.h"
+
+namespace fusee::graph {
+
+/// Values may have any names, as `%x`, and are numbered in the order of their lines. The graph is not verified.
+/// Throws fusee::Error with the line and the cause.
+Graph parse(std::string_view text);
+
+}  // namespace fusee::graph
