@@ -1,11 +1,16 @@
 // The text form of a graph, one line for each input, node and write:
 //
 //   %0: f32[2, 3] = input
-//   %1: f32[3, 2]{1, 3} = view(%0, offset=0)  # aten::t "train.py:40"
+//   %1: f32[3, 2]{1, 3} = view(%0)  # aten::t "train.py:40"
 //   %2: f32[3, 2] = call aten::cumsum(%1, 0, None)  # aten::cumsum "train.py:41"
-//   return %2
+//   %3: f32[3, 1] = reduce(%2, op=add, dims=[1])
+//   %4: f32[2, 3] = neg(%0)
+//   write %0 = %4
+//   return %3
 //
-// Strides stand in braces where they are not contiguous, and the device follows an `@` where it is not the CPU.
+// A node shows those of `op`, `map`, `offset`, `dims` and `value` (its constant) that are set. `_` is kNone. A call has
+// its arguments in the schema's order, as `written %1`, `tensors[%1, %2]`, `optional[_, %2]` or a constant, and then
+// any `answers(...)`. Types and constants are spelt as graph/spelling.h says.
 #pragma once
 
 #include <string>
@@ -17,5 +22,7 @@ namespace fusee::graph {
 /// Takes any graph, valid or not. `parse` gives it back, unless it holds a constant that has no text (a generator, a
 /// script object, a sparse tensor), which is shown by its kind between angle brackets.
 std::string print(const Graph& graph);
+/// The line of one of its nodes.
+std::string print(const Graph& graph, const Node& node);
 
 }  // namespace fusee::graph

@@ -1,0 +1,138 @@
+#include "graph/printer.h"
+
+#include <ATen/core/jit_type.h>
+
+#include <algorithm>
+#include <span>
+#include <sstream>
+#include <utility>
+
+#include "graph/spelling.h"
+
+namespace fusee::graph {
+namespace {
+
+void print_value(std::ostream& out, ValueId value) {
+  if (value == kNone) {
+    out << '_';
+  } else {
+    out << '%' << value;
+  }
+}
+
+void print_values(std::ostream& out, std::span<const ValueId> values) {
+  write_each(out, values, [&](ValueId value) { print_value(out, value); });
+}
+
+void print_results(std::ostream& out, const Graph& graph, std::span<const ValueId> results) {
+  write_each(out, results, [&](ValueId result) {
+    print_value(out, result);
+    if (result != kNone) write_type(out << ": ", graph.type(result));
+  });
+  if (!results.empty()) out << " = ";
+}
+
+/// A dtype is held as a plain integer: only the schema tells them apart.
+bool is_dtype(const c10::FunctionSchema& schema, size_t position, const c10::IValue& constant) {
+  if (position >= schema.arguments().size() || !constant.isInt()) return false;
+  if (constant.toInt() < 0 || constant.toInt() >= static_cast<int>(c10::ScalarType::Undefined)) return false;
+  c10::TypePtr type = schema.arguments()[position].real_type();
+  if (const auto optional = type->cast<c10::OptionalType>()) type = optional->getElementType();
+  return type->kind() == c10::TypeKind::ScalarTypeType;
+}
+
+void print_argument(std::ostream& out, const Call& call, size_t position, std::span<const ValueId> tensors) {
+  const Argument& argument = call.arguments[position];
+  if (argument.written) out << "written ";
+  if (argument.form == Argument::Form::Tensor) {
+    print_values(out, tensors);
+  } else if (argument.form != Argument::Form::Constant) {
+    print_values(out << (argument.form == Argument::Form::TensorList ? "tensors[" : "optional["), tensors);
+    out << ']';
+  } else if (is_dtype(call.op.schema(), position, argument.constant)) {
+    out << name_of(argument.constant.toScalarType());
+  } else {
+    write_constant(out, argument.constant);
+  }
+}
+
+void print_call(std::ostream& out, const Call& call, std::span<const ValueId> inputs) {
+  out << "call " << call.op.operator_name() << '(';
+  for (size_t position = 0; position < call.arguments.size(); ++position) {
+    const size_t count = std::min<size_t>(call.arguments[position].tensors, inputs.size());
+    print_argument(out << (position == 0 ? "" : ", "), call, position, inputs.first(count));
+    inputs = inputs.subspan(count);
+  }
+  out << ')';
+  if (call.answers.empty()) return;
+  write_each(out << " answers(", call.answers, [&](const c10::IValue& answer) { write_constant(out, answer); });
+  out << ')';
+}
+
+void print_primitive(std::ostream& out, const Node& node) {
+  const bool is_elementwise = node.kind == Kind::Elementwise;
+  print_values(out << (is_elementwise ? scalar::info(node.op).name : name_of(node.kind)) << '(', node.inputs);
+  const char* separator = node.inputs.empty() ? "" : ", ";
+  const auto field = [&](const char* start) -> std::ostream& { return out << std::exchange(separator, ", ") << start; };
+  if (!is_elementwise && node.op != scalar::Op::Cast) field("op=") << scalar::info(node.op).name;
+  if (!node.map.empty()) {
+    write_exprs(field("map=["), node.map);
+    out << ']';
+  }
+  if (node.offset != 0) field("offset=") << node.offset;
+  if (!node.dims.empty()) {
+    write_each(field("dims=["), node.dims, [&](int dim) { out << dim; });
+    out << ']';
+  }
+  if (!node.constant.isNone()) write_constant(field("value="), node.constant);
+  out << ')';
+}
+
+void print_node(std::ostream& out, const Graph& graph, const Node& node) {
+  print_results(out, graph, node.results);
+  if (node.kind == Kind::Call && node.call) {
+    print_call(out, *node.call, node.inputs);
+  } else {
+    print_primitive(out, node);
+  }
+  if (!node.source) return;
+  out << "  #" << (node.source->op.empty() ? "" : " ") << node.source->op;
+  if (!node.source->location.empty()) write_quoted(out << ' ', node.source->location);
+}
+
+}  // namespace
+
+std::string print(const Graph& graph) {
+  std::ostringstream out;
+  // An input may have been added after a node. It stands where its number puts it, so that it is read back the same.
+  ValueId next = 0;
+  const auto print_inputs = [&] {
+    for (; next < graph.value_count() && graph.definition(next) == nullptr; ++next) {
+      print_results(out, graph, {&next, 1});
+      out << "input\n";
+    }
+  };
+  print_inputs();
+  for (const Node& node : graph.nodes()) {
+    print_node(out, graph, node);
+    out << '\n';
+    for (const ValueId result : node.results) next = std::max(next, result + 1);
+    print_inputs();
+  }
+  for (const Write& write : graph.writes) {
+    print_value(out << "write ", write.input);
+    print_value(out << " = ", write.value);
+    out << '\n';
+  }
+  print_values(out << (graph.outputs.empty() ? "return" : "return "), graph.outputs);
+  out << '\n';
+  return out.str();
+}
+
+std::string print(const Graph& graph, const Node& node) {
+  std::ostringstream out;
+  print_node(out, graph, node);
+  return out.str();
+}
+
+}  // namespace fusee::graph
