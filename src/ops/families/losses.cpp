@@ -1,0 +1,102 @@
+// The loss functions that are operators of their own. The others arrive as their parts.
+#include <ATen/core/Reduction.h>
+
+#include "ops/functions.h"
+#include "ops/reduce.h"
+#include "ops/selection.h"
+#include "ops/table.h"
+
+namespace fusee::ops {
+namespace {
+
+using enum Promotion;
+
+Value total(Value x) { return reshape(sum(x, dims_of(x)), {}); }
+
+Value reduce_loss(Value losses, int64_t reduction) {
+  if (reduction == at::Reduction::None) return losses;
+  return reduction == at::Reduction::Sum ? total(losses) : total(losses) / losses.numel().value();
+}
+
+Value weighted(Value losses, std::optional<Value> weight) { return weight ? losses * *weight : losses; }
+
+/// The entry of `weight` for each class in `classes`.
+Value class_weights(Value weight, Value classes) {
+  Selection entries(classes.sizes(), {0});
+  entries.at.front() = classes;
+  return gather(reshape(weight, {weight.numel()}), entries).widened();
+}
+
+/// The score of each sample's class. The classes lie along `dim` of the scores; `classes` lacks that dimension.
+Value class_scores(Value scores, int dim, Value classes) {
+  Selection entries(classes.sizes(), axes(classes.sizes()));
+  entries.at.insert(entries.at.begin() + dim, classes);
+  return gather(scores, entries).widened();
+}
+
+Values negative_log_likelihood(Value scores, Value given, std::optional<Value> weight, int64_t reduction,
+                               int64_t ignore_index) {
+  const int dim = scores.rank() == 1 ? 0 : 1;
+  const Value target = (dim == 0 ? reshape(given, {}) : given).to(c10::kLong);
+  const Value counts = target != ignore_index;
+  const Value classes = checked_index(where(counts, target, 0), scores.size(dim));
+  const Value picked = class_scores(scores, dim, classes);
+  const Value weights = weight ? class_weights(*weight, classes) : picked.constant(1);
+  const Value terms = -(weight ? picked * weights : picked);
+  const Value losses = where(counts, terms, 0);
+  if (reduction == at::Reduction::None && dim == 1) return {losses, picked.constant(0)};
+  const Value total_weight = total(where(counts, weights, 0));
+  return {reduction == at::Reduction::Mean ? total(losses) / total_weight : total(losses), total_weight};
+}
+
+Value multi_margin(Value given, Value target, int64_t exponent, double margin, std::optional<Value> weight,
+                   int64_t reduction) {
+  const Value scores = reshape(given, {target.numel(), given.size(-1)}).widened();
+  const Value classes = checked_index(reshape(target, {target.numel()}), scores.size(1));
+  const Value excess = margin - unsqueeze(class_scores(scores, 1, classes), 1) + scores;
+  const Value counts = (excess > 0) & (coordinate(scores, 1) != unsqueeze(classes, 1));
+  Value losses = reshape(mean(where(counts, power(excess, exponent), 0), {1}), classes.sizes());
+  if (weight) losses = losses * class_weights(*weight, classes);
+  return reduce_loss(given.rank() < 2 ? reshape(losses, target.sizes()) : losses, reduction);
+}
+
+Value smooth_l1(Value x, Value target, int64_t reduction, double beta) {
+  const Value error = abs(x - target);
+  return reduce_loss(where(error < beta, 0.5 * error * error / beta, error - 0.5 * beta), reduction);
+}
+
+Value huber(Value x, Value target, int64_t reduction, double delta) {
+  const Value error = abs(x - target);
+  return reduce_loss(where(error < delta, 0.5 * error * error, delta * (error - 0.5 * delta)), reduction);
+}
+
+Value binary_cross_entropy(Value x, Value target, std::optional<Value> weight, int64_t reduction) {
+  require((x >= 0) & (x <= 1) & (target >= 0) & (target <= 1));
+  constexpr int kLowestLog = -100;
+  const Value losses = (target - 1) * at_least(log1p(-x), kLowestLog) - target * at_least(log(x), kLowestLog);
+  return reduce_loss(weighted(losses, weight), reduction);
+}
+
+Value binary_cross_entropy_with_logits(Value x, Value target, std::optional<Value> weight,
+                                       std::optional<Value> positive_weight, int64_t reduction) {
+  const Value surprise = positive_weight ? log_sigmoid(x) * ((*positive_weight - 1) * target + 1) : log_sigmoid(x);
+  return reduce_loss(weighted((1 - target) * x - surprise, weight), reduction);
+}
+
+}  // namespace
+
+void add_losses(Table& table) {
+  table.add("nll_loss_forward nll_loss2d_forward", negative_log_likelihood);
+  table.add("multi_margin_loss", multi_margin);
+  table.pointwise("mse_loss", Common,
+                  [](Value x, Value target, int64_t reduction) { return reduce_loss(square(x - target), reduction); });
+  table.pointwise("soft_margin_loss", Common, [](Value x, Value target, int64_t reduction) {
+    return reduce_loss(log1p(exp(-x * target)), reduction);
+  });
+  table.pointwise("smooth_l1_loss", Common, smooth_l1);
+  table.pointwise("huber_loss", Common, huber);
+  table.pointwise("binary_cross_entropy", Common, binary_cross_entropy);
+  table.pointwise("binary_cross_entropy_with_logits", Common, binary_cross_entropy_with_logits);
+}
+
+}  // namespace fusee::ops

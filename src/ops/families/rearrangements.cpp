@@ -1,0 +1,166 @@
+// Operators that copy elements to places known before the data is.
+#include <algorithm>
+
+#include "ops/movement.h"
+#include "ops/table.h"
+
+namespace fusee::ops {
+namespace {
+
+/// Each part is converted straight to the dtype of the result, as in eager.
+Value join(const Site& site, Values parts, int64_t dim) {
+  if (site.result().numel() == 0) return site.filled(0);
+  for (Value& part : parts) part = part.to(site.result().dtype);
+  return cat(parts, dim);
+}
+
+Value stack(const Site& site, Values parts, int64_t dim) {
+  for (Value& part : parts) part = unsqueeze(part, dim);
+  return join(site, std::move(parts), dim);
+}
+
+/// The coordinates in the input of each element of a padded result. `padding` starts at the last dimension.
+Exprs unpadded(const Site& site, const Ints& padding) {
+  Exprs map = axes(site.result().sizes);
+  for (size_t i = 0; i < padding.size() / 2; ++i) map[map.size() - 1 - i] = map[map.size() - 1 - i] - padding[2 * i];
+  return map;
+}
+
+Expr nearest_edge(const Expr& at, const Expr& last) { return sym::min(sym::max(at, 0), last); }
+
+Expr reflected(const Expr& at, const Expr& last) {
+  const Expr mirrored = sym::max(at, -at);
+  return nearest_edge(sym::min(mirrored, 2 * last - mirrored), last);
+}
+
+template <Expr (*kBringInside)(const Expr&, const Expr&)>
+Value pad_from_inside(const Site& site, Value x, const Ints& padding) {
+  Exprs map = unpadded(site, padding);
+  for (int dim = x.rank() - static_cast<int>(padding.size() / 2); dim < x.rank(); ++dim) {
+    map[dim] = kBringInside(map[dim], x.size(dim) - 1);
+  }
+  return remap(x, site.result().sizes, std::move(map));
+}
+
+Value flip(Value x, const Ints& dims) {
+  if (x.rank() == 0) return x;
+  Exprs map = axes(x.sizes());
+  for (const int64_t dim : dims) map[x.wrap(dim)] = x.size(dim) - 1 - map[x.wrap(dim)];
+  return remap(x, x.sizes(), std::move(map));
+}
+
+Value rotate(Value x, int64_t quarter_turns, const Ints& dims) {
+  for (int64_t turn = 0; turn < (quarter_turns & 3); ++turn) x = transpose(flip(x, {dims[1]}), dims[0], dims[1]);
+  return x;
+}
+
+Value roll(Value x, const Ints& shifts, const Ints& dims) {
+  if (x.is_empty() || x.rank() == 0) return x;
+  if (dims.empty()) return reshape(roll(reshape(x, {x.numel()}), shifts, {0}), x.sizes());
+  // Two slices are each read in a run, where a remainder in the index would make a gather of it.
+  for (size_t i = 0; i < dims.size(); ++i) {
+    const Expr moved = sym::mod(shifts[i], x.size(dims[i]));
+    const Expr rest = x.size(dims[i]) - moved;
+    x = cat(std::array{narrow(x, dims[i], rest, moved), narrow(x, dims[i], 0, rest)}, dims[i]);
+  }
+  return x;
+}
+
+Value repeat(const Site& site, Value x) {
+  if (site.result().numel() == 0) return site.filled(0);
+  Exprs map = axes(site.result().sizes);
+  map.erase(map.begin(), map.end() - x.rank());
+  for (int dim = 0; dim < x.rank(); ++dim) map[dim] = sym::mod(map[dim], x.size(dim));
+  return remap(x, site.result().sizes, std::move(map));
+}
+
+/// Which diagonal each element of a batch of matrices lies on.
+Value diagonal_number(Value x) {
+  const Exprs at = axes(x.sizes());
+  return iota(x.graph(), x.sizes(), at.back() - at[at.size() - 2]);
+}
+
+Value embed_diagonal(const Site& site, Value x, int64_t offset, int64_t row_dim, int64_t column_dim) {
+  const Value zeros = site.filled(0);
+  if (x.is_empty()) return zeros;
+  const int row = zeros.wrap(row_dim);
+  const int column = zeros.wrap(column_dim);
+  const Exprs at = axes(zeros.sizes());
+  Exprs map = at;
+  map.erase(map.begin() + std::max(row, column));
+  map.erase(map.begin() + std::min(row, column));
+  map.push_back(at[offset >= 0 ? row : column]);
+  return where(iota(x.graph(), zeros.sizes(), at[column] - at[row]) == offset, pad(x, zeros.sizes(), map, 0), 0);
+}
+
+Value block_diagonal(const Site& site, const Values& blocks) {
+  if (site.result().numel() == 0) return site.filled(0);
+  Values bands;
+  Expr column;
+  for (const Value& given : blocks) {
+    const Value block = given.rank() == 2 ? given : reshape(given, {1, given.numel()});
+    const Exprs sizes{block.size(0), site.result().sizes[1]};
+    const Exprs at = axes(sizes);
+    bands.push_back(pad(block, sizes, {at[0], at[1] - column}, 0));
+    column = column + block.size(1);
+  }
+  return join(site, std::move(bands), 0);
+}
+
+/// Reads x through a map of its last three coordinates: channel, row and column.
+Value remap_pixels(const Site& site, Value x, c10::function_ref<Exprs(const Expr&, const Expr&, const Expr&)> source) {
+  Exprs map = axes(site.result().sizes);
+  const auto pixel = map.end() - 3;
+  std::ranges::copy(source(pixel[0], pixel[1], pixel[2]), pixel);
+  return remap(x, site.result().sizes, std::move(map));
+}
+
+Value pixel_shuffle(const Site& site, Value x, int64_t factor) {
+  return remap_pixels(site, x, [&](const Expr& channel, const Expr& row, const Expr& column) {
+    return Exprs{(channel * factor + sym::mod(row, factor)) * factor + sym::mod(column, factor),
+                 sym::floor_div(row, factor), sym::floor_div(column, factor)};
+  });
+}
+
+Value pixel_unshuffle(const Site& site, Value x, int64_t factor) {
+  return remap_pixels(site, x, [&](const Expr& channel, const Expr& row, const Expr& column) {
+    return Exprs{sym::floor_div(channel, factor * factor),
+                 row * factor + sym::mod(sym::floor_div(channel, factor), factor),
+                 column * factor + sym::mod(channel, factor)};
+  });
+}
+
+Value channel_shuffle(Value x, int64_t groups) {
+  Exprs map = axes(x.sizes());
+  map[1] = sym::mod(map[1], groups) * sym::floor_div(x.size(1), groups) + sym::floor_div(map[1], groups);
+  return remap(x, x.sizes(), std::move(map));
+}
+
+void add_padding(Table& table) {
+  table.add("constant_pad_nd", [](const Site& site, Value x, const Ints& padding, const Scalar& value) {
+    return pad(x, site.result().sizes, unpadded(site, padding), value);
+  });
+  table.add("reflection_pad1d reflection_pad2d reflection_pad3d", pad_from_inside<reflected>);
+  table.add("replication_pad1d replication_pad2d replication_pad3d", pad_from_inside<nearest_edge>);
+}
+
+}  // namespace
+
+void add_rearrangements(Table& table) {
+  add_padding(table);
+  table.add("cat", join);
+  table.add("stack", stack);
+  table.add("block_diag", block_diagonal);
+  table.add("flip", flip);
+  table.add("rot90", rotate);
+  table.add("roll", roll);
+  table.add("repeat", repeat);
+  table.add("tril", [](Value x, int64_t diagonal) { return where(diagonal_number(x) <= diagonal, x, 0); });
+  table.add("triu", [](Value x, int64_t diagonal) { return where(diagonal_number(x) >= diagonal, x, 0); });
+  table.add("diag_embed", embed_diagonal);
+  table.add("pixel_shuffle", pixel_shuffle);
+  table.add("pixel_unshuffle", pixel_unshuffle);
+  table.add("channel_shuffle", channel_shuffle);
+}
+
+}  // namespace fusee::ops

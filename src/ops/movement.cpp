@@ -1,0 +1,203 @@
+#include "ops/movement.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace fusee::ops {
+namespace {
+
+using graph::Kind;
+using graph::Type;
+
+/// Dense, with the axes in the order in which they move through `source`. One that does not follows its neighbour.
+Type type_following(const Type& source, Exprs sizes, const Exprs& map) {
+  std::vector<int64_t> steps(sizes.size());
+  int64_t previous = std::numeric_limits<int64_t>::max();
+  for (int axis = 0; axis < std::ssize(sizes); ++axis) {
+    int64_t step = 0;
+    for (int dim = 0; dim < source.rank(); ++dim) {
+      if (map[dim].depends_on(axis)) step = std::max(step, source.strides[dim].bounds().lo);
+    }
+    steps[axis] = previous = step == 0 ? previous : step;
+  }
+  std::vector<int> order(sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int axis) { return steps[axis]; });
+  return Type::dense(source.dtype, std::move(sizes), order);
+}
+
+graph::Node mapping(Kind kind, std::vector<graph::ValueId> inputs, Exprs map) {
+  graph::Node node;
+  node.kind = kind;
+  node.inputs = std::move(inputs);
+  node.map = std::move(map);
+  return node;
+}
+
+/// Adds a node that reads x through its map.
+Value add_read(Value x, graph::Node node, Exprs sizes) {
+  Type type = type_following(x.type(), std::move(sizes), node.map);
+  if (type.numel() == 0) return full(x.graph(), std::move(type), 0);
+  decline_unless(!x.is_empty());
+  return {x.graph(), x.graph().add(std::move(node), std::move(type))};
+}
+
+/// Gives `node` the map of a selection from x, and the index tensors that the map names.
+void select_from(Value x, const Selection& selection, graph::Node& node) {
+  int symbol = static_cast<int>(selection.sizes.size());
+  for (int dim = 0; dim < x.rank(); ++dim) {
+    if (const Value* index = std::get_if<Value>(&selection.at[dim])) {
+      node.map.push_back(Expr::index(symbol++, x.size(dim)));
+      node.inputs.push_back(index->id());
+    } else {
+      node.map.push_back(std::get<Expr>(selection.at[dim]));
+    }
+  }
+}
+
+/// `type` made dense. Dimensions of size one keep their strides, so that a dense type stays as it is.
+Type without_gaps(const Type& type) {
+  Type dense = Type::dense(type.dtype, type.sizes, type.order());
+  for (int dim = 0; dim < type.rank(); ++dim) {
+    if (type.sizes[dim] == 1) dense.strides[dim] = type.strides[dim];
+  }
+  return dense;
+}
+
+bool stays_within(const Exprs& map, const Exprs& sizes) {
+  return std::ranges::equal(
+      map, sizes, [](const Expr& at, const Expr& size) { return at.bounds().lo >= 0 && (size - at).bounds().lo > 0; });
+}
+
+}  // namespace
+
+Value remap(Value x, Exprs sizes, Exprs map) {
+  if (sizes == x.sizes() && map == axes(sizes)) return x;
+  return add_read(x, mapping(Kind::Remap, {x.id()}, std::move(map)), std::move(sizes));
+}
+
+Value pad(Value x, Exprs sizes, Exprs map, Value fill) {
+  if (x.is_empty()) return full(x.graph(), Type::contiguous(x.dtype(), std::move(sizes)), fill);
+  if (stays_within(map, x.sizes())) return remap(x, std::move(sizes), std::move(map));
+  graph::Node node = mapping(Kind::Pad, {x.id()}, std::move(map));
+  node.constant = to_ivalue(convert(fill.number(), x.dtype()));
+  return add_read(x, std::move(node), std::move(sizes));
+}
+
+Value cat(std::span<const Value> parts, int64_t dim) {
+  const Value first = *std::ranges::find_if_not(parts, &Value::is_empty);
+  graph::Node node;
+  node.kind = Kind::Cat;
+  node.dims = {first.wrap(dim)};
+  Exprs sizes = first.sizes();
+  Expr& length = sizes[first.wrap(dim)] = 0;
+  for (const Value& part : parts) {
+    if (part.is_empty()) continue;
+    node.inputs.push_back(part.id());
+    length = length + part.size(dim);
+  }
+  if (node.inputs.size() == 1) return first;
+  return {first.graph(), first.graph().add(std::move(node), Type::dense(first.dtype(), sizes, first.type().order()))};
+}
+
+Value iota(graph::Graph& graph, Exprs sizes, const Expr& position) {
+  for (int dim = 0; dim < std::ssize(sizes); ++dim) {
+    if (!position.depends_on(dim) && sizes[dim] != 0) sizes[dim] = 1;
+  }
+  Type type = Type::contiguous(c10::kLong, std::move(sizes));
+  if (position.is_constant() || type.numel() == 0) return full(graph, std::move(type), position.offset());
+  return {graph, graph.add(mapping(Kind::Iota, {}, {position}), std::move(type))};
+}
+
+Value coordinate(Value x, int64_t dim) { return iota(x.graph(), x.sizes(), Expr::index(x.wrap(dim), x.size(dim))); }
+
+Value expand(Value x, const Exprs& sizes) {
+  decline_unless(broadcast(x.sizes(), sizes) == sizes);
+  Exprs map = axes(sizes);
+  map.erase(map.begin(), map.end() - x.rank());
+  for (int dim = 0; dim < x.rank(); ++dim) {
+    if (x.size(dim) == 1) map[dim] = 0;
+  }
+  return remap(x, sizes, std::move(map));
+}
+
+Value reshape(Value x, const Exprs& sizes) {
+  decline_unless(x.numel() == sym::product(sizes));
+  if (x.is_empty()) return full(x.graph(), Type::contiguous(x.dtype(), sizes), 0);
+  return remap(x, sizes, unflatten(flatten(axes(sizes), sizes), x.sizes()));
+}
+
+Value unsqueeze(Value x, int64_t dim) {
+  if (dim < 0) dim += x.rank() + 1;
+  Exprs sizes = x.sizes();
+  sizes.insert(sizes.begin() + dim, 1);
+  Exprs map = axes(sizes);
+  map.erase(map.begin() + dim);
+  return remap(x, std::move(sizes), std::move(map));
+}
+
+Value squeeze(Value x, std::span<const int> dims) {
+  Exprs sizes = x.sizes();
+  for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) sizes.erase(sizes.begin() + *dim);
+  Exprs map = axes(sizes);
+  for (const int dim : dims) map.insert(map.begin() + dim, 0);
+  return remap(x, std::move(sizes), std::move(map));
+}
+
+Value transpose(Value x, int64_t a, int64_t b) {
+  if (x.wrap(a) == x.wrap(b)) return x;
+  Exprs sizes = x.sizes();
+  std::swap(sizes[x.wrap(a)], sizes[x.wrap(b)]);
+  Exprs map = axes(sizes);
+  std::swap(map[x.wrap(a)], map[x.wrap(b)]);
+  return remap(x, std::move(sizes), std::move(map));
+}
+
+Value narrow(Value x, int64_t dim, const Expr& start, const Expr& length) {
+  Exprs sizes = x.sizes();
+  sizes[x.wrap(dim)] = length;
+  Exprs map = axes(sizes);
+  map[x.wrap(dim)] = map[x.wrap(dim)] + start;
+  return remap(x, std::move(sizes), std::move(map));
+}
+
+Value along(Value x, int dim, int rank) {
+  Exprs sizes(rank, 1);
+  sizes[dim] = x.numel();
+  return reshape(x, sizes);
+}
+
+Value with_a_dim(Value x) { return x.rank() == 0 ? unsqueeze(x, 0) : x; }
+
+Expr flatten(std::span<const Expr> position, std::span<const Expr> sizes) {
+  Expr flat;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) flat = flat * sizes[dim] + position[dim];
+  return flat;
+}
+
+Exprs unflatten(const Expr& flat, std::span<const Expr> sizes) {
+  Exprs position;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    position.push_back(sym::mod(sym::floor_div(flat, sym::product(sizes.subspan(dim + 1))), sizes[dim]));
+  }
+  return position;
+}
+
+Value gather(Value x, const Selection& selection) {
+  graph::Node node = mapping(Kind::Remap, {x.id()}, {});
+  select_from(x, selection, node);
+  return add_read(x, std::move(node), selection.sizes);
+}
+
+Value scatter(Value base, const Selection& selection, Value source, Op op) {
+  if (sym::product(selection.sizes) == 0) return base;
+  decline_unless(!base.is_empty() && (op == Op::Cast || !base.is_half()));
+  // The base may be a view, or repeat elements. Where it is neither, the copy is simplified away.
+  const Value target = copy_as(base, without_gaps(base.type()));
+  graph::Node node = mapping(Kind::Scatter, {target.id(), expand(source.to(base.dtype()), selection.sizes).id()}, {});
+  node.op = op;
+  select_from(base, selection, node);
+  return {base.graph(), base.graph().add(std::move(node), target.type())};
+}
+
+}  // namespace fusee::ops

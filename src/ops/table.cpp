@@ -1,0 +1,52 @@
+#include "ops/table.h"
+
+#include <sstream>
+
+namespace fusee::ops {
+
+const Table& Table::instance() {
+  static const Table kTable = [] {
+    Table table;
+    for (const auto add_family : {add_activations, add_arithmetic, add_convolutions, add_factories, add_gathers,
+                                  add_logic, add_losses, add_math, add_normalisations, add_pools, add_products,
+                                  add_queries, add_rearrangements, add_reductions, add_resampling, add_scatters}) {
+      add_family(table);
+    }
+    return table;
+  }();
+  return kTable;
+}
+
+const Formula* Table::find(const c10::OperatorName& name) const {
+  const auto row = rows_.find(name);
+  return row == rows_.end() ? nullptr : &row->second;
+}
+
+Formula Table::promoting(Formula formula, const std::vector<bool>& is_operand, Promotion promotion) {
+  std::vector<size_t> operands;
+  for (size_t index = 0; index < is_operand.size(); ++index) {
+    if (is_operand[index]) operands.push_back(index);
+  }
+  return [formula = std::move(formula), operands, promotion](Site& site) {
+    const ScalarType dtype = site.promote(operands, promotion);
+    Values results = formula(site);
+    for (Value& result : results) {
+      if (result.is_float() && c10::isReducedFloatingType(dtype)) result = result.to(dtype);
+    }
+    return results;
+  };
+}
+
+void Table::insert(std::string_view names, const Formula& formula) {
+  std::istringstream words{std::string(names)};
+  for (std::string word; words >> word;) {
+    const size_t dot = word.find('.');
+    const std::string name = word.substr(0, dot);
+    c10::OperatorName key(name.find("::") == std::string::npos ? "aten::" + name : name,
+                          dot == std::string::npos ? "" : word.substr(dot + 1));
+    const bool is_new = rows_.emplace(std::move(key), formula).second;
+    TORCH_INTERNAL_ASSERT(is_new, word, " has two formulas");
+  }
+}
+
+}  // namespace fusee::ops
