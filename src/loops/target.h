@@ -5,6 +5,9 @@
 
 namespace fusee::loops {
 
+/// Up to this step from lane to lane, a load is whole vectors and shuffles. Beyond it, it is a gather.
+inline constexpr int64_t kMaxShuffledStride = 8;
+
 struct Target {
   int vector_bytes = 16;
   int vector_registers = 16;

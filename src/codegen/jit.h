@@ -1,0 +1,39 @@
+// Loop nests to machine code, in process. This header is all that the rest of fusee sees of LLVM.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "loops/nest.h"
+#include "loops/target.h"
+
+namespace fusee::codegen {
+
+/// Runs the tasks from `begin` up to `end` of a nest on its buffers, and gives the loops::Flag bits that it raised.
+using Kernel = uint32_t (*)(void* const* buffers, int64_t begin, int64_t end);
+
+/// Machine code, which lives as long as `owner`.
+struct Library {
+  std::vector<Kernel> kernels;
+  std::shared_ptr<const void> owner;
+};
+
+struct Machine;
+
+/// Safe to use from many threads at once.
+class Jit {
+ public:
+  /// `cpu` is an LLVM CPU name, or empty for the host. Throws fusee::Error if it is unknown or the host cannot run it.
+  explicit Jit(const std::string& cpu = "");
+
+  const loops::Target& target() const;
+  /// One kernel per nest, in order.
+  Library compile(std::span<const loops::Nest* const> nests) const;
+
+ private:
+  std::shared_ptr<const Machine> machine_;
+};
+
+}  // namespace fusee::codegen

@@ -1,0 +1,74 @@
+#include "codegen/machine.h"
+
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+
+#include <mutex>
+
+namespace fusee::codegen {
+namespace {
+
+using MachineBuilder = llvm::orc::JITTargetMachineBuilder;
+
+std::unique_ptr<llvm::MCSubtargetInfo> subtarget_of(const MachineBuilder& builder) {
+  const std::string triple = builder.getTargetTriple().str();
+  std::string error;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (target == nullptr) throw Error("LLVM failed: " + error);
+  return std::unique_ptr<llvm::MCSubtargetInfo>(
+      target->createMCSubtargetInfo(triple, builder.getCPU(), builder.getFeatures().getString()));
+}
+
+bool has_feature(const llvm::MCSubtargetInfo& subtarget, llvm::StringRef name) {
+  return llvm::any_of(subtarget.getEnabledProcessorFeatures(),
+                      [&](const auto& feature) { return name == feature.Key; });
+}
+
+MachineBuilder builder_for(const std::string& cpu, const MachineBuilder& host) {
+  const auto host_subtarget = subtarget_of(host);
+  if (!host_subtarget->isCPUStringValid(cpu)) {
+    throw Error("FUSEE_TARGET=" + cpu + " is not the name of a CPU that LLVM knows. Try x86-64-v3, or unset it.");
+  }
+  MachineBuilder builder(host.getTargetTriple());
+  builder.setCPU(cpu);
+  const auto subtarget = subtarget_of(builder);
+  for (const std::string& feature : host.getFeatures().getFeatures()) {
+    const std::string name = feature.substr(1);
+    if (feature.starts_with('+') || !has_feature(*subtarget, name)) continue;
+    if (name == "avx2" || name == "avx512f") {
+      throw Error("FUSEE_TARGET=" + cpu + " needs " + name + ", which this machine lacks.");
+    }
+    builder.getFeatures().AddFeature(feature);
+  }
+  return builder;
+}
+
+}  // namespace
+
+Machine describe_machine(const std::string& cpu) {
+  static std::once_flag initialised;
+  std::call_once(initialised, [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+  });
+
+  MachineBuilder builder = check(MachineBuilder::detectHost());
+  if (!cpu.empty()) builder = builder_for(cpu, builder);
+  builder.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
+  builder.setCodeGenOptLevel(llvm::CodeGenOptLevel::Less);
+  builder.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Strict;
+
+  const auto subtarget = subtarget_of(builder);
+  const auto has = [&](llvm::StringRef name) { return has_feature(*subtarget, name); };
+  const bool avx512 = has("avx512f") && has("avx512vl") && has("avx512bw") && has("avx512dq");
+  loops::Target target;
+  if (avx512) {
+    target = {.vector_bytes = 64, .vector_registers = 32, .cheap_masks = true};
+  } else if (has("avx2")) {
+    target = {.vector_bytes = 32, .vector_registers = 16};
+  }
+  return {std::move(builder), target, {.fma = has("fma") || has("neon"), .avx512 = avx512}};
+}
+
+}  // namespace fusee::codegen
