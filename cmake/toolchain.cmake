@@ -11,7 +11,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 
 # Constants are folded on the host, and must round as the generated kernels do: no contraction into FMAs.
-add_compile_options(-Wall -Wextra -ffp-contract=off -fno-semantic-interposition)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
 add_link_options(LINKER:--as-needed,--gc-sections)
 
 find_program(FUSEE_CCACHE ccache)

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 #include <utility>
 
 #include "loops/tidy.h"
+#include "scalar/identity.h"
 
 namespace fusee::loops {
 
@@ -82,15 +82,7 @@ Ref Builder::integer(DType dtype, int64_t value) {
 Ref Builder::real(DType dtype, double value) { return integer(dtype, std::bit_cast<int64_t>(value)); }
 
 Ref Builder::identity(Op reduction, DType dtype) {
-  if (reduction == Op::Add || reduction == Op::Mul) {
-    const int value = reduction == Op::Mul ? 1 : 0;
-    return is_float(dtype) ? real(dtype, value) : integer(dtype, value);
-  }
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (is_float(dtype)) return real(dtype, reduction == Op::Min ? kInfinity : -kInfinity);
-  if (is_unsigned(dtype)) return integer(dtype, reduction == Op::Max ? 0 : dtype == DType::Bool ? 1 : UINT8_MAX);
-  const int64_t largest = std::numeric_limits<int64_t>::max() >> (64 - 8 * size_of(dtype));
-  return integer(dtype, reduction == Op::Min ? largest : -largest - 1);
+  return is_float(dtype) ? real(dtype, real_identity(reduction)) : integer(dtype, integer_identity(reduction, dtype));
 }
 
 Ref Builder::index(const sym::Expr& expr, DType dtype) {

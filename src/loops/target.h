@@ -8,11 +8,15 @@ namespace fusee::loops {
 /// Up to this step from lane to lane, a load is whole vectors and shuffles. Beyond it, it is a gather.
 inline constexpr int64_t kMaxShuffledStride = 8;
 
+/// The least work, in vector instructions, that is worth waking a thread for.
+inline constexpr double kMinCostPerThread = 4000;
+
 struct Target {
   int vector_bytes = 16;
   int vector_registers = 16;
   /// Whether a masked load or store costs no more than a plain one.
   bool cheap_masks = false;
+  int threads = 1;
 };
 
 }  // namespace fusee::loops

@@ -1,0 +1,57 @@
+#include "driver/compile.h"
+
+#include <ATen/Parallel.h>
+#include <c10/util/env.h>
+
+#include <chrono>
+#include <iostream>
+
+#include "driver/link.h"
+#include "graph/printer.h"
+#include "graph/verifier.h"
+#include "passes/lower.h"
+#include "passes/simplify.h"
+#include "support/debug.h"
+
+namespace fusee::driver {
+namespace {
+
+struct Pass {
+  std::string name;
+  graph::Graph (*run)(const graph::Graph&);
+};
+
+template <class Work>
+auto timed(std::string_view name, Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  auto result = work();
+  const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
+  if (debugging("time")) std::cerr << "fusee: " << name << " took " << elapsed.count() << " ms\n";
+  return result;
+}
+
+void run_passes(graph::Graph& graph, std::initializer_list<Pass> passes) {
+  for (const Pass& pass : passes) {
+    if (debugging("no-" + pass.name)) continue;
+    graph = timed(pass.name, [&] { return pass.run(graph); });
+    if (debugging("passes")) std::cerr << "fusee: after " << pass.name << ":\n" << print(graph);
+    verify(graph);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<runtime::Program> compile(graph::Graph graph) {
+  const codegen::Jit jit(c10::utils::get_env("FUSEE_TARGET").value_or(""));
+  loops::Target target = jit.target();
+  target.threads = at::get_num_threads();
+
+  run_passes(graph, {{"lower", passes::lower}, {"simplify", passes::simplify}});
+  const schedule::Schedule schedule = timed("schedule", [&] { return schedule::make_schedule(graph, target); });
+  if (debugging("schedule") || debugging("loops")) {
+    std::cerr << "fusee: schedule:\n" << print(*schedule.graph) << print(schedule, debugging("loops"));
+  }
+  return link(schedule, plan_memory(schedule), timed("codegen", [&] { return emit_kernels(schedule, jit); }));
+}
+
+}  // namespace fusee::driver

@@ -1,0 +1,17 @@
+// Machine code for the kernels of a schedule. Equal nests compile once, and the work is shared among ATen's threads.
+#pragma once
+
+#include "codegen/jit.h"
+#include "schedule/schedule.h"
+
+namespace fusee::driver {
+
+struct Kernels {
+  /// For each step; null where it is no kernel.
+  std::vector<codegen::Kernel> of_step;
+  std::vector<std::shared_ptr<const void>> code;
+};
+
+Kernels emit_kernels(const schedule::Schedule& schedule, const codegen::Jit& jit);
+
+}  // namespace fusee::driver

@@ -1,0 +1,162 @@
+#include "driver/link.h"
+
+#include <ATen/Context.h>
+#include <c10/util/overloaded.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "driver/operator_call.h"
+#include "runtime/plan.h"
+
+namespace fusee::driver {
+namespace {
+
+using graph::ValueId;
+using Origin = schedule::Allocation::Origin;
+
+/// In vector instructions: about twenty microseconds.
+constexpr double kLongRun = 50'000;
+
+static_assert(static_cast<int>(loops::Flag::Missed) == 1 && static_cast<int>(loops::Flag::Failed) == 2,
+              "runtime::Launch reads a kernel's flags by these bits");
+
+/// The generator that a call may draw from. Nothing tells whether an operator from outside ATen does.
+std::optional<at::Generator> generator_of(const graph::Graph& graph, const graph::Node& node) {
+  const graph::Call& call = *node.call;
+  if (!call.op.hasTag(at::Tag::nondeterministic_seeded) && call.op.operator_name().getNamespace() == "aten")
+    return std::nullopt;
+  for (const graph::Argument& argument : call.arguments) {
+    if (argument.constant.isGenerator()) return argument.constant.toGenerator();
+  }
+  const bool has_result = !node.results.empty() && node.result() != graph::kNone;
+  const c10::Device device = has_result ? graph.type(node.result()).device : c10::kCPU;
+  return device.is_meta() ? std::nullopt : std::optional(at::globalContext().defaultGenerator(device));
+}
+
+class Linker {
+ public:
+  Linker(const schedule::Schedule& schedule, const schedule::MemoryPlan& memory)
+      : schedule_(schedule), graph_(*schedule.graph), memory_(memory) {
+    number_slots();
+  }
+
+  runtime::Program::Plan link(Kernels kernels) && {
+    const size_t steps = schedule_.steps.size();
+    std::vector<std::vector<runtime::Instruction>> before(steps + 1);
+    for (const auto& [buffer, allocation] : memory_.buffers) {
+      if (allocation.origin == Origin::Fresh) {
+        before[allocation.first_step].emplace_back(
+            runtime::Allocate{slots_.at(buffer), layout_of(graph_.type(buffer))});
+      }
+      const bool is_made = allocation.origin == Origin::Fresh || allocation.origin == Origin::Result;
+      if (is_made && std::cmp_less(allocation.last_step, steps)) {
+        std::vector<runtime::Instruction>& next = before[allocation.last_step + 1];
+        next.emplace(next.begin(), runtime::Release{slots_.at(buffer)});
+      }
+    }
+    stops_ahead_ = std::ranges::count_if(schedule_.steps, schedule::may_stop);
+    for (size_t step = 0; step <= steps; ++step) {
+      std::ranges::move(before[step], std::back_inserter(plan_.instructions));
+      if (step < steps) add(schedule_.steps[step], kernels.of_step[step]);
+    }
+    for (const ValueId output : schedule_.outputs) plan_.outputs.push_back(slots_.at(output));
+    plan_.written_inputs.assign(written_inputs_.begin(), written_inputs_.end());
+    plan_.arena_bytes = memory_.arena_bytes;
+    plan_.is_long = plan_.is_long || cost_ > kLongRun;
+    plan_.code = std::move(kernels.code);
+    return std::move(plan_);
+  }
+
+ private:
+  void number_slots() {
+    for (const ValueId input : graph_.inputs()) slots_.emplace(input, slots_.size());
+    for (const Origin origin : {Origin::Literal, Origin::Result, Origin::Fresh, Origin::Arena}) {
+      for (const auto& [buffer, allocation] : memory_.buffers) {
+        if (allocation.origin != origin) continue;
+        slots_.emplace(buffer, slots_.size());
+        if (origin == Origin::Literal) {
+          plan_.literals.push_back(graph_.definition(buffer)->constant.toTensor());
+        } else if (origin == Origin::Arena) {
+          plan_.regions.push_back({allocation.offset, allocation.bytes});
+        } else {
+          ++plan_.made_tensors;
+        }
+      }
+    }
+  }
+
+  void note_write(ValueId buffer) {
+    if (graph_.definition(buffer) == nullptr) written_inputs_.insert(slots_.at(buffer));
+  }
+
+  runtime::Operand operand(const schedule::Place& place) const {
+    if (place.buffer == graph::kNone) return {};
+    const bool is_own_tensor = memory_.buffers.at(place.buffer).origin != Origin::Arena && place.offset == 0 &&
+                               place.type == graph_.type(place.buffer);
+    return {slots_.at(place.buffer), is_own_tensor ? std::nullopt : std::optional(layout_of(place.type)),
+            place.offset.value()};
+  }
+
+  runtime::Launch launch(const schedule::KernelStep& step, codegen::Kernel kernel) {
+    const int64_t tasks = step.nest.tasks().value();
+    const double grain = static_cast<double>(tasks) * loops::kMinCostPerThread / std::max(step.cost, 1.0);
+    runtime::Launch launch{kernel, {}, tasks, static_cast<int64_t>(std::ceil(grain))};
+    for (const loops::Buffer& buffer : step.nest.buffers) {
+      if (buffer.space == loops::Buffer::Space::Local) continue;
+      launch.buffers.push_back({slots_.at(buffer.tag), buffer.offset});
+      if (buffer.written) note_write(buffer.tag);
+    }
+    cost_ += step.cost;
+    return launch;
+  }
+
+  runtime::Invoke invoke(const schedule::CallStep& step) {
+    const std::optional<at::Generator> generator = stops_ahead_ > 0 ? generator_of(graph_, *step.node) : std::nullopt;
+    if (generator && saved_generators_.insert(generator->unsafeGetGeneratorImpl()).second) {
+      plan_.instructions.emplace_back(runtime::SaveGenerator{*generator});
+    }
+    runtime::Invoke invoke{make_operator_call(graph_, *step.node)};
+    for (const schedule::Place& place : step.operands) invoke.operands.push_back(operand(place));
+    for (const ValueId result : step.node->results)
+      invoke.results.push_back(result == graph::kNone ? runtime::kNoSlot : slots_.at(result));
+    plan_.is_long = true;
+    return invoke;
+  }
+
+  void add(const schedule::Step& step, codegen::Kernel kernel) {
+    if (may_stop(step)) --stops_ahead_;
+    using runtime::Instruction;
+    Instruction instruction = std::visit(
+        c10::overloaded(
+            [&](const schedule::KernelStep& each) -> Instruction { return launch(each, kernel); },
+            [&](const schedule::CallStep& each) -> Instruction { return invoke(each); },
+            [&](const schedule::SaveStep& each) -> Instruction { return runtime::SaveTensor{operand(each.place)}; },
+            [&](const schedule::CopyStep& each) -> Instruction {
+              note_write(each.to.buffer);
+              return runtime::Copy{operand(each.to), operand(each.from)};
+            }),
+        step);
+    plan_.instructions.push_back(std::move(instruction));
+  }
+
+  const schedule::Schedule& schedule_;
+  const graph::Graph& graph_;
+  const schedule::MemoryPlan& memory_;
+  runtime::Program::Plan plan_;
+  std::unordered_map<ValueId, int> slots_;
+  std::set<int> written_inputs_;
+  std::set<const c10::GeneratorImpl*> saved_generators_;
+  std::ptrdiff_t stops_ahead_ = 0;
+  double cost_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Program> link(const schedule::Schedule& schedule, const schedule::MemoryPlan& memory,
+                                       Kernels kernels) {
+  return std::make_unique<runtime::Program>(Linker(schedule, memory).link(std::move(kernels)));
+}
+
+}  // namespace fusee::driver

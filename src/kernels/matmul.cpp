@@ -1,0 +1,236 @@
+#include "kernels/matmul.h"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+#include <utility>
+
+#include "loops/builder.h"
+
+namespace fusee::kernels {
+namespace {
+
+using loops::Ref;
+using sym::Expr;
+
+constexpr int64_t kBlockBytes = 192 << 10;
+constexpr int64_t kTasksPerThread = 4;
+
+int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+int64_t round_up_to_power_of_two(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
+
+/// One dimension of the result, cut into tiles and blocks.
+struct Cut {
+  int64_t extent = 1;
+  int64_t tile = 1;
+  int64_t tiles_per_block = 1;
+
+  int64_t tiles() const { return divide_up(extent, tile); }
+  int64_t blocks() const { return divide_up(tiles(), tiles_per_block); }
+  /// Makes at least this many blocks, if there are as many tiles, and as even as can be.
+  void cut_into(int64_t count) { tiles_per_block = divide_up(tiles(), std::min(count, tiles())); }
+};
+
+class MatmulBuilder {
+ public:
+  MatmulBuilder(const Matmul& matmul, const loops::Target& target)
+      : matmul_(matmul),
+        target_(target),
+        lanes_(target.vector_bytes / size_of(matmul.dtype)),
+        depth_(matmul.depth.value()),
+        rows_{matmul.sizes.end()[-2].value()},
+        columns_{matmul.sizes.back().value()},
+        a_(declare(matmul.a, false)),
+        b_(declare(matmul.b, false)),
+        result_(declare(matmul.result, true)) {
+    if (matmul.addend) addend_ = declare(*matmul.addend, false);
+  }
+
+  loops::Nest build() && {
+    const bool along_depth =
+        a_.column == 1 && b_.row == 1 && (depth_ >= 2 * lanes_ || rows_.extent <= 2 || columns_.extent < 4);
+    along_depth ? choose_dot_tiles() : choose_row_tiles();
+    open_tasks();
+    along_depth ? dot_block() : row_block();
+    builder_.close();
+    return std::move(builder_).finish();
+  }
+
+ private:
+  struct Matrix {
+    const Strided* strided = nullptr;
+    int buffer = -1;
+    Expr start;
+    Expr row;
+    Expr column;
+
+    Expr at(const Expr& i, const Expr& j) const { return start + i * row + j * column; }
+  };
+
+  Matrix declare(const Strided& strided, bool written) {
+    return {&strided, builder_.add_buffer({.written = written, .tag = strided.buffer}), strided.offset,
+            strided.strides.end()[-2], strided.strides.back()};
+  }
+
+  Ref load(const Matrix& matrix, const Expr& i, const Expr& j) {
+    return builder_.load(matrix.buffer, matmul_.dtype, matrix.at(i, j));
+  }
+
+  void store(const Expr& i, const Expr& j, Ref sum) {
+    if (addend_) sum = builder_.compute(scalar::Op::Add, matmul_.dtype, {sum, load(*addend_, i, j)});
+    builder_.store(result_.buffer, result_.at(i, j), sum);
+  }
+
+  std::vector<Ref> accumulators(int64_t count) {
+    std::vector<Ref> sums(count);
+    for (Ref& sum : sums) sum = builder_.accumulator(scalar::Op::Add, matmul_.dtype);
+    return sums;
+  }
+
+  /// Rows are shared evenly among the tiles, so that the last overlaps little.
+  void limit_rows(int64_t most) { rows_.tile = divide_up(rows_.extent, divide_up(rows_.extent, most)); }
+
+  void choose_dot_tiles() {
+    limit_rows(target_.vector_registers >= 32 ? 6 : 3);
+    columns_.tile = std::min<int64_t>(rows_.tile == 1 ? 8 : 4, round_up_to_power_of_two(columns_.extent));
+    columns_.cut_into(divide_up(columns_.extent * depth_ * size_of(matmul_.dtype), kBlockBytes));
+  }
+
+  void choose_row_tiles() {
+    int64_t vectors = std::min<int64_t>(target_.vector_registers >= 32 || rows_.extent == 1 ? 4 : 2,
+                                        divide_up(columns_.extent, lanes_));
+    vectors = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(vectors)));
+    while (vectors > 1 && divide_up(columns_.extent, vectors * lanes_) * vectors * lanes_ * 4 > columns_.extent * 5)
+      vectors /= 2;
+    columns_.tile = std::min(vectors * lanes_, round_up_to_power_of_two(columns_.extent));
+    limit_rows(std::min<int64_t>((target_.vector_registers - vectors - 1) / vectors, 8));
+  }
+
+  /// Opens the loop over batches and blocks.
+  void open_tasks() {
+    const std::span<const Expr> batch = std::span(matmul_.sizes).first(matmul_.sizes.size() - 2);
+    const int64_t batches = sym::product(batch).value();
+    const bool threaded = cost(matmul_, target_) >= 2 * loops::kMinCostPerThread;
+    const int64_t wanted = threaded ? divide_up(kTasksPerThread * target_.threads, batches) : 1;
+    const auto round_to_threads = [&](int64_t count) {
+      return threaded && batches == 1 ? divide_up(count, target_.threads) * target_.threads : count;
+    };
+    if (columns_.tiles_per_block > 1)
+      columns_.cut_into(round_to_threads(std::max(columns_.blocks(), std::min(wanted, columns_.tiles() / 4))));
+    const bool columns_suffice = columns_.blocks() >= wanted || (batches * columns_.blocks()) % target_.threads == 0;
+    rows_.cut_into(columns_suffice ? 1 : round_to_threads(divide_up(wanted, columns_.blocks())));
+
+    Expr task = builder_.open({.extent = batches * rows_.blocks() * columns_.blocks(), .threaded = threaded});
+    const auto next = [&](const Expr& extent) {
+      return sym::mod(std::exchange(task, sym::floor_div(task, extent)), extent);
+    };
+    column_block_ = next(columns_.blocks());
+    row_block_ = next(rows_.blocks());
+    for (size_t dim = batch.size(); dim-- > 0;) {
+      const Expr coordinate = next(batch[dim]);
+      for (Matrix* matrix : {&a_, &b_, &result_, addend_ ? &*addend_ : nullptr}) {
+        if (matrix != nullptr) matrix->start = matrix->start + coordinate * matrix->strided->strides[dim];
+      }
+    }
+  }
+
+  /// Runs `body` with the first coordinate of each tile of a block.
+  void for_tiles(const Cut& cut, const Expr& block, const std::function<void(const Expr&)>& body) {
+    const Expr first = block * cut.tiles_per_block;
+    const Expr tile = first + builder_.open({.extent = sym::min(cut.tiles_per_block, cut.tiles() - first)});
+    body(sym::min(tile * cut.tile, std::max<int64_t>(cut.extent - cut.tile, 0)));
+    builder_.close();
+  }
+
+  /// Opens a loop of one step, with a lane for each column of a tile.
+  Expr open_columns() {
+    return builder_.open(
+        {.extent = std::min(columns_.tile, columns_.extent), .lanes = static_cast<int>(columns_.tile)});
+  }
+
+  void dot_block() {
+    for_tiles(rows_, row_block_, [&](const Expr& row) {
+      for_tiles(columns_, column_block_, [&](const Expr& column) { dot_tile(row, column); });
+    });
+  }
+
+  void dot_tile(const Expr& row, const Expr& column) {
+    const int64_t width = std::min(columns_.tile, columns_.extent);
+    std::vector<std::vector<Ref>> sums(rows_.tile);
+    for (std::vector<Ref>& of_row : sums) of_row = accumulators(width);
+    const Expr k = builder_.open(
+        {.extent = depth_, .lanes = static_cast<int>(std::min(lanes_, round_up_to_power_of_two(depth_)))});
+    for (int64_t j = 0; j < width; ++j) {
+      for (int64_t i = 0; i < rows_.tile; ++i)
+        builder_.accumulate(sums[i][j], {load(a_, row + i, k), load(b_, k, column + j)});
+    }
+    builder_.close();
+    const Expr j = column + open_columns();
+    for (int64_t i = 0; i < rows_.tile; ++i) {
+      sums[i].resize(columns_.tile, sums[i].back());
+      store(row + i, j, builder_.totals(sums[i]));
+    }
+    builder_.close();
+  }
+
+  void row_block() {
+    const int64_t panel_bytes = depth_ * columns_.tile * size_of(matmul_.dtype);
+    const bool is_compact = b_.column == 1 && (b_.row.value() <= 2 * columns_.tile || rows_.tiles_per_block <= 4);
+    const bool packs = !is_compact && rows_.tiles_per_block > 1 && panel_bytes <= 2 * kBlockBytes;
+    for_tiles(columns_, column_block_, [&](const Expr& column) {
+      const Matrix panel =
+          packs ? pack(column, panel_bytes) : Matrix{nullptr, b_.buffer, b_.at(0, column), b_.row, b_.column};
+      for_tiles(rows_, row_block_, [&](const Expr& row) { row_tile(row, column, panel); });
+    });
+  }
+
+  Matrix pack(const Expr& column, int64_t bytes) {
+    const int local =
+        builder_.add_buffer({.space = loops::Buffer::Space::Local, .written = true, .local_bytes = bytes});
+    const Matrix panel{nullptr, local, 0, columns_.tile, 1};
+    const Expr k = builder_.open({.extent = depth_});
+    const Expr j = open_columns();
+    builder_.store(local, panel.at(k, j), load(b_, k, column + j));
+    builder_.close();
+    builder_.close();
+    return panel;
+  }
+
+  void row_tile(const Expr& row, const Expr& column, const Matrix& panel) {
+    const Expr j = open_columns();
+    const std::vector<Ref> sums = accumulators(rows_.tile);
+    const Expr k = builder_.open({.extent = depth_});
+    const Ref b = load(panel, k, j);
+    for (int64_t i = 0; i < rows_.tile; ++i) builder_.accumulate(sums[i], {load(a_, row + i, k), b});
+    builder_.close();
+    for (int64_t i = 0; i < rows_.tile; ++i) store(row + i, column + j, builder_.total(sums[i]));
+    builder_.close();
+  }
+
+  const Matmul& matmul_;
+  const loops::Target& target_;
+  loops::Builder builder_;
+  int64_t lanes_;
+  int64_t depth_;
+  Cut rows_;
+  Cut columns_;
+  Matrix a_;
+  Matrix b_;
+  Matrix result_;
+  std::optional<Matrix> addend_;
+  Expr row_block_;
+  Expr column_block_;
+};
+
+}  // namespace
+
+loops::Nest build(const Matmul& matmul, const loops::Target& target) { return MatmulBuilder(matmul, target).build(); }
+
+double cost(const Matmul& matmul, const loops::Target& target) {
+  // With few rows it is the loads of b that count.
+  const auto rows = static_cast<double>(matmul.sizes.end()[-2].value());
+  const auto products = static_cast<double>((sym::product(matmul.sizes) * matmul.depth).value());
+  return products * (rows + 1) / rows * size_of(matmul.dtype) / target.vector_bytes;
+}
+
+}  // namespace fusee::kernels

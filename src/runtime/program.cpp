@@ -1,0 +1,201 @@
+#include "runtime/program.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/empty_strided.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "runtime/arena.h"
+#include "runtime/parallel.h"
+#include "runtime/plan.h"
+
+namespace fusee::runtime {
+namespace {
+
+/// One call of a program. Each instruction gives how it ended.
+class Run {
+ public:
+  Run(const Program::Plan& plan, std::span<const at::Tensor> inputs, std::byte* arena)
+      : plan_(plan),
+        inputs_(inputs),
+        first_made_(static_cast<int>(inputs.size() + plan.literals.size())),
+        made_(plan.made_tensors) {
+    pointers_.resize_for_overwrite(first_made_ + plan.made_tensors + plan.regions.size());
+    // A lazily copied tensor moves when it is first written.
+    for (const int slot : plan.written_inputs) inputs[slot].mutable_data_ptr();
+    for (int slot = 0; slot < first_made_; ++slot) pointers_[slot] = data_of(*tensor_in(slot));
+    std::ranges::transform(plan.regions, pointers_.end() - plan.regions.size(),
+                           [&](const auto& region) { return arena + region.offset; });
+  }
+
+  Outcome operator()(const Launch& launch) {
+    c10::SmallVector<void*, 32> buffers;
+    for (const Launch::Pointer& pointer : launch.buffers) buffers.push_back(pointers_[pointer.slot] + pointer.offset);
+    if (launch.tasks <= launch.grain) return outcome_of(launch.kernel(buffers.data(), 0, launch.tasks));
+    std::atomic<uint32_t> flags = 0;
+    parallel_for(launch.tasks, launch.grain, [&](int64_t begin, int64_t end) {
+      if (const uint32_t raised = launch.kernel(buffers.data(), begin, end)) flags |= raised;
+    });
+    return outcome_of(flags);
+  }
+
+  Outcome operator()(const Allocate& allocate) {
+    const Layout& layout = allocate.layout;
+    keep(allocate.slot,
+         layout.device.is_cpu()
+             ? at::Tensor(at::detail::empty_strided_cpu(layout.sizes, layout.strides, layout.dtype))
+             : at::empty_strided(layout.sizes, layout.strides, at::dtype(layout.dtype).device(layout.device)));
+    return Outcome::Done;
+  }
+
+  Outcome operator()(const Release& release) {
+    made_[release.slot - first_made_].reset();
+    return Outcome::Done;
+  }
+
+  Outcome operator()(const Invoke& invoke) {
+    Tensors operands;
+    for (const Operand& operand : invoke.operands) operands.push_back(tensor_of(operand));
+    Tensors results;
+    try {
+      if (!invoke.call.run(operands, results)) return Outcome::Missed;
+    } catch (const std::exception&) {
+      return Outcome::Failed;
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (invoke.results[i] != kNoSlot) keep(invoke.results[i], std::move(results[i]));
+    }
+    return Outcome::Done;
+  }
+
+  Outcome operator()(const Copy& copy) {
+    const at::AutoDispatchBelowADInplaceOrView no_versions;
+    tensor_of(copy.to).copy_(tensor_of(copy.from));
+    return Outcome::Done;
+  }
+
+  Outcome operator()(const SaveTensor& save) {
+    const at::AutoDispatchBelowADInplaceOrView no_versions;
+    const at::Tensor tensor = tensor_of(save.tensor);
+    undo_.emplace_back([tensor, old = tensor.clone()] { tensor.copy_(old); });
+    return Outcome::Done;
+  }
+
+  Outcome operator()(const SaveGenerator& save) {
+    at::Generator generator = save.generator;
+    const std::scoped_lock lock(generator.mutex());
+    undo_.emplace_back([generator, state = generator.get_state()]() mutable {
+      const std::scoped_lock again(generator.mutex());
+      generator.set_state(state);
+    });
+    return Outcome::Done;
+  }
+
+  void undo() {
+    const at::AutoDispatchBelowADInplaceOrView no_versions;
+    for (const auto& restore : std::views::reverse(undo_)) restore();
+  }
+
+  at::Tensor take(int slot) { return std::move(made_[slot - first_made_]); }
+
+ private:
+  static Outcome outcome_of(uint32_t flags) {
+    // Past a miss the values are not eager's, so a failure among them means nothing.
+    if ((flags & 1) != 0) return Outcome::Missed;
+    return flags == 0 ? Outcome::Done : Outcome::Failed;
+  }
+
+  static std::byte* data_of(const at::Tensor& tensor) {
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): what is written was made writable first.
+    return static_cast<std::byte*>(const_cast<void*>(tensor.const_data_ptr()));
+  }
+
+  /// Null for a place in the arena.
+  const at::Tensor* tensor_in(int slot) const {
+    if (std::cmp_less(slot, inputs_.size())) return &inputs_[slot];
+    if (slot < first_made_) return &plan_.literals[slot - inputs_.size()];
+    return slot - first_made_ < plan_.made_tensors ? &made_[slot - first_made_] : nullptr;
+  }
+
+  void keep(int slot, at::Tensor tensor) {
+    pointers_[slot] = data_of(tensor);
+    made_[slot - first_made_] = std::move(tensor);
+  }
+
+  at::Tensor tensor_of(const Operand& operand) const {
+    if (operand.slot == kNoSlot) return {};
+    const at::Tensor* owner = tensor_in(operand.slot);
+    if (!operand.view) return *owner;
+
+    const Layout& layout = *operand.view;
+    int64_t offset = operand.offset;
+    c10::Storage storage;
+    if (owner != nullptr) {
+      storage = owner->storage();
+      offset += owner->storage_offset() * owner->element_size() / static_cast<int64_t>(c10::elementSize(layout.dtype));
+    } else {
+      const auto bytes = static_cast<size_t>(plan_.regions[operand.slot - first_made_ - plan_.made_tensors].bytes);
+      storage = c10::Storage(c10::Storage::use_byte_size_t(), bytes, at::DataPtr(pointers_[operand.slot], c10::kCPU));
+    }
+    const c10::DispatchKeySet keys(c10::computeDispatchKey(layout.dtype, c10::kStrided, layout.device));
+    at::Tensor view =
+        at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys, c10::scalarTypeToTypeMeta(layout.dtype));
+    view.unsafeGetTensorImpl()->set_sizes_and_strides(layout.sizes, layout.strides, offset);
+    return view;
+  }
+
+  const Program::Plan& plan_;
+  std::span<const at::Tensor> inputs_;
+  int first_made_;
+  Tensors made_;
+  c10::SmallVector<std::byte*, 64> pointers_;
+  std::vector<std::function<void()>> undo_;
+};
+
+}  // namespace
+
+struct Program::State {
+  explicit State(Plan from) : plan(std::move(from)), arena(plan.arena_bytes) {}
+
+  Plan plan;
+  Arena arena;
+};
+
+Program::Program(Plan plan) : state_(std::make_unique<State>(std::move(plan))) {}
+
+Program::~Program() = default;
+
+Outcome Program::run(std::span<const at::Tensor> inputs, Tensors& outputs) const {
+  const Plan& plan = state_->plan;
+  const Arena::Lease arena = state_->arena.borrow();
+  Run run(plan, inputs, arena.get());
+  for (const Instruction& instruction : plan.instructions) {
+    if (const Outcome outcome = std::visit(run, instruction); outcome != Outcome::Done) {
+      run.undo();
+      return outcome;
+    }
+  }
+  for (const int slot : plan.outputs) outputs.push_back(run.take(slot));
+  return Outcome::Done;
+}
+
+int Program::kernel_count() const {
+  const auto launches = [](const Instruction& instruction) { return std::holds_alternative<Launch>(instruction); };
+  return static_cast<int>(std::ranges::count_if(state_->plan.instructions, launches));
+}
+
+std::vector<std::string> Program::operator_names() const {
+  std::vector<std::string> names;
+  for (const Instruction& instruction : state_->plan.instructions) {
+    if (const auto* invoke = std::get_if<Invoke>(&instruction))
+      names.push_back(toString(invoke->call.op.operator_name()));
+    if (std::holds_alternative<Copy>(instruction)) names.emplace_back("aten::copy");
+  }
+  return names;
+}
+
+bool Program::is_long() const { return state_->plan.is_long; }
+
+}  // namespace fusee::runtime

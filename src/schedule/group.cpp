@@ -1,0 +1,160 @@
+#include "schedule/group.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "schedule/vectorise.h"
+
+namespace fusee::schedule {
+namespace {
+
+using graph::ValueId;
+
+/// These keep the time to compile one kernel, and to choose it, bounded.
+constexpr size_t kMaxStages = 24;
+constexpr double kMaxBodyCost = 1500;
+/// In vector instructions: a launch, and a trip of one element through memory.
+constexpr double kLaunchCost = 60;
+constexpr double kTrafficCost = 0.3;
+
+bool touches(const Stage& stage, ValueId buffer, bool by_writing) {
+  return std::ranges::any_of(
+      stage.accesses, [&](const Access& access) { return access.buffer == buffer && (access.writes || !by_writing); });
+}
+
+bool touches(const Group& group, ValueId buffer, bool by_writing) {
+  return std::ranges::any_of(group.stages, [&](const Stage& stage) { return touches(stage, buffer, by_writing); });
+}
+
+/// Splits the shared loops and those of `stage` until they agree as far in as they can, and shares that many.
+void align(Group& group, Stage& stage) {
+  int k = 0;
+  for (; k < group.outer && k < stage.parallel_rank(); ++k) {
+    const int64_t ours = group.stages.front().axes[k].extent;
+    const int64_t theirs = stage.axes[k].extent;
+    const int64_t common = std::gcd(ours, theirs);
+    if (common == 1) break;
+    if (ours > common) group.split(k, ours / common);
+    if (theirs > common) stage.split(k, theirs / common);
+  }
+  group.outer = k;
+}
+
+bool rows_are_disjoint(const Group& group, const RowFootprint& footprint) {
+  std::vector<sym::Term> steps(footprint.start.terms().begin(), footprint.start.terms().end());
+  std::ranges::sort(steps, {}, &sym::Term::coefficient);
+  int64_t span = footprint.range.hi - footprint.range.lo + 1;
+  for (const sym::Term& step : steps) {
+    if (step.coefficient < span) return false;
+    span += step.coefficient * step.atom->bounds.hi;
+  }
+  return std::cmp_equal(steps.size(), group.outer);
+}
+
+bool keeps_rows_apart(const Group& group, const std::set<ValueId>& buffers) {
+  return group.outer == 0 || std::ranges::all_of(buffers, [&](ValueId buffer) {
+           const std::optional<RowFootprint> footprint = row_footprint(group, buffer);
+           return footprint && rows_are_disjoint(group, *footprint);
+         });
+}
+
+/// The elements that the last stage finds in the cache, because an earlier one touched them in the same row.
+double elements_reused(const Group& group, const std::set<ValueId>& shared) {
+  double elements = 0;
+  for (const ValueId buffer : shared) {
+    const std::optional<RowFootprint> footprint = row_footprint(group, buffer);
+    if (!footprint || std::cmp_less(footprint->start.terms().size(), group.outer)) continue;
+    const Stage& stage = group.stages.back();
+    const int64_t per_row =
+        std::min(footprint->range.hi - footprint->range.lo + 1, stage.iterations(group.outer, stage.rank()));
+    elements += static_cast<double>(group.rows() * per_row);
+  }
+  return elements;
+}
+
+double time_of(double cost, int64_t tasks, const loops::Target& target) {
+  const double threads = std::min<double>(
+      {static_cast<double>(tasks), static_cast<double>(target.threads), cost / loops::kMinCostPerThread});
+  return kLaunchCost + cost / std::max(threads, 1.0);
+}
+
+double time_of(const Group& group, const loops::Target& target) {
+  return time_of(choose_vector_loop(group, target).cost, group.rows(), target);
+}
+
+}  // namespace
+
+bool Group::can_merge(int k) const {
+  return std::ranges::all_of(stages, [&](const Stage& stage) { return stage.can_merge(k); });
+}
+
+void Group::split(int k, int64_t inner) {
+  for (Stage& stage : stages) stage.split(k, inner);
+  ++outer;
+}
+
+std::optional<RowFootprint> row_footprint(const Group& group, ValueId buffer) {
+  std::optional<RowFootprint> footprint;
+  std::optional<scalar::DType> dtype;
+  for (const Stage& stage : group.stages) {
+    for (const Access& access : stage.accesses) {
+      if (access.buffer != buffer) continue;
+      if (dtype.value_or(access.dtype) != access.dtype) return std::nullopt;
+      dtype = access.dtype;
+      sym::Expr start;
+      for (int k = 0; k < group.outer; ++k) {
+        const std::optional<int64_t> stride = access.address.stride(k);
+        if (!stride) return std::nullopt;
+        start = start + sym::Expr::index(k, stage.axes[k].extent) * *stride;
+      }
+      const sym::Bounds range = (access.address - start).bounds();
+      if (!footprint) footprint = {start, range};
+      if (footprint->start != start) return std::nullopt;
+      footprint->range = {std::min(footprint->range.lo, range.lo), std::max(footprint->range.hi, range.hi)};
+    }
+  }
+  return footprint;
+}
+
+bool conflict(const Stage& a, const Stage& b) {
+  return std::ranges::any_of(a.accesses,
+                             [&](const Access& access) { return touches(b, access.buffer, !access.writes); });
+}
+
+std::optional<Group> join(const Group& group, const Stage& stage, const loops::Target& target) {
+  double body_cost = stage.cost;
+  for (const Stage& member : group.stages) body_cost += member.cost;
+  if (group.stages.size() >= kMaxStages || body_cost > kMaxBodyCost) return std::nullopt;
+
+  std::set<ValueId> shared;
+  std::set<ValueId> ordered;
+  for (const Access& access : stage.accesses) {
+    if (touches(group, access.buffer, /*by_writing=*/false)) shared.insert(access.buffer);
+    if (touches(group, access.buffer, !access.writes)) ordered.insert(access.buffer);
+  }
+  double best_time = time_of(group, target) + time_of(Group(stage), target);
+  if (shared.empty() && best_time > loops::kMinCostPerThread) return std::nullopt;
+
+  Group joined = group;
+  Stage last = stage;
+  align(joined, last);
+  joined.stages.push_back(std::move(last));
+  std::optional<int> best_outer;
+  for (; joined.outer >= 0; --joined.outer) {
+    if (!keeps_rows_apart(joined, ordered)) continue;
+    const double cost = choose_vector_loop(joined, target).cost;
+    const double saved = kTrafficCost * elements_reused(joined, shared) / target.threads;
+    const double time = time_of(cost, joined.rows(), target) - (joined.outer > 0 ? saved : 0);
+    // Of two equal choices the one with shorter rows wins, as it keeps more in registers.
+    if (time < best_time * (best_outer ? 0.9 : 1.0) && (best_time > 0 || !best_outer)) {
+      best_time = time;
+      best_outer = joined.outer;
+    }
+  }
+  if (!best_outer) return std::nullopt;
+  joined.outer = *best_outer;
+  return joined;
+}
+
+}  // namespace fusee::schedule

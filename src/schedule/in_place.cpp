@@ -1,0 +1,121 @@
+#include "schedule/in_place.h"
+
+#include <algorithm>
+#include <limits>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "graph/rewriter.h"
+
+namespace fusee::schedule {
+namespace {
+
+using graph::Kind;
+using graph::Node;
+using graph::Type;
+using graph::ValueId;
+
+/// The position of the last node that names each value, or a view of it.
+std::vector<int> last_uses(const graph::Graph& graph) {
+  std::vector<int> last(graph.value_count(), -1);
+  const auto use = [&](ValueId value, int position) {
+    if (value == graph::kNone) return;
+    last[value] = position;
+    const Node* node = graph.definition(value);
+    if (node != nullptr && node->kind == Kind::View) last[node->inputs[0]] = position;
+  };
+  int position = 0;
+  for (const Node& node : graph.nodes()) {
+    for (const ValueId input : node.inputs) use(input, position);
+    ++position;
+  }
+  for (const ValueId output : graph.outputs) use(output, position);
+  for (const graph::Write& write : graph.writes) use(write.value, position);
+  return last;
+}
+
+class InPlaceWriter {
+ public:
+  explicit InPlaceWriter(const graph::Graph& from) : from_(from), rewriter_(from), last_use_(last_uses(from)) {
+    for (const graph::Write& write : from.writes) input_of_[rewriter_[write.input]] = rewriter_[write.input];
+  }
+
+  graph::Graph run() && {
+    int position = 0;
+    for (const Node& node : from_.nodes()) {
+      overwrites_base(node) ? overwrite(node, position) : rewriter_.keep(rewriter_.translate(node));
+      ++position;
+    }
+    std::vector<ValueId> outputs = fresh_outputs();
+    write_inputs();
+    graph::Graph result = std::move(rewriter_).finish();
+    result.outputs = std::move(outputs);
+    result.writes.clear();
+    return result;
+  }
+
+ private:
+  graph::Graph& to() { return rewriter_.graph(); }
+
+  ValueId copy(ValueId value, const Type& type) { return to().add({.inputs = {value}}, type); }
+
+  ValueId dense_copy(ValueId value) {
+    Type type = to().type(value);
+    type.strides = Type::dense(type.dtype, type.sizes, type.order()).strides;
+    return copy(value, type);
+  }
+
+  /// Whether the value's memory belongs to someone else.
+  bool is_borrowed(ValueId value) {
+    const Node* node = to().definition(value);
+    return node == nullptr || node->kind == Kind::Literal || node->kind == Kind::View || input_of_.contains(value);
+  }
+
+  void overwrite(const Node& old, int position) {
+    Node node = rewriter_.translate(old);
+    // Should an operand read the memory being written, its copy is what gets stored first.
+    for (ValueId& operand : std::span(node.inputs).subspan(1)) operand = dense_copy(operand);
+    ValueId& base = node.inputs[0];
+    const bool is_ours = !is_borrowed(base) || input_of_.contains(base);
+    if (!is_ours || last_use_[old.inputs[0]] > position) base = copy(base, to().type(base));
+    auto input = input_of_.extract(base);
+    rewriter_.keep(std::move(node));
+    if (input) input_of_[rewriter_[old.result()]] = input.mapped();
+  }
+
+  std::vector<ValueId> fresh_outputs() {
+    std::vector<ValueId> outputs;
+    std::unordered_set<ValueId> taken;
+    for (const ValueId old : from_.outputs) {
+      const ValueId value = rewriter_[old];
+      outputs.push_back(is_borrowed(value) || !taken.insert(value).second ? copy(value, from_.type(old)) : value);
+    }
+    return outputs;
+  }
+
+  void write_inputs() {
+    std::unordered_map<ValueId, ValueId> latest;
+    for (const auto& [value, input] : input_of_) latest[input] = value;
+    // All are read before any is written: two inputs may be swapped.
+    std::vector<Node> updates;
+    for (const graph::Write& write : from_.writes) {
+      const ValueId base = latest.at(rewriter_[write.input]);
+      const ValueId value = rewriter_[write.value];
+      if (value == base) continue;
+      updates.push_back({.kind = Kind::Update, .inputs = {base, dense_copy(value)}, .map = to().type(base).strides});
+    }
+    for (const Node& update : updates) to().add(update, to().type(update.inputs[0]));
+  }
+
+  const graph::Graph& from_;
+  graph::Rewriter rewriter_;
+  std::vector<int> last_use_;
+  /// The values that now fill the memory of a written input, and that input.
+  std::unordered_map<ValueId, ValueId> input_of_;
+};
+
+}  // namespace
+
+graph::Graph write_in_place(const graph::Graph& graph) { return InPlaceWriter(graph).run(); }
+
+}  // namespace fusee::schedule

@@ -1,0 +1,18 @@
+// Puts writes back in place.
+//
+// In the result, every Update and Scatter may overwrite the memory of its base: nothing names the base, or a view of
+// it, afterwards. The graph's writes have become Updates of its inputs, and each output is a value that can have fresh
+// memory of its own. The copies that this takes are plain casts, most of which fuse away.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace fusee::schedule {
+
+graph::Graph write_in_place(const graph::Graph& graph);
+
+inline bool overwrites_base(const graph::Node& node) {
+  return node.kind == graph::Kind::Update || node.kind == graph::Kind::Scatter;
+}
+
+}  // namespace fusee::schedule

@@ -1,0 +1,200 @@
+#include "schedule/loop_plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "schedule/in_place.h"
+#include "schedule/vectorise.h"
+
+namespace fusee::schedule {
+namespace {
+
+using Stages = std::span<const Stage* const>;
+
+constexpr int64_t kMaxUnroll = 16;
+constexpr double kMaxUnrolledCost = 1200;
+/// With this many tasks for each thread, it hardly matters that they do not divide evenly.
+constexpr int64_t kTasksPerThread = 16;
+
+void merge_loops(Group& group) {
+  for (int k = group.outer - 2; k >= 0; --k) {
+    if (!group.can_merge(k)) continue;
+    for (Stage& stage : group.stages) stage.merge(k);
+    --group.outer;
+  }
+  for (Stage& stage : group.stages) {
+    for (int k = stage.rank() - 2; k >= group.outer; --k) {
+      if (stage.can_merge(k)) stage.merge(k);
+    }
+  }
+}
+
+/// Whether an iteration of `later` needs nothing of `earlier` but its same iteration.
+bool can_share_loops(const Stage& earlier, const Stage& later, int outer) {
+  const auto inner = [&](const Stage& stage) { return std::span(stage.axes).subspan(outer); };
+  if (!std::ranges::equal(inner(earlier), inner(later), {}, &Axis::extent, &Axis::extent)) return false;
+  if (earlier.action == Stage::Action::Scatter || later.action == Stage::Action::Scatter) return false;
+  if (earlier.action == Stage::Action::Reduce) {
+    const graph::ValueId total = earlier.accesses.back().buffer;
+    if (std::ranges::find(later.accesses, total, &Access::buffer) != later.accesses.end()) return false;
+    if (later.action == Stage::Action::Reduce && earlier.axes != later.axes) return false;
+  }
+  return std::ranges::all_of(earlier.accesses, [&](const Access& a) {
+    return std::ranges::all_of(later.accesses, [&](const Access& b) {
+      if (a.buffer != b.buffer || (!a.writes && !b.writes)) return true;
+      return a.address == b.address && a.dtype == b.dtype && !a.indirection && !b.indirection;
+    });
+  });
+}
+
+std::vector<Phase> form_phases(const Group& group) {
+  std::vector<Phase> phases;
+  for (int index = 0; std::cmp_less(index, group.stages.size()); ++index) {
+    const Stage& stage = group.stages[index];
+    Phase* chosen = nullptr;
+    for (auto phase = phases.rbegin(); phase != phases.rend(); ++phase) {
+      const auto shares = [&](int member) { return can_share_loops(group.stages[member], stage, group.outer); };
+      if (std::ranges::all_of(phase->stages, shares)) chosen = &*phase;
+      if (std::ranges::any_of(phase->stages, [&](int member) { return conflict(group.stages[member], stage); })) break;
+    }
+    (chosen != nullptr ? *chosen : phases.emplace_back()).stages.push_back(index);
+  }
+  return phases;
+}
+
+double body_cost(Stages stages) {
+  double cost = 0;
+  for (const Stage* stage : stages) cost += stage->cost + static_cast<double>(stage->accesses.size());
+  return cost;
+}
+
+/// The stage that tells which loops are serial.
+const Stage& leader(Stages stages) {
+  const auto found =
+      std::ranges::find_if(stages, [](const Stage* stage) { return stage->parallel_rank() < stage->rank(); });
+  return found == stages.end() ? *stages.front() : **found;
+}
+
+/// A light body that waits on its last iteration gets several registers' worth of lanes, to hide that latency.
+int lanes_for(Stages stages, int axis, int64_t min_steps, const loops::Target& target) {
+  const Stage& stage = leader(stages);
+  const int64_t extent = stage.axes[axis].extent;
+  int lanes = native_lanes(stages, target);
+  if (extent < lanes) return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(extent)));
+  const bool has_chain =
+      stage.action == Stage::Action::Reduce || (stage.action == Stage::Action::Scatter && !stage.axes[axis].serial);
+  for (double cost = body_cost(stages), factor = 2; has_chain && factor <= 4 && cost * factor <= 64; factor *= 2) {
+    const int64_t wider = 2 * static_cast<int64_t>(lanes);
+    if (extent < wider * min_steps || (extent % wider != 0 && extent < 8 * wider)) break;
+    lanes *= 2;
+  }
+  return lanes;
+}
+
+loops::Loop vector_loop(Stages stages, int axis, int64_t min_steps, const loops::Target& target) {
+  const Axis& along = leader(stages).axes[axis];
+  const int lanes = lanes_for(stages, axis, min_steps, target);
+  const bool repeatable =
+      !along.serial && std::ranges::none_of(stages, [](const Stage* stage) { return overwrites_base(*stage->node); });
+  return {.extent = along.extent,
+          .lanes = lanes,
+          .tail = repeatable && along.extent >= lanes ? loops::Loop::Tail::Shifted : loops::Loop::Tail::Masked};
+}
+
+std::vector<PlannedLoop> plain_loops(const Stage& stage, int begin, int end) {
+  std::vector<PlannedLoop> plan;
+  for (int k = begin; k < end; ++k) {
+    plan.push_back({.axes = {k}, .loop = {.extent = stage.axes[k].extent}, .serial = stage.axes[k].serial});
+  }
+  return plan;
+}
+
+int64_t iterations(std::span<const PlannedLoop> plan) {
+  int64_t product = 1;
+  for (const PlannedLoop& planned : plan) product *= planned.loop.extent.value();
+  return product;
+}
+
+/// Unrolls all of these loops or none, and gives the number of copies of the body.
+int64_t unroll_if_short(std::span<PlannedLoop> plan, double cost) {
+  const int64_t copies = iterations(plan);
+  if (copies > kMaxUnroll || static_cast<double>(copies) * cost > kMaxUnrolledCost) return 1;
+  for (PlannedLoop& planned : plan) planned.unrolled = true;
+  return copies;
+}
+
+/// Makes loop `at` the vector loop. Short loops after it stay inside, unrolled; long ones of its kind move outside.
+int64_t vectorise(std::vector<PlannedLoop>& plan, std::ptrdiff_t at, loops::Loop loop, double cost) {
+  auto vector = plan.begin() + at;
+  vector->loop = std::move(loop);
+  const auto alike_end =
+      std::find_if(vector, plan.end(), [&](const PlannedLoop& other) { return other.serial != vector->serial; });
+  if (iterations({vector + 1, alike_end}) > loops::kMaxShuffledStride)
+    vector = std::rotate(vector, vector + 1, alike_end);
+  return unroll_if_short({vector + 1, plan.end()}, cost);
+}
+
+/// Splits a long vector loop under few rows, so that threads have tasks to share.
+void split_for_threads(Group& group, int& axis, const loops::Target& target) {
+  constexpr int64_t kMinBlock = 1024;
+  const Stage& stage = group.stages.front();
+  const int64_t rows = stage.iterations(0, axis);
+  int64_t block = stage.axes[axis].extent;
+  if (axis == 0) return;
+  while (rows * (stage.axes[axis].extent / block) < kTasksPerThread * target.threads && block % 2 == 0 &&
+         block > kMinBlock)
+    block /= 2;
+  if (block < stage.axes[axis].extent) group.split(axis++, block);
+}
+
+/// The outermost loops become one, whose steps are the tasks.
+void add_threads(std::vector<PlannedLoop>& plan, const loops::Target& target) {
+  const auto is_plain = [](const PlannedLoop& planned) { return planned.loop.lanes == 1 && !planned.unrolled; };
+  const int64_t wanted = kTasksPerThread * target.threads;
+  while (plan.size() > 1 && is_plain(plan[0]) && is_plain(plan[1]) && plan[0].loop.extent.value() < wanted) {
+    plan[0].axes.push_back(plan[1].axes[0]);
+    plan[0].loop.extent = plan[0].loop.extent * plan[1].loop.extent;
+    plan.erase(plan.begin() + 1);
+  }
+  const int64_t tasks = plan[0].loop.extent.value();
+  const bool is_uneven = tasks <= loops::kMaxShuffledStride && tasks % target.threads != 0;
+  if (plan.size() > 1 && is_uneven && plan[1].loop.extent.value() / plan[1].loop.lanes > tasks)
+    std::swap(plan[0], plan[1]);
+  plan[0].loop.threaded = true;
+}
+
+}  // namespace
+
+LoopPlan plan_loops(Group group, const loops::Target& target) {
+  merge_loops(group);
+  auto [axis, cost] = choose_vector_loop(group, target);
+  const bool threaded = group.outer > 0 && cost >= 2 * loops::kMinCostPerThread;
+  if (threaded && axis != kNoLoop) split_for_threads(group, axis, target);
+
+  const std::vector<const Stage*> all = members(group);
+  std::vector<PlannedLoop> outer = plain_loops(group.stages.front(), 0, group.outer);
+  int64_t copies = 1;
+  if (axis != kNoLoop) {
+    const int64_t min_steps = threaded && axis == 0 ? target.threads : 1;
+    copies = vectorise(outer, axis, vector_loop(all, axis, min_steps, target), body_cost(all));
+  }
+  if (threaded) add_threads(outer, target);
+
+  std::vector<Phase> phases = form_phases(group);
+  for (Phase& phase : phases) {
+    std::vector<const Stage*> stages;
+    for (const int index : phase.stages) stages.push_back(all[index]);
+    phase.loops = plain_loops(leader(stages), group.outer, stages.front()->rank());
+    const double body = static_cast<double>(copies) * body_cost(stages);
+    const int inner = axis == kNoLoop ? choose_inner_vector_loop(stages, group.outer, target).loop : kNoLoop;
+    if (inner == kNoLoop) {
+      unroll_if_short(phase.loops, body);
+    } else {
+      vectorise(phase.loops, inner - group.outer, vector_loop(stages, inner, 1, target), body);
+    }
+  }
+  return {std::move(group), std::move(outer), std::move(phases), axis != kNoLoop, cost};
+}
+
+}  // namespace fusee::schedule

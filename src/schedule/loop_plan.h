@@ -1,0 +1,34 @@
+// Decides the loops of a group's kernel: their order, which are merged, unrolled, vectorised and threaded, and which
+// stages run in one inner loop.
+#pragma once
+
+#include "schedule/group.h"
+
+namespace fusee::schedule {
+
+struct PlannedLoop {
+  /// The stages' loops that it runs through, outermost first. More than one only for the threaded loop.
+  std::vector<int> axes;
+  loops::Loop loop;
+  bool serial = false;
+  bool unrolled = false;
+};
+
+/// Stages that share their inner loops too. A reduction's loops come last.
+struct Phase {
+  std::vector<int> stages;
+  std::vector<PlannedLoop> loops;
+};
+
+struct LoopPlan {
+  Group group;
+  std::vector<PlannedLoop> outer;
+  std::vector<Phase> phases;
+  /// Whether each lane works on a row of its own.
+  bool rows_in_lanes = false;
+  double cost = 0;
+};
+
+LoopPlan plan_loops(Group group, const loops::Target& target);
+
+}  // namespace fusee::schedule

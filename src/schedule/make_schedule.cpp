@@ -1,0 +1,158 @@
+// Walks the graph once, turning each stored value into stages or a step, then builds the kernels.
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_set>
+
+#include "kernels/matmul.h"
+#include "schedule/build_nest.h"
+#include "schedule/in_place.h"
+#include "schedule/schedule.h"
+#include "schedule/split_reductions.h"
+#include "schedule/store_or_inline.h"
+#include "schedule/timeline.h"
+
+namespace fusee::schedule {
+namespace {
+
+using graph::Kind;
+using graph::Node;
+using graph::ValueId;
+
+class Scheduler {
+ public:
+  Scheduler(const graph::Graph& graph, const loops::Target& target)
+      : graph_(graph), target_(target), storage_(choose_storage(graph)), timeline_(target) {
+    for (const Node& node : graph.nodes()) add(node);
+  }
+
+  std::vector<ValueId> outputs() const {
+    std::vector<ValueId> buffers;
+    for (const ValueId output : graph_.outputs) buffers.push_back(storage_.buffer(output));
+    return buffers;
+  }
+
+  std::vector<Step> take_steps() {
+    std::vector<Timeline::Entry> entries = timeline_.take();
+    std::unordered_set<ValueId> visible(graph_.inputs().begin(), graph_.inputs().end());
+    for (const ValueId output : outputs()) visible.insert(output);
+    const auto is_private = [&](ValueId buffer) { return !visible.contains(buffer) && timeline_.has_one_user(buffer); };
+
+    // Backwards, to know whether a run may still stop once an input is overwritten.
+    std::vector<Step> steps;
+    bool may_still_stop = false;
+    for (Timeline::Entry& entry : std::views::reverse(entries)) {
+      if (auto* group = std::get_if<Group>(&entry.work)) {
+        const LoopPlan plan = plan_loops(std::move(*group), target_);
+        loops::Nest nest = build_nest(plan, storage_, is_private);
+        if (nest.body.empty()) continue;
+        entry.work = KernelStep{std::move(nest), plan.cost};
+      }
+      may_still_stop = may_stop(steps.emplace_back(std::get<Step>(std::move(entry.work)))) || may_still_stop;
+      for (Place& place : entry.overwritten) {
+        if (may_still_stop) steps.emplace_back(SaveStep{std::move(place)});
+      }
+    }
+    std::ranges::reverse(steps);
+    return steps;
+  }
+
+ private:
+  void add(const Node& node) {
+    const auto is_native = [&](ValueId value) { return graph_.type(value).is_native(); };
+    if (node.kind == Kind::Literal) return;
+    if (node.kind == Kind::Call) return add_call(node);
+    if (!node.results.empty() && !storage_.is_stored(node.result())) return;
+    if (node.kind == Kind::Matmul) return add_matmul(node);
+    if (node.kind == Kind::Update && !is_native(node.inputs[1]))
+      return add_copy(node, written_by(node), node.inputs[1]);
+    if (node.kind == Kind::Elementwise && (!is_native(node.inputs[0]) || !is_native(node.result()))) {
+      return add_copy(node, storage_.place(node.result()), node.inputs[0]);
+    }
+    add_stages(node);
+  }
+
+  /// For an Update or a Scatter.
+  Place written_by(const Node& node) const {
+    Place place = storage_.place(node.result());
+    if (node.kind == Kind::Scatter) return place;
+    place.offset = node.offset;
+    place.type = graph_.type(node.inputs[1]);
+    place.type.strides = node.map;
+    return place;
+  }
+
+  std::optional<Place> overwritten_input(const Node& node) const {
+    if (!overwrites_base(node) || graph_.definition(storage_.buffer(node.result())) != nullptr) return std::nullopt;
+    return written_by(node);
+  }
+
+  void add_call(const Node& node) {
+    CallStep call{&node};
+    for (const ValueId input : node.inputs)
+      call.operands.push_back(input == graph::kNone ? Place{} : storage_.place(input));
+    timeline_.add(std::move(call), node.results);
+  }
+
+  void add_copy(const Node& node, const Place& to, ValueId from) {
+    timeline_.add(CopyStep{to, storage_.place(from)}, {&to.buffer, 1}, overwritten_input(node));
+  }
+
+  void add_matmul(const Node& node) {
+    const graph::Type& result = graph_.type(node.result());
+    if (result.numel() == 0) return;
+    const auto operand = [&](ValueId value) {
+      const Place place = storage_.place(value);
+      kernels::Strided strided{place.buffer, place.offset, sym::Exprs(result.rank() - place.type.rank())};
+      for (int dim = 0; dim < place.type.rank(); ++dim) {
+        strided.strides.push_back(place.type.sizes[dim] == 1 ? 0 : place.type.strides[dim]);
+      }
+      return strided;
+    };
+    kernels::Matmul matmul{graph::native_dtype(result.dtype).value(),
+                           result.sizes,
+                           graph_.type(node.inputs[0]).sizes.back(),
+                           operand(node.inputs[0]),
+                           operand(node.inputs[1]),
+                           operand(node.result())};
+    if (node.inputs.size() > 2) matmul.addend = operand(node.inputs[2]);
+    timeline_.add(KernelStep{kernels::build(matmul, target_), kernels::cost(matmul, target_)}, node.results);
+  }
+
+  /// Whether a write in place reads an element that another of its iterations writes.
+  static bool overtakes_itself(const Stage& stage) {
+    const Access& write = stage.accesses.back();
+    return std::ranges::any_of(stage.accesses, [&](const Access& read) {
+      if (read.writes || read.buffer != write.buffer) return false;
+      return stage.action == Stage::Action::Scatter || read.address != write.address || read.dtype != write.dtype;
+    });
+  }
+
+  void add_stages(const Node& node) {
+    std::vector<Stage> stages = make_stages(storage_, node);
+    if (overwrites_base(node) && std::ranges::any_of(stages, overtakes_itself)) {
+      for (const ValueId operand : std::span(node.inputs).subspan(1)) {
+        if (storage_.is_stored(operand)) continue;
+        storage_.store(operand);
+        add_stages(*graph_.definition(operand));
+      }
+      stages = make_stages(storage_, node);
+    }
+    for (Stage& stage : stages) timeline_.add(std::move(stage), overwritten_input(node));
+  }
+
+  const graph::Graph& graph_;
+  const loops::Target& target_;
+  Storage storage_;
+  Timeline timeline_;
+};
+
+}  // namespace
+
+Schedule make_schedule(const graph::Graph& graph, const loops::Target& target) {
+  auto scheduled = std::make_unique<const graph::Graph>(write_in_place(split_reductions(graph)));
+  Scheduler scheduler(*scheduled, target);
+  return {std::move(scheduled), scheduler.take_steps(), scheduler.outputs()};
+}
+
+}  // namespace fusee::schedule

@@ -1,0 +1,176 @@
+// From a node to its stages: what each evaluates, what that reads, and the order of its loops.
+
+#include <algorithm>
+#include <numeric>
+
+#include "schedule/stage.h"
+#include "schedule/store_or_inline.h"
+
+namespace fusee::schedule {
+namespace {
+
+using graph::Kind;
+using graph::Node;
+using graph::Type;
+using graph::ValueId;
+using loops::Instruction;
+
+/// A scatter with fewer independent elements than this has its serial loops outside, or threads would share lines.
+constexpr int64_t kMinParallelScatter = 16;
+constexpr int kMaxRank = 12;
+
+/// Fills in the accesses, the indices and the cost from one iteration of the stage, built and thrown away.
+void survey(Stage& stage, const Storage& storage) {
+  loops::Builder builder;
+  sym::Exprs symbols;
+  for (const Axis& axis : stage.axes) symbols.push_back(builder.open({.extent = axis.extent}));
+  std::unordered_map<ValueId, int> buffers;
+  const auto buffer_of = [&](ValueId value) {
+    const auto [entry, is_new] = buffers.try_emplace(value);
+    if (is_new) entry->second = builder.add_buffer({.tag = storage.buffer(value)});
+    return entry->second;
+  };
+  Inliner inliner(storage, builder, [&](ValueId value, scalar::DType dtype, const sym::Expr& address, loops::Ref mask) {
+    return builder.load(buffer_of(value), dtype, address, mask);
+  });
+  const auto [value, address] = stage.evaluate(inliner, storage.graph(), symbols);
+  if (stage.target != graph::kNone) builder.store(buffer_of(stage.target), address, value);
+
+  // For each instruction and each bound symbol, a bit for each loop that it depends on.
+  const loops::Nest& nest = builder.nest();
+  std::vector<uint64_t> loops_of;
+  std::unordered_map<int64_t, uint64_t> loops_of_bound;
+  for (const Instruction& instruction : nest.instructions) {
+    uint64_t used = 0;
+    std::optional<uint64_t> through_data;
+    instruction.index.for_each_atom([&](const sym::Atom& atom) {
+      if (atom.id >= loops::Builder::kFirstBoundSymbol)
+        through_data = through_data.value_or(0) | loops_of_bound[atom.id];
+      if (atom.id >= 0 && atom.id < stage.rank()) used |= uint64_t{1} << atom.id;
+    });
+    for (const loops::Ref operand : instruction.operands) used |= loops_of[operand];
+    loops_of.push_back(used | through_data.value_or(0));
+
+    if (instruction.kind == Instruction::Kind::Bind) loops_of_bound[instruction.number] = used;
+    if (instruction.kind == Instruction::Kind::Index) stage.indices.push_back(instruction.index);
+    if (instruction.kind == Instruction::Kind::Compute && loops_of.back() != 0) stage.cost += info(instruction.op).cost;
+    if (instruction.kind != Instruction::Kind::Load && instruction.kind != Instruction::Kind::Store) continue;
+    Access& access =
+        stage.accesses.emplace_back(Access{nest.buffers[instruction.number].tag, instruction.dtype,
+                                           instruction.kind == Instruction::Kind::Store, instruction.index});
+    if (!through_data) continue;
+    access.indirection = 0;
+    for (int k = 0; k < stage.rank(); ++k) {
+      if ((*through_data >> k & 1) != 0) access.indirection = *access.indirection + symbols[k];
+    }
+  }
+}
+
+/// Finds a loop that some address divides by a constant, and splits it there.
+bool split_at_a_division(Stage& stage) {
+  std::optional<std::pair<int, int64_t>> found;
+  const auto look = [&](const sym::Atom& atom) {
+    const bool divides = atom.kind == sym::Atom::Kind::FloorDiv || atom.kind == sym::Atom::Kind::Mod;
+    if (found || !divides || !atom.rhs.is_constant() || sym::mod(atom.lhs.offset(), atom.rhs) != 0) return;
+    for (const sym::Term& term : atom.lhs.terms()) {
+      const int k = term.atom->id;
+      if (k < 0 || k >= stage.rank() || atom.rhs.value() % term.coefficient != 0) continue;
+      const int64_t inner = atom.rhs.value() / term.coefficient;
+      if (inner > 1 && inner < stage.axes[k].extent && stage.axes[k].extent % inner == 0) found = {k, inner};
+    }
+  };
+  for (const Access& access : stage.accesses) access.address.for_each_atom(look);
+  for (const sym::Expr& index : stage.indices) index.for_each_atom(look);
+  if (found) stage.split(found->first, found->second);
+  return found.has_value();
+}
+
+/// `order` lists the source's dimensions from the outermost loop in; `stage.address` is over its axes.
+void add_stage(std::vector<Stage>& stages, Stage stage, const Storage& storage, const std::vector<int>& order,
+               const std::vector<int>& serial_dims = {}) {
+  const Type& type = storage.graph().type(stage.source);
+  if (type.numel() == 0) return;
+  stage.coordinates.resize(type.rank());
+  for (const int dim : order) {
+    if (type.sizes[dim] == 1) continue;
+    stage.coordinates[dim] = sym::Expr::index(stage.rank(), type.sizes[dim]);
+    stage.axes.push_back({type.sizes[dim].value(), std::ranges::find(serial_dims, dim) != serial_dims.end()});
+  }
+  stage.address = stage.address.substitute(stage.coordinates);
+  survey(stage, storage);
+  while (stage.rank() < kMaxRank && split_at_a_division(stage)) {
+  }
+  stages.push_back(std::move(stage));
+}
+
+/// Stores `source` in the buffer of the node's result, with these strides from this offset.
+void add_store(std::vector<Stage>& stages, const Storage& storage, const Node& node, ValueId source,
+               const sym::Exprs& strides, const sym::Expr& offset) {
+  Type region = storage.graph().type(source);
+  region.strides = strides;
+  const sym::Expr address = offset + sym::dot(graph::axes(region.sizes), strides);
+  add_stage(stages, {.node = &node, .source = source, .target = node.result(), .address = address}, storage,
+            region.order());
+}
+
+void add_reduction(std::vector<Stage>& stages, const Storage& storage, const Node& node) {
+  const Type& result = storage.graph().type(node.result());
+  std::vector<int> order = storage.graph().type(node.inputs[0]).order();
+  std::ranges::stable_partition(order, [&](int dim) { return !std::ranges::binary_search(node.dims, dim); });
+  add_stage(stages,
+            {.action = Stage::Action::Reduce,
+             .node = &node,
+             .source = node.inputs[0],
+             .target = node.result(),
+             .address = sym::dot(graph::axes(result.sizes), result.strides)},
+            storage, order, node.dims);
+}
+
+void add_scatter(std::vector<Stage>& stages, const Storage& storage, const Node& node) {
+  const Type& source = storage.graph().type(node.inputs[1]);
+  std::vector<int> serial;
+  std::vector<int> parallel;
+  int64_t independent = 1;
+  for (int dim = 0; dim < source.rank(); ++dim) {
+    // A dimension that has a coordinate of the base to itself never meets another of its own iterations.
+    const bool is_parallel = std::ranges::any_of(node.map, [&](const sym::Expr& coordinate) {
+      return coordinate.terms().size() == 1 && coordinate.terms()[0].atom->id == dim;
+    });
+    (is_parallel ? parallel : serial).push_back(dim);
+    if (is_parallel) independent *= source.sizes[dim].value();
+  }
+  std::vector<int> order = parallel;
+  order.insert(independent < kMinParallelScatter ? order.begin() : order.end(), serial.begin(), serial.end());
+  add_stage(stages,
+            {.action = Stage::Action::Scatter, .node = &node, .source = node.inputs[1], .target = node.result()},
+            storage, order, serial);
+}
+
+}  // namespace
+
+std::vector<Stage> make_stages(const Storage& storage, const Node& node) {
+  const graph::Graph& graph = storage.graph();
+  std::vector<Stage> stages;
+  if (node.kind == Kind::Require || node.kind == Kind::Guard) {
+    add_stage(stages, {.action = Stage::Action::Check, .node = &node, .source = node.inputs[0]}, storage,
+              graph.type(node.inputs[0]).order());
+  } else if (node.kind == Kind::Update) {
+    add_store(stages, storage, node, node.inputs[1], node.map, node.offset);
+  } else if (node.kind == Kind::Scatter) {
+    add_scatter(stages, storage, node);
+  } else if (node.kind == Kind::Reduce && !is_short_reduction(graph, node)) {
+    add_reduction(stages, storage, node);
+  } else if (node.kind == Kind::Cat && !is_interleaving(graph, node)) {
+    const sym::Exprs& strides = graph.type(node.result()).strides;
+    sym::Expr start;
+    for (const ValueId part : node.inputs) {
+      add_store(stages, storage, node, part, strides, start * strides[node.dims[0]]);
+      start = start + graph.type(part).sizes[node.dims[0]];
+    }
+  } else {
+    add_store(stages, storage, node, node.result(), graph.type(node.result()).strides, 0);
+  }
+  return stages;
+}
+
+}  // namespace fusee::schedule

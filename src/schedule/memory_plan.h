@@ -1,0 +1,36 @@
+// Gives each buffer of a schedule its memory, and the steps between which it needs it.
+#pragma once
+
+#include <map>
+
+#include "schedule/schedule.h"
+
+namespace fusee::schedule {
+
+struct Allocation {
+  enum class Origin : uint8_t {
+    Input,
+    Literal,
+    Result,  ///< ATen allocates it.
+    Fresh,   ///< A tensor of its own: an output, or what unknown code is given and might keep.
+    Arena,
+  };
+
+  Origin origin = Origin::Arena;
+  /// The first and the last step that touch it. An output lasts past the end, and may be touched by none.
+  int first_step = 0;
+  int last_step = 0;
+  /// Its part of the arena.
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
+struct MemoryPlan {
+  std::map<graph::ValueId, Allocation> buffers;
+  int64_t arena_bytes = 0;
+};
+
+/// Buffers whose lives overlap do not overlap in the arena, where each starts on a cache line.
+MemoryPlan plan_memory(const Schedule& schedule);
+
+}  // namespace fusee::schedule

@@ -1,0 +1,50 @@
+#include "schedule/schedule.h"
+
+#include <c10/util/overloaded.h>
+
+#include <sstream>
+
+namespace fusee::schedule {
+
+std::vector<graph::ValueId> buffers_of(const Step& step) {
+  std::vector<graph::ValueId> buffers;
+  std::visit(c10::overloaded(
+                 [&](const KernelStep& kernel) {
+                   for (const loops::Buffer& buffer : kernel.nest.buffers) buffers.push_back(buffer.tag);
+                 },
+                 [&](const CallStep& call) {
+                   buffers = call.node->results;
+                   for (const Place& operand : call.operands) buffers.push_back(operand.buffer);
+                 },
+                 [&](const CopyStep& copy) { buffers = {copy.to.buffer, copy.from.buffer}; },
+                 [&](const SaveStep& save) { buffers = {save.place.buffer}; }),
+             step);
+  std::erase(buffers, graph::kNone);
+  return buffers;
+}
+
+bool may_stop(const Step& step) {
+  const auto* kernel = std::get_if<KernelStep>(&step);
+  return kernel != nullptr ? kernel->nest.raises_flags() : std::holds_alternative<CallStep>(step);
+}
+
+std::string print(const Schedule& schedule, bool with_loops) {
+  std::ostringstream out;
+  for (const Step& step : schedule.steps) {
+    std::visit(c10::overloaded(
+                   [&](const KernelStep& kernel) {
+                     out << "kernel (cost " << static_cast<int64_t>(kernel.cost) << ", " << kernel.nest.tasks()
+                         << " tasks)";
+                   },
+                   [&](const CallStep& call) { out << "call " << call.node->call->op.operator_name(); },
+                   [&](const CopyStep&) { out << "copy"; }, [&](const SaveStep&) { out << "save"; }),
+               step);
+    for (const graph::ValueId buffer : buffers_of(step)) out << " %" << buffer;
+    out << '\n';
+    if (const auto* kernel = std::get_if<KernelStep>(&step); kernel != nullptr && with_loops)
+      out << print(kernel->nest);
+  }
+  return out.str();
+}
+
+}  // namespace fusee::schedule

@@ -1,0 +1,66 @@
+// What a graph becomes: kernels and ATen calls, in order, over buffers.
+//
+// A buffer is named by the first value that lives in it, and has that value's layout.
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "graph/graph.h"
+#include "loops/nest.h"
+#include "loops/target.h"
+
+namespace fusee::schedule {
+
+/// A strided tensor within a buffer, from element `offset`.
+struct Place {
+  graph::ValueId buffer = graph::kNone;
+  sym::Expr offset;
+  graph::Type type;
+};
+
+/// The tags of the nest's buffers name the schedule's.
+struct KernelStep {
+  loops::Nest nest;
+  /// In vector instructions, roughly.
+  double cost = 0;
+};
+
+/// Each result of the node is a buffer of its own. An absent operand has no buffer.
+struct CallStep {
+  const graph::Node* node = nullptr;
+  std::vector<Place> operands;
+};
+
+/// For the dtypes and devices that kernels cannot hold.
+struct CopyStep {
+  Place to;
+  Place from;
+};
+
+/// Keeps the part of an input that the next step overwrites, in case a later one misses.
+struct SaveStep {
+  Place place;
+};
+
+using Step = std::variant<KernelStep, CallStep, CopyStep, SaveStep>;
+
+struct Schedule {
+  /// The graph as it was scheduled. The steps point into it.
+  std::unique_ptr<const graph::Graph> graph;
+  std::vector<Step> steps;
+  /// The buffer of each output.
+  std::vector<graph::ValueId> outputs;
+};
+
+/// Needs a lowered and simplified graph.
+Schedule make_schedule(const graph::Graph& graph, const loops::Target& target);
+
+/// The buffers that a step reads or writes.
+std::vector<graph::ValueId> buffers_of(const Step& step);
+/// Whether a run may end at this step, with a miss or an error.
+bool may_stop(const Step& step);
+
+std::string print(const Schedule& schedule, bool with_loops);
+
+}  // namespace fusee::schedule

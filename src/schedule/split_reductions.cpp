@@ -1,0 +1,121 @@
+#include "schedule/split_reductions.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "graph/rewriter.h"
+#include "scalar/identity.h"
+
+namespace fusee::schedule {
+namespace {
+
+using graph::Kind;
+using graph::Node;
+using graph::Type;
+using graph::ValueId;
+
+constexpr int64_t kMinElements = 1 << 16;
+constexpr int64_t kEnoughResults = 8;
+constexpr int64_t kRowBlock = 8192;
+constexpr int64_t kColumnBlock = 32;
+
+/// Dimension `dim` is cut into blocks of `block`. These and the reduced dimensions `within` are reduced first.
+struct Split {
+  int dim;
+  int64_t block;
+  std::vector<int> within;
+};
+
+int64_t divisor_near(int64_t size, int64_t wanted) {
+  for (int64_t distance = 0; distance <= wanted / 2; ++distance) {
+    for (const int64_t block : {wanted + distance, wanted - distance}) {
+      if (size % block == 0) return block;
+    }
+  }
+  return wanted;
+}
+
+std::optional<Split> find_split(const Node& node, const Type& input, const Type& result) {
+  if (input.numel().value() < kMinElements) return std::nullopt;
+  std::vector<int> order = input.order();
+  std::erase_if(order, [&](int dim) { return input.sizes[dim] == 1; });
+  const auto is_reduced = [&](int dim) { return std::ranges::binary_search(node.dims, dim); };
+  const int64_t results = result.numel().value();
+  const bool by_columns = !is_reduced(order.back()) && input.sizes[order.back()].value() >= kEnoughResults;
+  const int64_t block = by_columns ? kColumnBlock : kRowBlock;
+  if ((!by_columns && results >= kEnoughResults) || input.numel().value() / results < 4 * block) return std::nullopt;
+
+  std::vector<int> within;
+  int64_t count = 1;
+  for (const int dim : std::views::reverse(order)) {
+    if (!is_reduced(dim)) continue;
+    const int64_t size = input.sizes[dim].value();
+    if (count * size >= block) return Split{dim, divisor_near(size, block / count), std::move(within)};
+    within.push_back(dim);
+    count *= size;
+  }
+  return std::nullopt;
+}
+
+c10::IValue padding_for(scalar::Op op, c10::ScalarType dtype) {
+  const scalar::DType native = graph::native_dtype(dtype).value();
+  return is_float(native) ? c10::IValue(scalar::real_identity(op)) : c10::IValue(scalar::integer_identity(op, native));
+}
+
+/// The input with one more dimension, at the end, that runs through a block.
+ValueId cut_into_blocks(graph::Graph& graph, const Node& node, const Split& split, std::span<const int> order) {
+  const Type input = graph.type(node.inputs[0]);
+  const sym::Expr size = input.sizes[split.dim];
+  sym::Exprs sizes = input.sizes;
+  sizes[split.dim] = sym::ceil_div(size, split.block);
+  sizes.emplace_back(split.block);
+
+  Node blocks{.kind = Kind::Remap, .inputs = node.inputs, .map = graph::axes(sizes), .source = node.source};
+  sym::Expr& coordinate = blocks.map[split.dim];
+  coordinate = coordinate * split.block + blocks.map.back();
+  blocks.map.pop_back();
+  if (sym::mod(size, split.block) != 0) {
+    blocks.kind = Kind::Pad;
+    blocks.constant = padding_for(node.op, input.dtype);
+  }
+  return graph.add(std::move(blocks), Type::dense(input.dtype, std::move(sizes), order));
+}
+
+ValueId reduce_in_two_steps(graph::Graph& graph, const Node& node, const Split& split, const Type& result) {
+  const int rank = result.rank();
+  std::vector<int> order = graph.type(node.inputs[0]).order();
+  order.insert(std::ranges::find(order, split.dim) + 1, rank);
+  const auto reduce = [&](ValueId value, std::vector<int> dims) {
+    std::ranges::sort(dims);
+    sym::Exprs sizes = graph.type(value).sizes;
+    for (const int dim : dims) sizes[dim] = 1;
+    return graph.add({.kind = Kind::Reduce, .op = node.op, .inputs = {value}, .dims = dims, .source = node.source},
+                     Type::dense(result.dtype, std::move(sizes), order));
+  };
+  std::vector<int> first = split.within;
+  first.push_back(rank);
+  const ValueId total = reduce(reduce(cut_into_blocks(graph, node, split, order), first), node.dims);
+  sym::Exprs map = graph::axes(result.sizes);
+  map.emplace_back(0);
+  return graph.add({.kind = Kind::Remap, .inputs = {total}, .map = std::move(map), .source = node.source}, result);
+}
+
+}  // namespace
+
+graph::Graph split_reductions(const graph::Graph& graph) {
+  graph::Rewriter rewriter(graph);
+  for (const Node& node : graph.nodes()) {
+    const std::optional<Split> split = node.kind == Kind::Reduce
+                                           ? find_split(node, graph.type(node.inputs[0]), graph.type(node.result()))
+                                           : std::nullopt;
+    if (split) {
+      rewriter.replace(node.result(), reduce_in_two_steps(rewriter.graph(), rewriter.translate(node), *split,
+                                                          graph.type(node.result())));
+    } else {
+      rewriter.keep(rewriter.translate(node));
+    }
+  }
+  return std::move(rewriter).finish();
+}
+
+}  // namespace fusee::schedule

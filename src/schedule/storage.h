@@ -1,0 +1,36 @@
+// Which values are kept in memory, and where. Every other value is computed anew wherever it is read.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "schedule/schedule.h"
+
+namespace fusee::schedule {
+
+class Storage {
+ public:
+  /// Needs a graph from `write_in_place`, which must outlive it. At first no value is stored.
+  explicit Storage(const graph::Graph& graph);
+
+  const graph::Graph& graph() const { return *graph_; }
+  bool is_stored(graph::ValueId value) const { return stored_[value]; }
+  void store(graph::ValueId value) { stored_[value] = true; }
+  /// An Update or a Scatter lives in the buffer of its base.
+  graph::ValueId buffer(graph::ValueId value) const { return buffers_[value]; }
+
+  /// The value whose memory shows `value` too, by strides alone: itself, unless it is a view or an affine remap.
+  graph::ValueId strided_source(graph::ValueId value) const;
+  /// Needs `value` or its strided source to be stored.
+  Place place(graph::ValueId value) const;
+
+ private:
+  const graph::Graph* graph_;
+  std::vector<bool> stored_;
+  std::vector<graph::ValueId> buffers_;
+};
+
+/// Whether the expression is a sum of multiples of symbols.
+bool is_affine(const sym::Expr& expr);
+
+}  // namespace fusee::schedule

@@ -1,0 +1,242 @@
+#include "schedule/store_or_inline.h"
+
+#include <c10/util/hash.h>
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <ranges>
+
+#include "schedule/in_place.h"
+
+namespace fusee::schedule {
+namespace {
+
+using graph::Kind;
+using graph::Node;
+using graph::Type;
+using graph::ValueId;
+
+constexpr int64_t kShortReduction = 8;
+constexpr int kNever = std::numeric_limits<int>::max();
+/// Costs are in vector instructions for each element.
+constexpr double kLoadCost = 2;
+constexpr double kStoreCost = 4;
+constexpr double kGatherCost = 8;
+constexpr double kMaxInlineCatCost = 16;
+/// What one more loop nest costs, in the units of a cost times a number of elements.
+constexpr double kStageCost = 2000;
+/// These two keep kernels, and so compile time, linear in the graph.
+constexpr double kMaxRepeatedCost = 250;
+constexpr int kMaxDepth = 96;
+constexpr size_t kMaxContexts = 64;
+
+int64_t reduced_count(const graph::Graph& graph, const Node& node) {
+  int64_t count = 1;
+  for (const int dim : node.dims) count *= graph.type(node.inputs[0]).sizes[dim].value();
+  return count;
+}
+
+/// Whether an address in the layout can be turned back into coordinates by division.
+bool has_nested_strides(const Type& type) {
+  int64_t span = 1;
+  const std::vector<int> order = type.order();
+  for (const int dim : std::views::reverse(order)) {
+    if (type.sizes[dim] == 1) continue;
+    if (type.strides[dim].value() < span) return false;
+    span += (type.sizes[dim].value() - 1) * type.strides[dim].value();
+  }
+  return true;
+}
+
+/// What computing a value takes if all that may be inlined into it is.
+struct Expression {
+  double cost = 0;
+  int depth = 0;
+  /// The position at which the first of the buffers that it reads is overwritten.
+  int deadline = kNever;
+};
+
+/// How a value is read. Readers with the same context ask for the same element at the same time, and so share it.
+struct Readers {
+  std::map<size_t, double> elements_by_context;
+  int last_position = -1;
+};
+
+class StorageChooser {
+ public:
+  explicit StorageChooser(const graph::Graph& graph)
+      : graph_(graph), storage_(graph), expressions_(graph.value_count()), readers_(graph.value_count()) {}
+
+  Storage run() && {
+    for (const ValueId value : graph_.inputs()) storage_.store(value);
+    for (const ValueId value : graph_.outputs) storage_.store(value);
+    const auto count = static_cast<int>(graph_.nodes().size());
+    for (int position = 0; position < count; ++position) store_what_must_be(graph_.nodes()[position], position);
+    for (int position = 0; position < count; ++position) measure(graph_.nodes()[position], position);
+    for (int position = count - 1; position >= 0; --position) decide(graph_.nodes()[position], position);
+    return std::move(storage_);
+  }
+
+ private:
+  double elements(ValueId value) const { return static_cast<double>(graph_.type(value).numel().value()); }
+
+  bool is_view(ValueId value) const {
+    const Node* node = graph_.definition(value);
+    return node != nullptr && node->kind == Kind::View;
+  }
+
+  /// ATen sees eager's strides, so only a true view can stand for a value.
+  void store_for_aten(ValueId value) {
+    if (value != graph::kNone) storage_.store(is_view(value) ? graph_.definition(value)->inputs[0] : value);
+  }
+
+  bool can_inline(const Node& node) const {
+    switch (node.kind) {
+      case Kind::View:
+      case Kind::Constant:
+      case Kind::Iota:
+      case Kind::Remap:
+      case Kind::Pad: return true;
+      case Kind::Elementwise: return graph_.type(node.result()).is_native() && graph_.type(node.inputs[0]).is_native();
+      case Kind::Cat: return node.inputs.size() <= 4 || is_interleaving(graph_, node);
+      case Kind::Reduce: return is_short_reduction(graph_, node);
+      default: return false;
+    }
+  }
+
+  void store_what_must_be(const Node& node, int position) {
+    if (node.kind == Kind::View) {
+      const Type& base = graph_.type(node.inputs[0]);
+      if (base.dtype != graph_.type(node.result()).dtype || !has_nested_strides(base)) storage_.store(node.inputs[0]);
+    }
+    if (can_inline(node)) return;
+    for (const ValueId result : node.results) {
+      if (result != graph::kNone) storage_.store(result);
+    }
+    if (overwrites_base(node)) {
+      storage_.store(node.inputs[0]);
+      expressions_[node.inputs[0]].deadline = position;
+    }
+    for (const ValueId input : node.inputs) {
+      if (node.kind == Kind::Call || node.kind == Kind::Elementwise) store_for_aten(input);
+      if (node.kind == Kind::Matmul) storage_.store(storage_.strided_source(input));
+    }
+  }
+
+  double own_cost(const Node& node) const {
+    switch (node.kind) {
+      case Kind::Elementwise: return is_copy(node) ? 0 : info(node.op).cost;
+      case Kind::Remap: return node.inputs.size() > 1 ? kGatherCost : std::ranges::all_of(node.map, is_affine) ? 0 : 1;
+      case Kind::Cat: return static_cast<double>(node.inputs.size());
+      case Kind::View:
+      case Kind::Constant: return 0;
+      default: return 1;
+    }
+  }
+
+  bool is_copy(const Node& node) const {
+    return node.op == scalar::Op::Cast && graph_.type(node.inputs[0]).dtype == graph_.type(node.result()).dtype;
+  }
+
+  void measure(const Node& node, int position) {
+    if (!can_inline(node) || storage_.is_stored(node.result())) return;
+    Expression expression{.cost = own_cost(node)};
+    for (auto input = node.inputs.begin(); input != node.inputs.end(); ++input) {
+      if (std::find(node.inputs.begin(), input, *input) != input) continue;
+      const Expression& operand = expressions_[*input];
+      expression.cost += storage_.is_stored(*input) ? kLoadCost : operand.cost;
+      expression.depth = std::max(expression.depth, operand.depth + 1);
+      // An operand whose deadline has passed will be stored in time.
+      if (operand.deadline > position) expression.deadline = std::min(expression.deadline, operand.deadline);
+    }
+    if (node.kind == Kind::Reduce) expression.cost *= static_cast<double>(reduced_count(graph_, node));
+    const bool computes_unused_parts =
+        node.kind == Kind::Cat && !is_interleaving(graph_, node) && expression.cost > kMaxInlineCatCost;
+    if (node.kind != Kind::View && (expression.depth > kMaxDepth || computes_unused_parts)) {
+      storage_.store(node.result());
+    } else {
+      expression.cost = std::min(expression.cost, kStageCost);
+      expressions_[node.result()] = expression;
+    }
+  }
+
+  bool is_worth_storing(ValueId value) const {
+    const Readers& readers = readers_[value];
+    const Expression& expression = expressions_[value];
+    if (readers.last_position > expression.deadline) return true;
+    const double extra_cost = expression.cost - kLoadCost;
+    const auto copies = static_cast<double>(readers.elements_by_context.size());
+    if ((copies - 1) * extra_cost > kMaxRepeatedCost) return true;
+    double computed = 0;
+    for (const double count : std::views::values(readers.elements_by_context)) computed += count;
+    return extra_cost > 0 && (computed - elements(value)) * extra_cost > kStoreCost * elements(value) + kStageCost;
+  }
+
+  void decide(const Node& node, int position) {
+    if (can_inline(node) && !storage_.is_stored(node.result())) {
+      const ValueId value = node.result();
+      if (node.kind == Kind::View || !is_worth_storing(value)) return pass_on(node, std::exchange(readers_[value], {}));
+      storage_.store(value);
+    }
+    for (const ValueId input : node.inputs) {
+      if (input == graph::kNone || can_inline(node)) continue;
+      read(input, static_cast<size_t>(position), elements(input), position);
+    }
+    if (can_inline(node)) pass_on(node, {{{position, elements(node.result())}}, position});
+  }
+
+  void read(ValueId value, size_t context, double count, int position) {
+    Readers& readers = readers_[value];
+    readers.last_position = std::max(readers.last_position, position);
+    if (readers.elements_by_context.size() < kMaxContexts) readers.elements_by_context[context] = count;
+  }
+
+  /// Tells apart the ways in which nodes turn the element asked of them into elements of an operand. Zero for "as is".
+  size_t turn_of(const Node& node, size_t operand) const {
+    const Type& result = graph_.type(node.result());
+    const bool broadcasts = node.kind == Kind::Elementwise || (node.kind == Kind::Remap && operand > 0);
+    if (broadcasts && graph_.type(node.inputs[operand]).sizes == result.sizes) return 0;
+    size_t turn = c10::get_hash(result.sizes);
+    if (node.kind == Kind::View) turn = c10::get_hash(turn, result.strides, node.offset);
+    if (node.kind == Kind::Cat) turn = c10::get_hash(turn, operand);
+    return broadcasts ? turn : c10::get_hash(turn, node.map, node.dims, node.inputs.size() > 1 ? node.inputs[1] : 0);
+  }
+
+  void pass_on(const Node& node, const Readers& readers) {
+    const ValueId value = node.result();
+    const int64_t repeats = node.kind == Kind::Reduce ? reduced_count(graph_, node) : 1;
+    const bool reads_each_part_once =
+        node.kind == Kind::Cat && (storage_.is_stored(value) || is_interleaving(graph_, node));
+    for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
+      const ValueId input = node.inputs[operand];
+      const size_t turn = turn_of(node, operand);
+      const double share = reads_each_part_once ? elements(input) / std::max(elements(value), 1.0) : 1;
+      for (const auto& [context, count] : readers.elements_by_context) {
+        for (int64_t repeat = 0; repeat < repeats; ++repeat) {
+          read(input, turn == 0 ? context : c10::get_hash(context, turn, repeat), count * share, readers.last_position);
+        }
+      }
+    }
+  }
+
+  const graph::Graph& graph_;
+  Storage storage_;
+  std::vector<Expression> expressions_;
+  std::vector<Readers> readers_;
+};
+
+}  // namespace
+
+bool is_short_reduction(const graph::Graph& graph, const Node& node) {
+  return node.kind == Kind::Reduce && reduced_count(graph, node) <= kShortReduction;
+}
+
+bool is_interleaving(const graph::Graph& graph, const Node& cat) {
+  const Type& type = graph.type(cat.result());
+  return type.strides[cat.dims[0]] == 1 && type.sizes[cat.dims[0]].value() <= loops::kMaxShuffledStride;
+}
+
+Storage choose_storage(const graph::Graph& graph) { return StorageChooser(graph).run(); }
+
+}  // namespace fusee::schedule

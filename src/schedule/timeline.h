@@ -1,0 +1,56 @@
+// Puts stages and steps in order as they come, fusing each stage into an earlier kernel where it can.
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "schedule/group.h"
+
+namespace fusee::schedule {
+
+class Timeline {
+ public:
+  struct Entry {
+    std::variant<Group, Step> work;
+    /// The parts of inputs that it overwrites.
+    std::vector<Place> overwritten;
+    /// The entries that must come before it.
+    std::set<int> needs;
+    /// Entries run by rising time. A group may be moved earlier, between two others.
+    double time = 0;
+  };
+
+  explicit Timeline(const loops::Target& target) : target_(target) {}
+
+  /// `overwritten` is the part of an input that the work overwrites, if any.
+  void add(Stage stage, const std::optional<Place>& overwritten);
+  void add(Step step, std::span<const graph::ValueId> written, const std::optional<Place>& overwritten = {});
+
+  /// Whether one entry alone touches the buffer.
+  bool has_one_user(graph::ValueId buffer) const { return history_.at(buffer).users == 1; }
+  /// Gives the entries in order. Only `has_one_user` works afterwards.
+  std::vector<Entry> take();
+
+ private:
+  struct History {
+    int writer = -1;
+    std::set<int> readers;
+    int last_user = -1;
+    int users = 0;
+  };
+
+  std::set<int> needs_of(graph::ValueId buffer, bool writes);
+  void record(int entry, graph::ValueId buffer, bool writes);
+  std::vector<int> candidates(const std::set<int>& needs) const;
+  bool try_to_join(int host, const Stage& stage, const std::set<int>& needs);
+  int append(std::variant<Group, Step> work);
+
+  loops::Target target_;
+  std::vector<Entry> entries_;
+  std::unordered_map<graph::ValueId, History> history_;
+  /// The last entries that may end a run, by a guard or at all; -1 if there is none.
+  int last_guard_ = -1;
+  int last_stop_ = -1;
+};
+
+}  // namespace fusee::schedule
