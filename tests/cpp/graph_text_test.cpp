@@ -14,7 +14,7 @@ namespace fusee::graph {
 namespace {
 
 constexpr const char* kEveryKind = R"(%0: f32[2, 3] = input
-%1: i64[4] = input
+%1: i64[4, 1] = input
 %2: f32[3, 2]{1, 3} = view(%0)  # aten::t "train.py:40"
 %3: f32[] = constant(value=0.1)  # aten::full
 %4: f32[3, 2] = add(%2, %3)  # aten::add.Tensor "a \"b\" \\ \x0a.py:41"
@@ -33,10 +33,10 @@ guard(%14)
 %15: f64[2, 3] = call aten::cumsum(%0, 1, f64)
 %16: f32[2], _ = call aten::max.dim(%0, 1, false)
 %17: f32[4, 3] = call aten::cat(tensors[%0, %13], 0)
-%18: f32[2, 4] = call aten::index.Tensor(%0, optional[_, %1])
+%18: f32[2, 4, 1] = call aten::index.Tensor(%0, optional[_, %1])
 %19: f32[2, 3], _ = call aten::mul_.Tensor(written %0, wrapped(2.0))
-call aten::equal(%0, %13) answers(true)
 %20: ComplexFloat[s0{1..}, 2]@meta = input
+call aten::equal(%0, %13) answers(true)
 write %0 = %13
 return %4, %9
 )";
