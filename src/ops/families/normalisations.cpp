@@ -131,7 +131,7 @@ void add_normalisations(Table& table) {
   table.add("_safe_softmax", safe_softmax);
   table.add("native_layer_norm", layer_norm);
   table.add("native_group_norm", group_norm);
-  table.add("native_batch_norm _native_batch_norm_legit", batch_norm);
+  table.add("native_batch_norm", batch_norm);
   table.add("_native_batch_norm_legit_no_training", batch_norm_eval);
   table.add("renorm", renorm);
   table.add("_weight_norm_interface", weight_norm);

@@ -1,0 +1,159 @@
+#include "passes/simplify.h"
+
+#include <c10/util/hash.h>
+
+#include <algorithm>
+#include <bit>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "graph/rewriter.h"
+#include "passes/peephole.h"
+
+namespace fusee::passes {
+namespace {
+
+using graph::Graph;
+using graph::Kind;
+using graph::kNone;
+using graph::Node;
+using graph::Type;
+using graph::ValueId;
+
+std::vector<ValueId> leaving_values(const Graph& graph) {
+  std::vector<ValueId> values = graph.outputs;
+  for (const graph::Write& write : graph.writes) values.push_back(write.value);
+  return values;
+}
+
+Graph without_dead_code(const Graph& graph) {
+  std::vector<bool> is_used(graph.value_count());
+  for (const ValueId value : leaving_values(graph)) is_used[value] = true;
+  const auto is_needed = [&](const Node& node) { return node.has_effect() || is_used[node.result()]; };
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (!is_needed(*node)) continue;
+    for (const ValueId input : node->inputs) {
+      if (input != kNone) is_used[input] = true;
+    }
+  }
+  graph::Rewriter rewriter(graph);
+  for (const Node& node : graph.nodes()) {
+    if (is_needed(node)) rewriter.keep(rewriter.translate(node));
+  }
+  return std::move(rewriter).finish();
+}
+
+/// How much of a value its users see. Each level includes those before it.
+enum class Exposure : uint8_t { Elements, Strides, Memory };
+
+std::vector<Exposure> exposures(const Graph& graph) {
+  std::vector<Exposure> seen(graph.value_count(), Exposure::Elements);
+  for (const ValueId value : leaving_values(graph)) seen[value] = Exposure::Strides;
+  for (const Node& node : graph.nodes()) {
+    const bool has_base = node.kind == Kind::View || node.kind == Kind::Update || node.kind == Kind::Scatter;
+    if (!has_base && node.kind != Kind::Call) continue;
+    for (const ValueId input : node.inputs) {
+      if (input != kNone) seen[input] = std::max(seen[input], Exposure::Strides);
+    }
+    if (has_base) seen[node.inputs.front()] = Exposure::Memory;
+  }
+  return seen;
+}
+
+/// Floats by their bits, as 0.0 and -0.0 are different constants.
+std::pair<bool, int64_t> constant_key(const c10::IValue& constant) {
+  if (constant.isDouble()) return {true, std::bit_cast<int64_t>(constant.toDouble())};
+  return {false, constant.isNone() ? 0 : constant.toScalar().toLong()};
+}
+
+bool can_be_shared(const Node& node) {
+  const c10::IValue& constant = node.constant;
+  return node.kind != Kind::Call && (constant.isNone() || constant.isBool() || constant.isInt() || constant.isDouble());
+}
+
+size_t hash_of(const Node& node, const Type& type) {
+  return c10::get_hash(static_cast<int>(node.kind), static_cast<int>(node.op), node.inputs, node.map, node.offset,
+                       node.dims, constant_key(node.constant).second, static_cast<int>(type.dtype), type.sizes,
+                       type.strides);
+}
+
+bool do_the_same(const Node& a, const Node& b) {
+  return a.kind == b.kind && a.op == b.op && a.inputs == b.inputs && a.map == b.map && a.offset == b.offset &&
+         a.dims == b.dims && constant_key(a.constant) == constant_key(b.constant);
+}
+
+/// One pass from the first node to the last, which simplifies each and looks for an earlier one like it.
+class Simplifier {
+ public:
+  explicit Simplifier(const Graph& graph) : from_(&graph), rewriter_(graph), exposures_(exposures(graph)) {}
+
+  Graph run() && {
+    for (const Node& node : from_->nodes()) {
+      Node translated = rewriter_.translate(node);
+      if (!can_be_shared(node)) {
+        rewriter_.keep(std::move(translated));
+      } else if (node.results.empty()) {
+        add_check(std::move(translated));
+      } else {
+        add_value(peephole(to(), std::move(translated), from_->type(node.result())));
+      }
+    }
+    return std::move(rewriter_).finish();
+  }
+
+ private:
+  const Graph& to() { return rewriter_.graph(); }
+
+  void add_check(Node node) {
+    const ValueId condition = node.inputs.front();
+    if (!always_holds(to(), condition) && checked_.insert(condition).second) rewriter_.keep(std::move(node));
+  }
+
+  void add_value(Node node) {
+    const ValueId old = node.result();
+    if (node.kind == Kind::Elementwise && node.op == scalar::Op::Cast && can_stand_for(node.inputs.front(), old)) {
+      rewriter_.replace(old, node.inputs.front());
+      return;
+    }
+    const Type& type = from_->type(old);
+    const size_t hash = hash_of(node, type);
+    for (auto [entry, end] = values_.equal_range(hash); entry != end; ++entry) {
+      if (to().type(entry->second) == type && do_the_same(*to().definition(entry->second), node)) {
+        rewriter_.replace(old, entry->second);
+        return;
+      }
+    }
+    rewriter_.keep(std::move(node));
+    values_.emplace(hash, rewriter_[old]);
+  }
+
+  /// Whether no user of `old`, a cast of `value`, could tell them apart.
+  bool can_stand_for(ValueId value, ValueId old) {
+    const Type& have = to().type(value);
+    const Type& want = from_->type(old);
+    if (exposures_[old] == Exposure::Elements) {
+      return have.dtype == want.dtype && have.sizes == want.sizes && have.device == want.device;
+    }
+    const Node* definition = to().definition(value);
+    return have == want &&
+           (exposures_[old] == Exposure::Strides || definition == nullptr || definition->kind != Kind::View);
+  }
+
+  const Graph* from_;
+  graph::Rewriter rewriter_;
+  std::vector<Exposure> exposures_;
+  /// The values of the new graph, by `hash_of` their nodes.
+  std::unordered_multimap<size_t, ValueId> values_;
+  /// Past a Require or a Guard its condition is known to hold.
+  std::unordered_set<ValueId> checked_;
+};
+
+}  // namespace
+
+Graph simplify(const Graph& graph) {
+  // A dead user must not pin a value's strides, and simplifying leaves dead values of its own.
+  const Graph live = without_dead_code(graph);
+  return without_dead_code(Simplifier(live).run());
+}
+
+}  // namespace fusee::passes
