@@ -85,6 +85,7 @@ void add_logic(Table& table);
 void add_losses(Table& table);
 void add_math(Table& table);
 void add_normalisations(Table& table);
+void add_parts(Table& table);
 void add_pools(Table& table);
 void add_products(Table& table);
 void add_queries(Table& table);

@@ -1,4 +1,5 @@
-// Operators that read at indices held in a tensor.
+// Operators that read at indices held in a tensor, and those that search for them.
+#include "ops/reduce.h"
 #include "ops/selection.h"
 #include "ops/table.h"
 
@@ -21,9 +22,50 @@ Value gather_elements(Value self, int64_t dim, Value index) {
   return reshape(gather(x, select_elements(x, dim, index)), index.sizes());
 }
 
+/// Where each of `values` would go in its row of `sorted`. These are the steps of eager's binary search, so that NaNs
+/// and rows that are not sorted give its answer too.
+Value search_sorted(Value given_sorted, Value given_values, bool from_the_right) {
+  const auto [sorted, values] = promoted(given_sorted, given_values);
+  Value low = full(values.graph(), graph::Type::contiguous(c10::kLong, values.sizes()), 0);
+  Value high = low + sorted.size(-1).value();
+  Selection probe(values.sizes(), sorted.rank() == 1 ? Exprs(1) : axes(values.sizes()));
+  for (int64_t span = sorted.size(-1).value(); span > 0; span /= 2) {
+    const Value middle = apply(Op::Shr, {low + high, 1});
+    probe.at.back() = middle;
+    const Value entry = gather(sorted, probe);
+    const Value goes_up = (low < high) & ~(from_the_right ? entry > values : entry >= values);
+    low = where(goes_up, middle + 1, low);
+    high = where(goes_up, high, middle);
+  }
+  return low;
+}
+
+Value is_among(Value given_elements, Value given_candidates, bool /*assume_unique*/, bool invert) {
+  // Past this, eager's sort beats comparing every pair.
+  constexpr int64_t kMaxCandidates = 256;
+  const auto [elements, candidates] = promoted(given_elements, given_candidates);
+  decline_unless(candidates.numel().value() <= kMaxCandidates);
+  const Dims last{elements.rank()};
+  const Value found = squeeze(reduce(Op::Max, unsqueeze(elements, -1) == along(candidates, 0, 1), last), last);
+  return invert ? ~found : found;
+}
+
+void add_searches(Table& table) {
+  table.add("bucketize.Tensor", [](Value values, Value boundaries, bool /*out_int32*/, bool right) {
+    return search_sorted(boundaries, values, right);
+  });
+  table.add("searchsorted.Tensor", [](Value sorted, Value values, bool /*out_int32*/, bool right,
+                                      const std::optional<std::string>& side, std::optional<Value> sorter) {
+    if (sorter) sorted = gather_elements(sorted, -1, *sorter);
+    return search_sorted(sorted, values, side ? *side == "right" : right);
+  });
+  table.add("isin.Tensor_Tensor", is_among);
+}
+
 }  // namespace
 
 void add_gathers(Table& table) {
+  add_searches(table);
   table.add("embedding", embedding);
   table.add("index.Tensor _unsafe_index.Tensor",
             [](Value x, const OptionalValues& indices) { return gather(x, select_advanced(x, indices)); });

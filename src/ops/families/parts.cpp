@@ -1,0 +1,111 @@
+// The functional forms of views: `*_copy` reads a part of a tensor, and `*_scatter` replaces one.
+#include <algorithm>
+
+#include "ops/movement.h"
+#include "ops/table.h"
+
+namespace fusee::ops {
+namespace {
+
+/// Where a slice starts, by Python's rules.
+Expr slice_start(std::optional<int64_t> given, const Expr& size) {
+  const int64_t start = given.value_or(0);
+  return start < 0 ? sym::max(size + start, 0) : sym::min(start, size);
+}
+
+// Each of these gives the map from a part of x, which has `sizes`, into x.
+
+Exprs slice_map(Value x, const Exprs& sizes, int64_t dim, std::optional<int64_t> start, int64_t step) {
+  Exprs map = axes(sizes);
+  map[x.wrap(dim)] = map[x.wrap(dim)] * step + slice_start(start, x.size(dim));
+  return map;
+}
+
+Exprs select_map(Value x, const Exprs& sizes, int64_t dim, int64_t index) {
+  Exprs map = axes(sizes);
+  map.insert(map.begin() + x.wrap(dim), slice_start(index, x.size(dim)));
+  return map;
+}
+
+Exprs diagonal_map(Value x, const Exprs& sizes, int64_t offset, int64_t row_dim, int64_t column_dim) {
+  Exprs map = axes(sizes);
+  const Expr step = map.back();
+  map.pop_back();
+  const auto [first, second] = std::minmax({x.wrap(row_dim), x.wrap(column_dim)});
+  map.insert(map.begin() + first, step);
+  map.insert(map.begin() + second, step);
+  Expr& shifted = map[x.wrap(offset < 0 ? row_dim : column_dim)];
+  shifted = shifted + std::abs(offset);
+  return map;
+}
+
+Value permute(const Site& site, Value x, const Ints& order) {
+  const Exprs at = axes(site.result().sizes);
+  Exprs map(at.size());
+  for (size_t axis = 0; axis < at.size(); ++axis) map[x.wrap(order[axis])] = at[axis];
+  return remap(x, site.result().sizes, std::move(map));
+}
+
+Value unfold(const Site& site, Value x, int64_t dim, int64_t /*size*/, int64_t step) {
+  Exprs map = axes(site.result().sizes);
+  if (x.rank() > 0) map[x.wrap(dim)] = map[x.wrap(dim)] * step + map.back();
+  map.pop_back();
+  return remap(x, site.result().sizes, std::move(map));
+}
+
+Values split(Value x, const Ints& lengths, int64_t dim) {
+  Values parts;
+  Expr start;
+  for (const int64_t length : lengths) {
+    parts.push_back(narrow(x, dim, start, length));
+    start = start + length;
+  }
+  return parts;
+}
+
+Values unbind(Value x, int64_t dim) {
+  Values parts = split(x, Ints(x.size(dim).value(), 1), dim);
+  for (Value& part : parts) part = squeeze(part, std::array{x.wrap(dim)});
+  return parts;
+}
+
+void add_part_reads(Table& table) {
+  table.add("view_copy squeeze_copy squeeze_copy.dim squeeze_copy.dims unsqueeze_copy",
+            [](const Site& site, Value x) { return reshape(x, site.result().sizes); });
+  table.add("expand_copy", [](const Site& site, Value x) { return expand(x, site.result().sizes); });
+  table.add("t_copy", [](Value x) { return transpose(x, 0, -1); });
+  table.add("transpose_copy.int", transpose);
+  table.add("permute_copy", permute);
+  table.add("unfold_copy", unfold);
+  table.add("split_with_sizes_copy", split);
+  table.add("unbind_copy.int", unbind);
+  table.add("narrow_copy", [](Value x, int64_t dim, int64_t start, int64_t length) {
+    return narrow(x, dim, slice_start(start, x.size(dim)), length);
+  });
+  table.add("diagonal_copy", [](const Site& site, Value x, int64_t offset, int64_t row_dim, int64_t column_dim) {
+    return remap(x, site.result().sizes, diagonal_map(x, site.result().sizes, offset, row_dim, column_dim));
+  });
+}
+
+Value replace_part(Value x, Value part, const Exprs& map) { return scatter(x, Selection(part.sizes(), map), part); }
+
+void add_part_writes(Table& table) {
+  table.add("slice_scatter",
+            [](Value x, Value part, int64_t dim, std::optional<int64_t> start, std::optional<int64_t> /*end*/,
+               int64_t step) { return replace_part(x, part, slice_map(x, part.sizes(), dim, start, step)); });
+  table.add("select_scatter", [](Value x, Value part, int64_t dim, int64_t index) {
+    return replace_part(x, part, select_map(x, part.sizes(), dim, index));
+  });
+  table.add("diagonal_scatter", [](Value x, Value part, int64_t offset, int64_t row_dim, int64_t column_dim) {
+    return replace_part(x, part, diagonal_map(x, part.sizes(), offset, row_dim, column_dim));
+  });
+}
+
+}  // namespace
+
+void add_parts(Table& table) {
+  add_part_reads(table);
+  add_part_writes(table);
+}
+
+}  // namespace fusee::ops
