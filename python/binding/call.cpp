@@ -1,0 +1,64 @@
+#include "binding/call.h"
+
+#include <ATen/PythonTorchFunctionTLS.h>
+#include <torch/csrc/PyInterpreter.h>
+#include <torch/csrc/autograd/python_variable.h>
+
+#include "binding/errors.h"
+#include "binding/frames.h"
+#include "binding/traced_call.h"
+#include "state/value.h"
+
+namespace fusee::binding {
+
+state::Objects Arguments::with_modes() const {
+  using Modes = at::impl::PythonTorchFunctionTLS;
+  state::Objects objects(values, values + size());
+  if (at::impl::torch_function_mode_enabled()) {
+    for (int64_t i = 0; i < Modes::stack_len(); ++i) objects.push_back(Modes::get_stack_at(i)->ptr(getPyInterpreter()));
+  }
+  return objects;
+}
+
+py::object Arguments::pass_to(py::handle function) const {
+  return state::checked(PyObject_Vectorcall(function.ptr(), values, positional, keywords));
+}
+
+bool Call::bind(const api::Signature& base, runtime::Tensors& inputs) {
+  const auto& signature = static_cast<const Signature&>(base);
+  if (arguments_.positional != signature.positional) return false;
+  if (!state::interchangeable(arguments_.keywords, signature.keywords)) return false;
+  state::Match match;
+  if (!signature.pattern.match(arguments_.with_modes(), match)) return false;
+
+  for (const state::NodeId node : signature.inputs) inputs.push_back(THPVariable_Unpack(match[node]));
+  Held found;
+  for (const auto& [node, constant] : signature.found)
+    found.push_back(state::borrowed(constant ? constant : match[node]));
+  found_ = std::move(found);
+  return true;
+}
+
+void Call::deliver(const api::Signature& signature, runtime::Tensors& results) {
+  result_ = static_cast<const Signature&>(signature).recipe->follow(found_, results);
+}
+
+void Call::run_eagerly() { result_ = arguments_.pass_to(callee_.source); }
+
+std::unique_ptr<api::Signature> Call::trace(trace::Tracer& tracer) {
+  std::unique_ptr<Signature> signature = trace_call(callee_, arguments_, tracer, result_);
+  // Garbage may be all that holds a traced tensor, as when a caught exception and its frame refer to each other.
+  if (!tracer.is_refused() && tracer.has_escapes()) py::module_::import("gc").attr("collect")();
+  return signature;
+}
+
+void Call::warn(const std::string& message) {
+  state::check(PyErr_WarnEx(eager_warning_class().ptr(), message.c_str(), find_user_frame().level));
+}
+
+void Call::run_long(c10::function_ref<void()> work) {
+  const py::gil_scoped_release release;
+  work();
+}
+
+}  // namespace fusee::binding

@@ -1,0 +1,71 @@
+// A Python call, as the core sees it.
+#pragma once
+
+#include <optional>
+
+#include "api/function.h"
+#include "binding/recipe.h"
+
+namespace fusee::binding {
+
+/// What all the calls of one function share.
+struct Callee {
+  py::object source;
+  /// The source is a graph from Dynamo, which has already guarded the state and applied `__torch_function__`.
+  bool is_dynamo_graph = false;
+  /// Owns all that the signatures point to, so that the garbage collector can find cycles through them.
+  py::list kept = py::list();
+};
+
+/// The arguments of a vectorcall.
+struct Arguments {
+  PyObject* const* values = nullptr;
+  Py_ssize_t positional = 0;
+  PyObject* keywords = nullptr;  ///< A tuple of names, or null.
+
+  size_t size() const { return positional + (keywords ? PyTuple_GET_SIZE(keywords) : 0); }
+  /// The values, then the torch function modes in force: both are what a pattern calls arguments.
+  state::Objects with_modes() const;
+  py::object pass_to(py::handle function) const;
+};
+
+struct Signature final : api::Signature {
+  /// Where a call finds one of the objects that the recipe needs.
+  struct Found {
+    state::NodeId node;
+    PyObject* constant;  ///< If it has no node.
+  };
+
+  Signature(const state::Snapshot& snapshot, state::Keeper& keeper) : pattern(snapshot, keeper) {}
+
+  state::Pattern pattern;
+  Py_ssize_t positional = 0;
+  PyObject* keywords = nullptr;
+  std::vector<state::NodeId> inputs;
+  /// Absent if the call cannot be repeated, and so was refused.
+  std::optional<Recipe> recipe;
+  std::vector<Found> found;
+};
+
+class Call final : public api::Invocation {
+ public:
+  Call(const Callee& callee, const Arguments& arguments) : callee_(callee), arguments_(arguments) {}
+
+  bool bind(const api::Signature& signature, runtime::Tensors& inputs) override;
+  void deliver(const api::Signature& signature, runtime::Tensors& results) override;
+  void run_eagerly() override;
+  std::unique_ptr<api::Signature> trace(trace::Tracer& tracer) override;
+  void warn(const std::string& message) override;
+  void run_long(c10::function_ref<void()> work) override;
+
+  py::object take_result() { return std::move(result_); }
+
+ private:
+  const Callee& callee_;
+  Arguments arguments_;
+  /// Owned, as other threads may change the state between `bind` and `deliver`.
+  Held found_;
+  py::object result_;
+};
+
+}  // namespace fusee::binding

@@ -1,0 +1,26 @@
+// Keeps torch.compile out of a trace, which would otherwise record Dynamo's own work and miss what Inductor's code
+// does.
+#pragma once
+
+#include "state/cpython.h"
+
+namespace fusee::binding {
+
+/// While it lives, this thread runs `torch.compile`d functions as plain Python. It never imports Dynamo.
+class DynamoPause {
+ public:
+  DynamoPause() { renew(); }
+  ~DynamoPause();
+  DynamoPause(const DynamoPause&) = delete;
+  DynamoPause& operator=(const DynamoPause&) = delete;
+
+  /// Takes effect if Dynamo has been imported since.
+  void renew();
+
+ private:
+  py::object set_eval_frame_;
+  py::object previous_callback_;
+  py::object eager_context_;
+};
+
+}  // namespace fusee::binding

@@ -1,0 +1,25 @@
+#include "binding/errors.h"
+
+namespace fusee::binding {
+namespace {
+
+py::handle new_class(const char* name, const char* doc, PyObject* base) {
+  return state::checked(PyErr_NewExceptionWithDoc(name, doc, base, nullptr)).release();
+}
+
+}  // namespace
+
+py::handle error_class() {
+  static const py::handle kClass = new_class(
+      "fusee.Error", "What fusee raises itself. An error in the compiled function is raised as eager raises it.",
+      PyExc_RuntimeError);
+  return kClass;
+}
+
+py::handle eager_warning_class() {
+  static const py::handle kClass =
+      new_class("fusee.EagerWarning", "A compiled function runs eagerly. The message says why.", PyExc_UserWarning);
+  return kClass;
+}
+
+}  // namespace fusee::binding

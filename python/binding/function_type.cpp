@@ -1,0 +1,76 @@
+#include <ATen/PythonTorchFunctionTLS.h>
+#include <c10/util/ScopeExit.h>
+#include <pybind11/stl.h>
+
+#include "binding/callable.h"
+
+namespace fusee::binding {
+namespace {
+
+struct FunctionBody {
+  FunctionBody(Callee callee, std::string name, const Options& options)
+      : callee(std::move(callee)), function(std::move(name), options) {}
+
+  py::object call(const Arguments& arguments) {
+    if (!callee.is_dynamo_graph) return answer(arguments);
+    // The graph already holds what modes and subclasses did. They must not do it twice.
+    using Modes = at::impl::PythonTorchFunctionTLS;
+    const auto restore = c10::make_scope_exit([was = Modes::get_disabled_state()] { Modes::set_disabled_state(was); });
+    Modes::set_disabled_state(at::impl::ALL_DISABLED);
+    return answer(arguments);
+  }
+
+  py::object answer(const Arguments& arguments) {
+    Call call(callee, arguments);
+    function(call);
+    return call.take_result();
+  }
+
+  Callee callee;
+  api::Function function;
+};
+
+using FunctionObject = Callable<FunctionBody>;
+
+PyObject* new_function(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
+  return translate_errors([&] {
+    static const char* names[] = {"source", "name",   "dynamic",         "freeze",
+                                  "strict", "verify", "is_dynamo_graph", nullptr};
+    PyObject* source = nullptr;
+    const char* name = nullptr;
+    PyObject* dynamic = Py_None;
+    int freeze = 0, strict = 0, verify = 0, is_dynamo_graph = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "Os|$Opppp", const_cast<char**>(names), &source, &name, &dynamic,
+                                     &freeze, &strict, &verify, &is_dynamo_graph)) {
+      throw py::error_already_set();
+    }
+    const Options options{py::handle(dynamic).cast<std::optional<bool>>(), freeze != 0, strict != 0, verify != 0};
+    Callee callee{state::borrowed(source), is_dynamo_graph != 0};
+    return FunctionObject::make(type, std::make_unique<FunctionBody>(std::move(callee), name, options));
+  });
+}
+
+/// It binds to an instance where its source would.
+PyObject* bind_to_instance(PyObject* self, PyObject* instance, PyObject* /*owner*/) {
+  return translate_errors([&] {
+    const bool binds =
+        instance && instance != Py_None && PyFunction_Check(FunctionObject::body_of(self).callee.source.ptr());
+    return binds ? state::checked(PyMethod_New(self, instance)) : state::borrowed(self);
+  });
+}
+
+PyObject* get_stats(PyObject* self, void* /*closure*/) {
+  return translate_errors([&] { return py::cast(FunctionObject::body_of(self).function.stats()); });
+}
+
+}  // namespace
+
+py::object make_function_type() {
+  static PyGetSetDef properties[] = {{"stats", get_stats, nullptr, "How the calls so far were answered.", nullptr}, {}};
+  return FunctionObject::make_type("fusee._core.Function",
+                                   {{Py_tp_new, reinterpret_cast<void*>(new_function)},
+                                    {Py_tp_descr_get, reinterpret_cast<void*>(bind_to_instance)},
+                                    {Py_tp_getset, properties}});
+}
+
+}  // namespace fusee::binding

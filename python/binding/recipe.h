@@ -1,0 +1,72 @@
+// How to make a call's result, and its writes to Python objects, again around other tensors.
+#pragma once
+
+#include <span>
+#include <stdexcept>
+#include <vector>
+
+#include "binding/stand_ins.h"
+#include "runtime/tensors.h"
+#include "state/changes.h"
+#include "state/pattern.h"
+
+namespace fusee::binding {
+
+/// Its text is a reason for Tracer::refuse.
+class Unrepeatable : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+using Held = c10::SmallVector<py::object, 8>;
+
+/// Objects that the call made are made anew, with the same types and sharing and without running their constructors.
+/// Objects that it found are looked up anew.
+class Recipe {
+ public:
+  struct Trace {
+    const state::Snapshot& snapshot;
+    const StandIns& stand_ins;
+    const std::vector<state::Change>& changes;
+    py::handle result;
+  };
+
+  /// Appends to `tensors` those that the call made. Throws Unrepeatable.
+  Recipe(const Trace& trace, state::Keeper& keeper, runtime::Tensors& tensors);
+
+  /// The objects of the snapshot that the result holds, or that are written.
+  const std::vector<state::RecordId>& found() const { return found_; }
+  /// Makes the writes and returns the result. `found` and `tensors` stand for those of the trace, and are consumed.
+  py::object follow(std::span<py::object> found, std::span<at::Tensor> tensors) const;
+
+ private:
+  using StepId = int32_t;
+  static constexpr StepId kAbsent = -1;
+
+  /// Gives one object.
+  struct Step {
+    enum class Kind : uint8_t { Constant, Found, Tensor, Tuple, Empty };
+
+    Kind kind = Kind::Constant;
+    PyObject* object = nullptr;  ///< The constant, or the type.
+    int index = 0;               ///< Among the found objects, or the tensors.
+    std::vector<StepId> items;   ///< Of a tuple.
+  };
+
+  /// Writes to one object, once all exist: they may form cycles.
+  struct Fill {
+    StepId target = kAbsent;
+    state::Items replaced = state::Items::None;
+    std::vector<StepId> items;
+    std::vector<std::pair<state::Slot, StepId>> slots;
+  };
+
+  class Writer;
+
+  std::vector<Step> steps_;
+  std::vector<Fill> fills_;
+  std::vector<state::RecordId> found_;
+  StepId result_ = kAbsent;
+};
+
+}  // namespace fusee::binding

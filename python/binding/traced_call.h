@@ -1,0 +1,12 @@
+// Runs a Python function under the tracer and the state watch, and works out its signature.
+#pragma once
+
+#include "binding/call.h"
+
+namespace fusee::binding {
+
+/// Sets `result`, which like the state then holds only what `tracer` gave for the caller, unless the trace is refused.
+std::unique_ptr<Signature> trace_call(const Callee& callee, const Arguments& arguments, trace::Tracer& tracer,
+                                      py::object& result);
+
+}  // namespace fusee::binding

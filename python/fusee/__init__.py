@@ -1,0 +1,25 @@
+"""A tracing JIT that compiles PyTorch programs to fused machine code."""
+
+from pathlib import Path
+
+import torch  # noqa: F401  (loads the libraries that the extension links to)
+
+from fusee import _core
+from fusee._compile import CompiledFunction, CompiledModule, compile
+from fusee._core import EagerWarning, Error, Stats
+from fusee._trace import Graph, trace
+
+#: Add this to CMAKE_PREFIX_PATH, and `find_package(fusee)` finds the C++ library.
+cmake_prefix_path = str(Path(_core.__file__).parent / "share/cmake")
+
+__all__ = [
+    "CompiledFunction",
+    "CompiledModule",
+    "EagerWarning",
+    "Error",
+    "Graph",
+    "Stats",
+    "cmake_prefix_path",
+    "compile",
+    "trace",
+]

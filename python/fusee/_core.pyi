@@ -1,0 +1,46 @@
+from collections.abc import Callable
+from typing import Any, Self
+
+class Error(RuntimeError): ...
+class EagerWarning(UserWarning): ...
+
+class Stats:
+    @property
+    def traces(self) -> int: ...
+    @property
+    def compiled_calls(self) -> int: ...
+    @property
+    def eager_calls(self) -> int: ...
+    @property
+    def kernels(self) -> int: ...
+    @property
+    def aten_ops(self) -> list[str]: ...
+
+class Function:
+    """Calls `source` by a compiled variant, a new trace or eagerly. `name` is how messages speak of it."""
+
+    def __new__(
+        cls,
+        source: Callable[..., Any],
+        name: str,
+        *,
+        dynamic: bool | None = None,
+        freeze: bool = False,
+        strict: bool = False,
+        verify: bool = False,
+        is_dynamo_graph: bool = False,
+    ) -> Self: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __get__(self, instance: object, owner: type | None = None, /) -> Any: ...
+    @property
+    def stats(self) -> Stats: ...
+
+class Graph:
+    """Traces one call of `source`. Calling it runs the graph on ATen."""
+
+    def __new__(
+        cls, source: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any], /
+    ) -> Self: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    @property
+    def ops(self) -> list[str]: ...

@@ -1,0 +1,152 @@
+#include "state/hazards.h"
+
+#include <c10/util/StringUtil.h>
+#include <torch/csrc/autograd/python_variable.h>
+
+#include <algorithm>
+#include <initializer_list>
+
+namespace fusee::state {
+namespace {
+
+constexpr Py_ssize_t kMaxFingerprintBytes = 1 << 16;
+constexpr const char* kMoveOut =
+    " Move that call out of the function, or use torch.compile(backend=\"fusee\"), which splits the function around "
+    "it.";
+
+bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+std::string_view native_name(PyObject* object) { return native_base(Py_TYPE(object))->tp_name; }
+
+bool has_outside_effect(std::string_view module, std::string_view function) {
+  return module == "time" || (module == "builtins" && is_among(function, {"print", "input", "breakpoint"})) ||
+         (is_among(module, {"io", "_io"}) && function == "open") || (module == "posix" && function == "urandom");
+}
+
+std::optional<std::string> hazard_of_function(std::string_view module, std::string_view function) {
+  if (!has_outside_effect(module, function)) return std::nullopt;
+  const std::string_view prefix = module == "time" ? "time." : module == "posix" ? "os." : "";
+  return c10::str("calls ", prefix, function, "(), which compiled code would not call again.", kMoveOut);
+}
+
+std::optional<std::string> hazard_of_method(PyObject* self, std::string_view method, const Snapshot& snapshot) {
+  // The tracer sees raw reads of the tensors that it made.
+  if (is_among(method, {"tolist", "numpy", "data_ptr", "const_data_ptr", "storage_offset", "untyped_storage"})) {
+    const RecordId id = snapshot.find(self);
+    if (id == kLeaf || snapshot.records()[id].anatomy.role != Role::Tensor) return std::nullopt;
+    return c10::str("calls .", method, "() on a tensor whose contents may change between calls.", kMoveOut);
+  }
+  const std::string_view type = PyType_Check(self) ? reinterpret_cast<PyTypeObject*>(self)->tp_name : native_name(self);
+  if (type == "_random.Random") {
+    return "draws from Python's random module, and compiled code would keep the number. Draw it with torch, or pass "
+           "it in a tensor.";
+  }
+  const bool reads_clock = type.starts_with("datetime.") && is_among(method, {"now", "utcnow", "today"});
+  const bool uses_file = is_among(type, {"_io.TextIOWrapper", "_io.BufferedWriter", "_io.BufferedReader"}) &&
+                         (method.starts_with("write") || method.starts_with("read"));
+  if (!reads_clock && !uses_file) return std::nullopt;
+  return c10::str("calls ", reads_clock ? "datetime" : "file", ".", method,
+                  "(), which compiled code would not call again.", kMoveOut);
+}
+
+bool is_numpy_generator(PyObject* object) {
+  return is_among(native_name(object), {"numpy.random.mtrand.RandomState", "numpy.random._generator.Generator"});
+}
+
+/// An array, a bytearray or their like.
+bool is_buffer(const Record& record) {
+  PyObject* object = record.object.ptr();
+  return record.anatomy.role == Role::Unique && PyObject_CheckBuffer(object) && !PyBytes_Check(object);
+}
+
+py::object bytes_if_small(PyObject* buffer) {
+  const auto view = py::reinterpret_steal<py::object>(PyMemoryView_FromObject(buffer));
+  if (!view) PyErr_Clear();  // Not every dtype has a buffer format.
+  if (!view || PyMemoryView_GET_BUFFER(view.ptr())->len > kMaxFingerprintBytes) return {};
+  return checked(PyBytes_FromObject(view.ptr()));
+}
+
+bool is_iterator(const Record& record) {
+  PyObject* object = record.object.ptr();
+  return record.anatomy.role == Role::Unique && PyIter_Check(object) && !native_name(object).starts_with("_io.");
+}
+
+std::string hazard_of_change(const Record& record) {
+  if (record.anatomy.role == Role::Tensor) {
+    return "it assigns to .data or .requires_grad of a tensor that outlives the call. Write to the tensor in place, "
+           "as with .copy_(), and set .requires_grad outside the function.";
+  }
+  if (is_numpy_generator(record.object.ptr())) {
+    return "it draws from NumPy's random generator, and compiled code would keep the numbers. Draw them with torch, "
+           "or pass them in a tensor.";
+  }
+  return c10::str("it writes to a ", class_name(record.object.ptr()), ", which compiled code would not do again. ",
+                  "Use a tensor in its place.");
+}
+
+std::optional<std::string> hazard_of_argument(const Snapshot& snapshot, const Entry& entry) {
+  const RecordId id = snapshot.find(entry.value.ptr());
+  if (id == kLeaf || !(is_buffer(snapshot.records()[id]) || is_iterator(snapshot.records()[id]))) return std::nullopt;
+  return c10::str("an argument is a ", class_name(entry.value.ptr()), ", whose contents cannot be watched. ",
+                  "Pass a tensor, a list or a tuple in its place.");
+}
+
+std::optional<std::string> hazard_in_arguments(const Snapshot& snapshot) {
+  std::vector<const std::vector<Entry>*> lists = {&snapshot.arguments()};
+  for (const Record& record : snapshot.records()) {
+    if (record.is_argument()) lists.insert(lists.end(), {&record.items, &record.slots});
+  }
+  for (const auto* entries : lists) {
+    for (const Entry& entry : *entries) {
+      if (auto hazard = hazard_of_argument(snapshot, entry)) return hazard;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> hazard_of_call(PyObject* builtin, const Snapshot& snapshot) {
+  PyObject* self = PyCFunction_Check(builtin) ? PyCFunction_GET_SELF(builtin) : nullptr;
+  if (!self) return std::nullopt;
+  const std::string_view name = reinterpret_cast<PyCFunctionObject*>(builtin)->m_ml->ml_name;
+  if (!PyModule_Check(self)) return hazard_of_method(self, name, snapshot);
+  return hazard_of_function(text_of(reinterpret_cast<PyCFunctionObject*>(builtin)->m_module), name);
+}
+
+py::object fingerprint_of(const Record& record) {
+  PyObject* object = record.object.ptr();
+  if (record.anatomy.role == Role::Tensor) {
+    const at::Tensor& tensor = THPVariable_Unpack(object);
+    const auto* storage = tensor.unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl();
+    // A write in place may make a tensor require a gradient, but then it is no leaf.
+    return py::make_tuple(reinterpret_cast<uintptr_t>(storage), tensor.is_leaf() && tensor.requires_grad());
+  }
+  if (is_numpy_generator(object)) return py::module_::import("pickle").attr("dumps")(record.object);
+  return is_buffer(record) ? bytes_if_small(object) : py::object();
+}
+
+std::optional<std::string> hazard_in(const Snapshot& snapshot) {
+  for (const Record& record : snapshot.records()) {
+    PyObject* object = record.object.ptr();
+    if (record.anatomy.role == Role::Tensor && !is_plain_tensor(object)) {
+      return c10::str("it uses a tensor of class ", class_name(object), ", and subclasses are not compiled yet. ",
+                      "Give it plain tensors.");
+    }
+    if (record.fingerprint) {
+      const py::object now = fingerprint_of(record);
+      if (!now || !now.equal(record.fingerprint)) return hazard_of_change(record);
+    }
+    if (snapshot.advances_iterators() && is_iterator(record)) {
+      return c10::str("it calls next(), and can reach a ", class_name(object), " that outlives the call. ",
+                      "Advance the iterator outside the function, and pass in what it yields.");
+    }
+  }
+  return hazard_in_arguments(snapshot);
+}
+
+std::string class_name(PyObject* object) { return Py_TYPE(object)->tp_name; }
+
+}  // namespace fusee::state

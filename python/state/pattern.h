@@ -1,0 +1,116 @@
+// A snapshot turned into a test: do a later call's arguments and state have the same types, values and sharing?
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "state/snapshot.h"
+#include "state/witness.h"
+
+namespace fusee::state {
+
+using NodeId = int32_t;
+
+/// Keeps objects alive on behalf of those who point to them, in a list that the garbage collector can see.
+class Keeper {
+ public:
+  explicit Keeper(py::list list) : list_(std::move(list)) {}
+
+  PyObject* keep(py::handle object) {
+    if (object) list_.append(object);
+    return object.ptr();
+  }
+
+ private:
+  py::list list_;
+};
+
+/// The objects that stand in one call where the snapshot's stood. They are borrowed: use them before any Python runs.
+class Match {
+ public:
+  PyObject* operator[](NodeId node) const { return node < std::ssize(near_) ? near_[node] : far_[node]; }
+
+ private:
+  friend class Pattern;
+
+  Objects near_;
+  PyObject* const* far_ = nullptr;
+};
+
+/// The arguments are walked on each call. The state is walked once, and then only its witness is checked.
+class Pattern {
+ public:
+  Pattern(const Snapshot& snapshot, Keeper& keeper);
+
+  /// kLeaf if the record is known by its identity alone.
+  NodeId node_of(RecordId record) const { return node_of_[record]; }
+  /// Needs the GIL, which also guards what the pattern remembers.
+  bool match(std::span<PyObject* const> arguments, Match& match) const;
+
+ private:
+  struct Edge {
+    Slot slot;
+    NodeId node = kLeaf;
+    /// What a leaf must be interchangeable with.
+    PyObject* leaf = nullptr;
+  };
+
+  /// Enough of a `__dict__` to tell that it has gained no attribute that matters.
+  struct Attributes {
+    bool is_open = false;
+    Reach reach = Reach::Instance;
+    Py_ssize_t count = 0;
+    Py_ssize_t covered = 0;
+    PyObject* last_key = nullptr;
+    /// The version at which the dict's names and leaves were last found in order.
+    mutable uint64_t verified = 0;
+  };
+
+  struct Node {
+    PyObject* root = nullptr;
+    PyTypeObject* type = nullptr;
+    bool is_namespace = false;
+    Items items = Items::None;
+    Py_ssize_t item_count = 0;
+    std::vector<Edge> item_edges;
+    std::vector<Edge> slot_edges;
+    Attributes attributes;
+  };
+
+  /// A script writes its globals between any two calls, so they are checked apart from the witness.
+  struct Scope {
+    NodeId node;
+    const uint64_t* version;
+    uint64_t seen;
+  };
+
+  /// The outcome of one walk of the state.
+  struct Verdict {
+    bool matches = false;
+    std::vector<PyObject*> objects;
+    std::vector<PyObject*> sorted;
+    std::vector<Scope> scopes;
+    Witness witness;
+  };
+
+  class Builder;
+  class Walk;
+
+  const Verdict& judge_state(const Objects& near) const;
+  bool still_stands(Verdict& verdict) const;
+  void walk_state(const Objects& near, Verdict& verdict) const;
+
+  std::vector<Edge> arguments_;
+  /// Parents come before their children. First are the nodes that only the arguments reach, then the anchors: the
+  /// nodes of the state that the arguments point to. Those two kinds are near, and the rest of the state is far.
+  std::vector<Node> nodes_;
+  NodeId first_anchor_ = 0;
+  NodeId first_far_ = 0;
+  std::vector<NodeId> node_of_;
+  std::shared_ptr<const Names> names_;
+  /// One for each set of anchors, as each instance calls a compiled method with its own `self`.
+  mutable std::vector<Verdict> verdicts_;
+};
+
+}  // namespace fusee::state

@@ -1,0 +1,145 @@
+#include <algorithm>
+
+#include "state/pattern.h"
+#include "state/value.h"
+
+namespace fusee::state {
+namespace {
+
+constexpr size_t kMaxVerdicts = 64;
+
+/// Sorts the objects. Two that were distinct in the trace must be so now: a write to one would show in the other.
+bool sort_and_check_distinct(std::span<PyObject*> objects) {
+  std::ranges::sort(objects);
+  return std::ranges::adjacent_find(objects) == objects.end();
+}
+
+}  // namespace
+
+/// Checks nodes in order. The first edge to a node decides its object, and every other edge must agree.
+class Pattern::Walk {
+ public:
+  Walk(const Pattern& pattern, PyObject** objects, Witness* witness = nullptr)
+      : pattern_(pattern), objects_(objects), witness_(witness) {}
+
+  bool check_edges(std::span<const Edge> edges, std::span<PyObject* const> values) {
+    return std::ranges::equal(edges, values, [&](const Edge& edge, PyObject* value) { return check(edge, value); });
+  }
+
+  bool check_node(NodeId id) {
+    const Node& node = pattern_.nodes_[id];
+    PyObject* object = objects_[id];
+    const bool has_type = Py_TYPE(object) == node.type;
+    if (witness_ && !node.is_namespace) witness_->note(object, has_type ? node.items : Items::None);
+    return has_type && (!node.root || node.root == object) && check_items(node, object) && check_slots(node, object);
+  }
+
+ private:
+  bool check(const Edge& edge, PyObject* value) {
+    if (edge.node == kLeaf) {
+      if (value == edge.leaf) return true;
+      if (witness_ && value && is_value(value)) witness_->keep(value);
+      return interchangeable(edge.leaf, value);
+    }
+    PyObject*& object = objects_[edge.node];
+    if (!object) object = value;
+    return value && object == value;
+  }
+
+  bool check_items(const Node& node, PyObject* object) {
+    if (node.items == Items::None) return true;
+    if (count_items(object, node.items) != node.item_count) return false;
+    return node.item_edges.empty() || check_edges(node.item_edges, read_items(object, node.items, scratch_));
+  }
+
+  bool check_slots(const Node& node, PyObject* object) {
+    PyObject* dict = node.attributes.is_open || node.is_namespace ? attributes_of(object) : nullptr;
+    const uint64_t* version = dict ? dict_version(dict) : nullptr;
+    const bool is_verified = version && *version == node.attributes.verified;
+    for (const Edge& edge : node.slot_edges) {
+      if (is_verified && edge.slot.place == Place::Attribute && edge.node == kLeaf) continue;
+      if (witness_) witness_->note(object, edge.slot);
+      if (!check(edge, read_slot(object, edge.slot))) return false;
+    }
+    if (!is_verified && node.attributes.is_open && has_new_attribute(node.attributes, dict)) return false;
+    if (version) node.attributes.verified = *version;
+    return true;
+  }
+
+  /// Given that the dict still has those that it had.
+  bool has_new_attribute(const Attributes& before, PyObject* dict) const {
+    const Py_ssize_t count = dict ? PyDict_GET_SIZE(dict) : 0;
+    if (count == before.count && (count == before.covered || last_key(dict) == before.last_key)) return false;
+    return pattern_.names_->count_covered(dict, before.reach) != before.covered;
+  }
+
+  const Pattern& pattern_;
+  PyObject** objects_;
+  Witness* witness_;
+  Objects scratch_;
+};
+
+bool Pattern::match(std::span<PyObject* const> arguments, Match& match) const {
+  Objects& near = match.near_;
+  near.assign(first_far_, nullptr);
+  Walk walk(*this, near.data());
+  if (!walk.check_edges(arguments_, arguments)) return false;
+  for (NodeId id = 0; id < first_anchor_; ++id) {
+    if (!walk.check_node(id)) return false;
+  }
+
+  const Verdict& verdict = judge_state(near);
+  if (!verdict.matches) return false;
+  match.far_ = verdict.objects.data();
+
+  Objects own(near.begin(), near.begin() + first_anchor_);
+  const auto is_in_state = [&](PyObject* object) { return std::ranges::binary_search(verdict.sorted, object); };
+  return (own.size() < 2 || sort_and_check_distinct(own)) && std::ranges::none_of(own, is_in_state);
+}
+
+const Pattern::Verdict& Pattern::judge_state(const Objects& near) const {
+  auto known = std::ranges::find_if(verdicts_, [&](const Verdict& verdict) {
+    return std::equal(near.begin() + first_anchor_, near.end(), verdict.objects.begin() + first_anchor_);
+  });
+  if (known != verdicts_.end() && still_stands(*known)) return *known;
+
+  // A walk may hash a key, and so run Python and let another thread in: it works on a verdict that none can see.
+  Verdict verdict;
+  if (known == verdicts_.end() && verdicts_.size() == kMaxVerdicts) known = verdicts_.begin();
+  if (known != verdicts_.end()) {
+    verdict = std::move(*known);
+    verdicts_.erase(known);
+  }
+  walk_state(near, verdict);
+  return verdicts_.emplace_back(std::move(verdict));
+}
+
+bool Pattern::still_stands(Verdict& verdict) const {
+  for (Scope& scope : verdict.scopes) {
+    if (scope.version && *scope.version == scope.seen) continue;
+    if (!scope.version || !verdict.matches || !Walk(*this, verdict.objects.data()).check_node(scope.node)) return false;
+    scope.seen = *scope.version;
+  }
+  return verdict.witness.holds();
+}
+
+void Pattern::walk_state(const Objects& near, Verdict& verdict) const {
+  verdict.matches = false;
+  verdict.scopes.clear();
+  verdict.witness.clear();
+  verdict.objects.assign(near.begin(), near.end());
+  for (const Node& node : std::span(nodes_).subspan(first_far_)) verdict.objects.push_back(node.root);
+
+  Walk walk(*this, verdict.objects.data(), &verdict.witness);
+  for (NodeId id = first_anchor_; id < std::ssize(nodes_); ++id) {
+    if (nodes_[id].is_namespace) {
+      const uint64_t* version = dict_version(nodes_[id].root);
+      verdict.scopes.push_back({id, version, version ? *version : 0});
+    }
+    if (!walk.check_node(id)) return;
+  }
+  verdict.sorted.assign(verdict.objects.begin() + first_anchor_, verdict.objects.end());
+  verdict.matches = sort_and_check_distinct(verdict.sorted);
+}
+
+}  // namespace fusee::state

@@ -1,0 +1,270 @@
+#include "state/snapshot.h"
+
+#include <algorithm>
+
+#include "state/hazards.h"
+
+namespace fusee::state {
+namespace {
+
+Slot function_member(size_t offset) { return {Place::Member, static_cast<Py_ssize_t>(offset)}; }
+
+Slot gradient_slot() {
+  static PyObject* const kName = PyUnicode_InternFromString("grad");
+  return {Place::Gradient, 0, kName};
+}
+
+Reach reach_of(Origin origin) { return is_package(origin) ? Reach::Package : Reach::Shared; }
+
+Reach reach_of(PyObject* object, Role role, bool in_argument) {
+  if (PyType_Check(object)) return reach_of(origin_of_class(reinterpret_cast<PyTypeObject*>(object)));
+  if (role == Role::Unique) return Reach::Shared;
+  if (is_torch_module(object)) return Reach::Network;
+  return in_argument && (role == Role::Data || role == Role::Tensor) ? Reach::Whole : Reach::Instance;
+}
+
+py::object copy_attributes(PyObject* owner) {
+  PyObject* dict = attributes_of(owner);
+  return checked(dict ? PyDict_Copy(dict) : PyDict_New());
+}
+
+/// The function that a call enters first, where that is plain to see.
+PyObject* first_function(PyObject* callable) {
+  if (PyMethod_Check(callable)) callable = PyMethod_GET_FUNCTION(callable);
+  return PyFunction_Check(callable) ? callable : nullptr;
+}
+
+}  // namespace
+
+void Snapshot::add_function(PyObject* function) {
+  if (const RecordId id = reach({}, function, false).record; id != kLeaf) records_[id].is_root = true;
+  settle();
+  // Its state must be known before the arguments are, as a tensor that is in both must keep its identity.
+  if (PyObject* first = first_function(function)) {
+    PyObject* globals = PyFunction_GET_GLOBALS(first);
+    enter(PyFunction_GET_CODE(first), globals, origin_of_globals(globals));
+  }
+}
+
+void Snapshot::add_argument(PyObject* argument) {
+  arguments_.push_back(reach({Place::Item, std::ssize(arguments_)}, argument, true));
+  settle();
+}
+
+void Snapshot::enter(PyObject* code, PyObject* globals, Origin origin) {
+  const CodeNames names(code);
+  if (is_watched(origin)) {
+    const RecordId scope = namespace_of(globals, origin);
+    for (PyObject* name : names.globals) follow(scope, {Place::Attribute, 0, name});
+    if (names.uses_global("globals")) reach_module_globals(scope);
+    reach_imports(names, globals);
+  }
+  if (entered_code_.emplace(code, borrowed(code)).second) {
+    learn(names, origin);
+    for (const RecordId function : std::exchange(functions_by_code_[code], {})) follow_function(function);
+  }
+  settle();
+}
+
+void Snapshot::retake(RecordId id) {
+  Record& record = records_[id];
+  read_items_of(id);
+  if (record.attributes) {
+    // The old copy owns names that slots still point to.
+    retired_.push_back(std::exchange(record.attributes, copy_attributes(record.object.ptr())));
+    for (const Entry& entry : std::exchange(record.slots, {})) follow(id, entry.slot);
+    if (record.is_open()) offer_attributes(id);
+  }
+  settle();
+}
+
+RecordId Snapshot::find(PyObject* object) const {
+  const auto found = ids_.find(object);
+  return found == ids_.end() ? kLeaf : found->second;
+}
+
+Entry Snapshot::reach(const Slot& slot, PyObject* value, bool in_argument) {
+  Entry entry{slot, borrowed(value)};
+  if (!value) return entry;
+  RecordId id = find(value);
+  if (id == kLeaf) {
+    Anatomy anatomy = anatomy_of(value);
+    if (anatomy.role == Role::Value) guess_names(value);
+    if (anatomy.role == Role::Module) reach_module(value);
+    if (anatomy.role != Role::Unique && !is_structural(anatomy.role)) return entry;
+    const Reach reach = reach_of(value, anatomy.role, in_argument);
+    id = ids_[value] = add_record(value, std::move(anatomy), reach);
+  }
+  if (is_structural(records_[id].anatomy.role)) entry.record = id;
+  return entry;
+}
+
+void Snapshot::guess_names(PyObject* value) {
+  if (PyTuple_Check(value)) {
+    for (py::handle item : py::handle(value)) guess_names(item.ptr());
+  } else if (const std::string_view text = text_of(value); names_->guess(text)) {
+    new_names_.emplace_back(text);
+  }
+}
+
+RecordId Snapshot::add_record(PyObject* object, Anatomy anatomy, Reach reach) {
+  Record& record = records_.emplace_back();
+  record.object = borrowed(object);
+  record.type = borrowed(as_object(Py_TYPE(object)));
+  record.is_root = !is_structural(anatomy.role);
+  record.is_in_package = reach == Reach::Package;
+  record.reach = reach;
+  record.anatomy = std::move(anatomy);
+  if (record.anatomy.role == Role::Namespace || dict_slot(object)) record.attributes = copy_attributes(object);
+  record.fingerprint = fingerprint_of(record);
+  return static_cast<RecordId>(records_.size() - 1);
+}
+
+RecordId Snapshot::namespace_of(PyObject* globals, Origin origin) {
+  const auto [found, is_new] = namespaces_.try_emplace(globals);
+  if (is_new) found->second = add_record(globals, {Role::Namespace, Items::None, {}}, reach_of(origin));
+  return found->second;
+}
+
+void Snapshot::reach_module(PyObject* module) {
+  PyObject* globals = PyModule_GetDict(module);
+  if (const Origin origin = origin_of_globals(globals); is_watched(origin)) {
+    reach_module_globals(namespace_of(globals, origin));
+  }
+}
+
+void Snapshot::reach_module_globals(RecordId scope) {
+  if (!std::exchange(records_[scope].is_entered, true)) offer_attributes(scope);
+}
+
+void Snapshot::reach_imports(const CodeNames& code, PyObject* globals) {
+  const std::string package(text_of(PyDict_GetItemString(globals, "__package__")));
+  for (PyObject* import : code.imports) {
+    // The instruction does not say whether the name is absolute or relative, nor which end of it is bound.
+    const std::string name(text_of(import));
+    std::vector<std::string> candidates = {name, name.substr(0, name.find('.'))};
+    for (size_t end = package.size(); end != package.npos && end > 0; end = package.rfind('.', end - 1)) {
+      candidates.push_back(package.substr(0, end) + (name.empty() ? "" : ".") + name);
+    }
+    for (const std::string& candidate : candidates) {
+      PyObject* module = PyDict_GetItemString(PyImport_GetModuleDict(), candidate.c_str());
+      if (module && PyModule_Check(module)) reach_module(module);
+    }
+  }
+}
+
+void Snapshot::open(RecordId id) {
+  Record& record = records_[id];
+  PyObject* object = record.object.ptr();
+  if (record.anatomy.role == Role::Namespace) return;
+
+  reach({}, as_object(Py_TYPE(object)), false);
+  if (PyType_Check(object)) {
+    for (py::handle base : py::handle(reinterpret_cast<PyTypeObject*>(object)->tp_mro)) reach({}, base.ptr(), false);
+  }
+  read_items_of(id);
+  for (const Slot& member : record.anatomy.members) member.name ? offer(id, member) : follow(id, member);
+  if (record.attributes) offer_attributes(id);
+  if (record.anatomy.role == Role::Tensor) offer(id, gradient_slot());
+  if (record.anatomy.role == Role::Function) {
+    for (const size_t offset : {offsetof(PyFunctionObject, func_code), offsetof(PyFunctionObject, func_globals)}) {
+      record.slots.push_back({function_member(offset), borrowed(read_slot(object, function_member(offset)))});
+    }
+    PyObject* code = PyFunction_GET_CODE(object);
+    entered_code_.contains(code) ? follow_function(id) : functions_by_code_[code].push_back(id);
+  }
+}
+
+void Snapshot::read_items_of(RecordId id) {
+  Record& record = records_[id];
+  record.items.clear();
+  record.item_count = count_items(record.object.ptr(), record.anatomy.items);
+  if (record.item_count > kMaxItems && !record.is_argument()) {
+    record.is_root = true;
+    return;
+  }
+  Objects scratch;
+  for (PyObject* item : read_items(record.object.ptr(), record.anatomy.items, scratch)) {
+    record.items.push_back(reach({Place::Item, std::ssize(record.items)}, item, record.is_argument()));
+  }
+}
+
+void Snapshot::offer_attributes(RecordId id) {
+  const Record& record = records_[id];
+  Py_ssize_t position = 0;
+  for (PyObject *key = nullptr, *value = nullptr; PyDict_Next(record.attributes.ptr(), &position, &key, &value);) {
+    const Slot slot{Place::Attribute, 0, key};
+    names_->covers(key, value, record.reach) ? follow(id, slot) : unfollowed_[text_of(key)].push_back({id, slot});
+  }
+}
+
+void Snapshot::offer(RecordId id, const Slot& slot) {
+  const std::string_view name = text_of(slot.name);
+  is_covered({id, slot}) ? follow(id, slot) : unfollowed_[name].push_back({id, slot});
+}
+
+bool Snapshot::is_covered(const Unfollowed& candidate) const {
+  // A gradient is in no list of attributes, and no guess is worth making it an input.
+  const Reach reach = candidate.slot.place == Place::Gradient ? Reach::Package : records_[candidate.owner].reach;
+  return names_->covers(text_of(candidate.slot.name), reach);
+}
+
+void Snapshot::follow(RecordId id, const Slot& slot) {
+  Record& record = records_[id];
+  PyObject* value = nullptr;
+  if (slot.place == Place::Attribute) {
+    const auto has_name = [&](const Entry& entry) { return entry.slot.name == slot.name; };
+    if (record.reach <= Reach::Shared && std::ranges::any_of(record.slots, has_name)) return;
+    value = PyDict_GetItem(record.attributes.ptr(), slot.name);
+  } else {
+    value = read_slot(record.object.ptr(), slot);
+  }
+  const bool in_argument = record.is_argument() && slot.place != Place::Gradient;
+  const Entry& entry = record.slots.emplace_back(reach(slot, value, in_argument));
+  if (entry.record != kLeaf && record.reach == Reach::Package) records_[entry.record].is_in_package = true;
+}
+
+void Snapshot::follow_function(RecordId id) {
+  records_[id].is_entered = true;
+  follow(id, function_member(offsetof(PyFunctionObject, func_closure)));
+  follow(id, function_member(offsetof(PyFunctionObject, func_defaults)));
+  follow(id, function_member(offsetof(PyFunctionObject, func_kwdefaults)));
+}
+
+void Snapshot::learn(const CodeNames& code, Origin origin) {
+  for (const auto* names : {&code.attributes, &code.strings}) {
+    for (PyObject* name : *names) {
+      if (names_->spell(text_of(name))) new_names_.emplace_back(text_of(name));
+    }
+  }
+  bool widened = false;
+  if (is_watched(origin) && (code.uses_global("getattr") || code.uses_global("hasattr"))) {
+    for (PyObject* affix : code.strings) widened |= names_->guess_affix(text_of(affix));
+  }
+  const bool users_list = origin == Origin::User && (code.uses_global("vars") || code.uses_attribute("__dict__"));
+  if (users_list || code.uses_global("_reconstruct")) widened |= names_->list_attributes();  // The latter is `copy`.
+  advances_iterators_ |= origin == Origin::User && code.uses_global("next");
+
+  if (!widened) return;
+  for (const auto& [name, slots] : unfollowed_) {
+    if (!slots.empty() && names_->covers(name, Reach::Instance)) new_names_.emplace_back(name);
+  }
+}
+
+void Snapshot::follow_named(std::string_view name) {
+  const auto found = unfollowed_.find(name);
+  if (found == unfollowed_.end()) return;
+  std::vector<Unfollowed>& slots = found->second;
+  for (const Unfollowed& candidate : std::exchange(slots, {})) {
+    is_covered(candidate) ? follow(candidate.owner, candidate.slot) : slots.push_back(candidate);
+  }
+}
+
+void Snapshot::settle() {
+  while (opened_ < records_.size() || !new_names_.empty()) {
+    while (opened_ < records_.size()) open(static_cast<RecordId>(opened_++));
+    for (const std::string& name : std::exchange(new_names_, {})) follow_named(name);
+  }
+}
+
+}  // namespace fusee::state

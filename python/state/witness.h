@@ -1,0 +1,52 @@
+// Proof that a graph of objects has not changed, as a flat list of words in memory and what they held.
+#pragma once
+
+#include <cstring>
+#include <vector>
+
+#include "state/parts.h"
+
+namespace fusee::state {
+
+/// It owns none of the objects. Their words are noted parents first, and compared in that order, so each is read only
+/// once the pointer to its object is known to stand. An object's type comes first, so that another object at the same
+/// address is judged on its own words.
+class Witness {
+ public:
+  void clear();
+  /// Notes the object's type, its items and its `__dict__`.
+  void note(PyObject* object, Items items);
+  void note(PyObject* owner, const Slot& slot);
+  /// Keeps a value that was compared by its bits, so that no other takes its address.
+  void keep(PyObject* value) { kept_.push_back(borrowed(value)); }
+
+  bool holds() const {
+    if (!is_complete_) return false;
+    for (const Word& word : words_) {
+      if (read(word.address) != word.value) return false;
+    }
+    return true;
+  }
+
+ private:
+  struct Word {
+    const void* address;
+    uint64_t value;
+  };
+
+  static uint64_t read(const void* address) {
+    uint64_t value = 0;
+    std::memcpy(&value, address, sizeof value);
+    return value;
+  }
+
+  /// Null stands for a change that no word would show.
+  void note_word(const void* address);
+  void note_items(PyObject* container, Items items);
+
+  std::vector<Word> words_;
+  std::vector<py::object> kept_;
+  bool is_complete_ = true;
+};
+
+}  // namespace fusee::state
