@@ -64,7 +64,7 @@ Machine describe_machine(const std::string& cpu) {
   const bool avx512 = has("avx512f") && has("avx512vl") && has("avx512bw") && has("avx512dq");
   loops::Target target;
   if (avx512) {
-    target = {.vector_bytes = 64, .vector_registers = 32, .cheap_masks = true};
+    target = {.vector_bytes = 64, .vector_registers = 32};
   } else if (has("avx2")) {
     target = {.vector_bytes = 32, .vector_registers = 16};
   }

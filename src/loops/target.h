@@ -14,8 +14,6 @@ inline constexpr double kMinCostPerThread = 4000;
 struct Target {
   int vector_bytes = 16;
   int vector_registers = 16;
-  /// Whether a masked load or store costs no more than a plain one.
-  bool cheap_masks = false;
   int threads = 1;
 };
 

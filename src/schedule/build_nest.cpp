@@ -98,10 +98,14 @@ class NestBuilder {
     };
     if (planned.unrolled) {
       for (int64_t step = 0; step < planned.loop.extent.value(); ++step) iteration(step);
-    } else {
-      iteration(builder_.open(planned.loop));
-      builder_.close();
+      return;
     }
+    const auto run_from = [&](int64_t start, const loops::Loop& loop) {
+      iteration(start + builder_.open(loop));
+      builder_.close();
+    };
+    if (planned.pieces.empty()) run_from(0, planned.loop);
+    for (const auto& [start, loop] : planned.pieces) run_from(start, loop);
   }
 
   Ref accumulator_for(const Stage& stage, std::span<const PlannedLoop> serial) {

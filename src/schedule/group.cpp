@@ -147,7 +147,7 @@ std::optional<Group> join(const Group& group, const Stage& stage, const loops::T
     const double saved = kTrafficCost * elements_reused(joined, shared) / target.threads;
     const double time = time_of(cost, joined.rows(), target) - (joined.outer > 0 ? saved : 0);
     // Of two equal choices the one with shorter rows wins, as it keeps more in registers.
-    if (time < best_time * (best_outer ? 0.9 : 1.0) && (best_time > 0 || !best_outer)) {
+    if (time < best_time * (best_outer ? 0.9 : 1.0)) {
       best_time = time;
       best_outer = joined.outer;
     }

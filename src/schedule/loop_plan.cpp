@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "schedule/in_place.h"
+#include "schedule/partition.h"
 #include "schedule/vectorise.h"
 
 namespace fusee::schedule {
@@ -135,6 +136,20 @@ int64_t vectorise(std::vector<PlannedLoop>& plan, std::ptrdiff_t at, loops::Loop
   return unroll_if_short({vector + 1, plan.end()}, cost);
 }
 
+/// Straight pieces keep the lanes; the few iterations between them run one by one.
+void cut_at_bends(std::vector<PlannedLoop>& plan, Stages stages) {
+  for (PlannedLoop& planned : plan) {
+    if (planned.loop.lanes == 1 || planned.serial || planned.loop.threaded) continue;
+    for (const Piece& piece : partition(stages, planned.axes.front())) {
+      loops::Loop loop = planned.loop;
+      loop.extent = piece.extent;
+      if (!piece.is_straight) loop.lanes = 1;
+      if (piece.extent < loop.lanes) loop.tail = loops::Loop::Tail::Masked;
+      planned.pieces.emplace_back(piece.start, std::move(loop));
+    }
+  }
+}
+
 /// Splits a long vector loop under few rows, so that threads have tasks to share.
 void split_for_threads(Group& group, int& axis, const loops::Target& target) {
   constexpr int64_t kMinBlock = 1024;
@@ -180,6 +195,7 @@ LoopPlan plan_loops(Group group, const loops::Target& target) {
     copies = vectorise(outer, axis, vector_loop(all, axis, min_steps, target), body_cost(all));
   }
   if (threaded) add_threads(outer, target);
+  cut_at_bends(outer, all);
 
   std::vector<Phase> phases = form_phases(group);
   for (Phase& phase : phases) {
@@ -192,6 +208,7 @@ LoopPlan plan_loops(Group group, const loops::Target& target) {
       unroll_if_short(phase.loops, body);
     } else {
       vectorise(phase.loops, inner - group.outer, vector_loop(stages, inner, 1, target), body);
+      cut_at_bends(phase.loops, stages);
     }
   }
   return {std::move(group), std::move(outer), std::move(phases), axis != kNoLoop, cost};

@@ -12,6 +12,8 @@ struct PlannedLoop {
   loops::Loop loop;
   bool serial = false;
   bool unrolled = false;
+  /// If there are any, these run in its place: each is a first iteration, and a loop from there.
+  std::vector<std::pair<int64_t, loops::Loop>> pieces;
 };
 
 /// Stages that share their inner loops too. A reduction's loops come last.

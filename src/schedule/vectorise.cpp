@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "schedule/partition.h"
+
 namespace fusee::schedule {
 namespace {
 
@@ -10,7 +12,7 @@ constexpr double kLaneCost = 2;
 constexpr double kTotalCost = 12;
 
 double access_cost(const Stage& stage, const Access& access, int loop, double lanes) {
-  const std::optional<int64_t> stride = access.address.stride(loop);
+  const std::optional<int64_t> stride = usual_stride(access.address, loop, stage.axes[loop].extent);
   if (!stride || (access.indirection && access.indirection->depends_on(loop))) return kLaneCost * lanes;
   if (*stride == 1 || (!access.writes && (*stride == 0 || *stride == -1))) return 1;
   const bool is_short = *stride > 1 && *stride <= loops::kMaxShuffledStride;

@@ -1,0 +1,137 @@
+"""What becomes one kernel, and that it is right around the vector width and across threads."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import randint, randn
+
+from helpers import assert_compiles
+
+WIDTHS = [1, 3, 8, 15, 16, 17, 33, 64, 100]
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_bias_gelu_is_one_kernel(width):
+    assert_compiles(lambda x, b: F.gelu(x + b), randn(7, width), randn(width), kernels=1)
+
+
+@pytest.mark.parametrize("rows", [1, 5, 2000])
+@pytest.mark.parametrize("width", [10, 17, 384])
+def test_masked_softmax_is_one_kernel(rows, width):
+    def fn(x, mask):
+        return (x * 0.125).masked_fill(mask, -math.inf).softmax(-1)
+
+    assert_compiles(fn, randn(rows, width), torch.arange(width) % 3 == 1, kernels=1)
+
+
+def test_a_residual_and_its_layer_norm_are_one_kernel_with_two_results():
+    def fn(x, residual, weight, bias):
+        hidden = x + residual
+        return F.layer_norm(hidden, weight.shape, weight, bias), hidden
+
+    assert_compiles(fn, randn(4, 50, 384), randn(4, 50, 384), randn(384), randn(384), kernels=1)
+
+
+def test_an_embedding_its_bounds_check_and_a_norm_are_one_kernel():
+    def fn(tokens, table):
+        return F.rms_norm(F.embedding(tokens, table), [96])
+
+    assert_compiles(fn, randint(500, (4, 30)), randn(500, 96), kernels=1)
+
+
+def test_views_and_cat_cost_no_kernel():
+    def rotate(x, cos, sin):
+        x = x.view(2, 9, 4, 32).transpose(1, 2)
+        first, second = x.chunk(2, -1)
+        return x * cos + torch.cat([-second, first], -1) * sin
+
+    assert_compiles(rotate, randn(2, 9, 128), randn(9, 32), randn(9, 32), kernels=1)
+
+
+def test_a_short_last_dimension_is_reduced_within_its_consumer():
+    assert_compiles(lambda a, b: (a[:, None] - b).square().sum(-1).sqrt(), randn(50, 3), randn(70, 3), kernels=1)
+
+
+@pytest.mark.parametrize("rows", [1, 15, 16, 50])
+def test_a_stack_along_the_last_dimension_is_one_kernel(rows):
+    def slope(point):
+        x, y, z = point.unbind(-1)
+        return torch.stack([y - x, x * z, y.sin()], -1)
+
+    assert_compiles(slope, randn(rows, 3), kernels=1)
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
+def test_a_stencil_is_right_at_its_edges(mode):
+    def blur(image):
+        padded = F.pad(image, (2, 2, 1, 1), mode)
+        return padded[..., :-2, 4:] + padded[..., 2:, :-4] - padded[..., 1:-1, 2:-2]
+
+    assert_compiles(blur, randn(2, 20, 150))
+
+
+def test_rolls_are_one_kernel():
+    assert_compiles(lambda x: x.roll(1, 1) + x.roll(-1, 1) + x.roll(1, 0), randn(300, 200), kernels=1)
+
+
+def test_updates_of_several_arguments_are_one_kernel():
+    def adam(parameter, gradient, mean, variance):
+        mean.lerp_(gradient, 0.1)
+        variance.mul_(0.999).addcmul_(gradient, gradient, value=0.001)
+        parameter.addcdiv_(mean, variance.sqrt() + 1e-8, value=-0.01)
+
+    assert_compiles(adam, randn(70, 33), randn(70, 33), randn(70, 33), torch.rand(70, 33), kernels=1)
+
+
+def test_swapped_arguments_keep_each_others_old_values():
+    def swap(a, b):
+        old = a.clone()
+        a.copy_(b.flip(0))
+        b.copy_(old.flip(0))
+
+    assert_compiles(swap, randn(100_000), randn(100_000))
+
+
+@pytest.mark.parametrize(("shape", "dim"), [((1 << 20,), 0), ((1_000_003,), 0), ((3, 200_001), 1), ((50_001, 24), 0)])
+def test_long_sums_are_as_close_to_float64_as_eager(shape, dim):
+    x = torch.rand(shape) + 0.1
+    compiled = assert_compiles(lambda x: x.sum(dim), x)
+    torch.testing.assert_close(compiled(x), x.double().sum(dim).float(), rtol=3e-7, atol=0)
+
+
+def test_a_chain_that_uses_each_value_twice_compiles():
+    def fn(x):
+        for _ in range(200):
+            x = x.roll(1) * 0.5 + x * 0.25 + 1
+        return x
+
+    assert_compiles(fn, randn(64))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    ("m", "k", "n"), [(1, 17, 64), (1, 300, 5), (7, 33, 3), (13, 12, 70), (64, 128, 130), (200, 70, 260)]
+)
+@pytest.mark.parametrize("weight_by_rows", [False, True])
+def test_matmul_tiles_cover_their_edges(dtype, m, k, n, weight_by_rows):
+    def whole_numbers(*shape):
+        return randint(-8, 9, shape).to(dtype)
+
+    weight = whole_numbers(n, k).t() if weight_by_rows else whole_numbers(k, n)
+    assert_compiles(torch.addmm, whole_numbers(n), whole_numbers(m, k), weight, kernels=1, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("place", [0, 77_777, 199_999])
+def test_a_bad_index_on_any_thread_is_eagers_error_and_undoes_nothing_twice(place):
+    def fn(counter, table, rows):
+        counter[:1] += 1
+        return table[rows] * counter[0]
+
+    counter, table, rows = torch.zeros(2), randn(50), randint(50, (200_000,))
+    compiled = assert_compiles(fn, counter, table, rows)
+    rows[place] = 1 << 40
+    with pytest.raises(IndexError, match="out of bounds"):
+        compiled(counter, table, rows)
+    assert counter.tolist() == [1, 0]
