@@ -75,7 +75,8 @@ class Problem:
 
     def residual(self, coefficients: list[Number]) -> Array:
         pairs = zip(self.points, self.targets, strict=True)
-        return self.weights * [float(y - mp.polyval(coefficients[::-1], mp.mpf(x))) for x, y in pairs]
+        errors = [float(y - mp.polyval(coefficients[::-1], mp.mpf(x))) for x, y in pairs]
+        return np.asarray(self.weights * errors, dtype=np.float64)
 
     def error(self, coefficients: list[Number], bits: int) -> float:
         return float(np.abs(self.residual(coefficients)).max() * 2**bits)

@@ -82,9 +82,9 @@ char Scanner::escaped_character() {
   if (accept("\\")) return '\\';
   expect("x");
   unsigned char code = 0;
-  if (rest_.size() < 2 || std::from_chars(rest_.data(), rest_.data() + 2, code, 16).ptr != rest_.data() + 2) {
-    fail("two hexadecimal digits");
-  }
+  const std::string_view digits = rest_.substr(0, 2);
+  const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), code, 16).ptr;
+  if (end - digits.data() != 2) fail("two hexadecimal digits");
   rest_.remove_prefix(2);
   return static_cast<char>(code);
 }

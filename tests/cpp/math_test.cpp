@@ -1,7 +1,8 @@
-// Measures the math functions against the C library in long double. FUSEE_MATH_BATCHES=2000 makes the sweep dense,
+// Measures the math functions against the C library in long double. FUSEE_MATH_BATCHES=1000 makes the sweep dense,
 // and prints the table of docs/math.md.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -11,6 +12,7 @@
 #include <numbers>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "codegen/jit.h"

@@ -28,6 +28,13 @@ Real erf_by_exponential(Real a) {
   return fma(-power * r, polynomial(r, kExp2), 1 - power);
 }
 
+/// (1 + a) / (1 + b). A step of correction takes out the rounding of both sums.
+Real ratio_of_successors(Real a, Real b) {
+  const Real reciprocal = 1 / (1 + b);
+  const Real ratio = fma(a, reciprocal, reciprocal);
+  return fma((fma(-b, ratio, 1) - ratio) + a, reciprocal, ratio);
+}
+
 }  // namespace
 
 Real erf(Real x) {
@@ -44,7 +51,7 @@ Real erfc(Real x) {
   // Two factors are near one, and are multiplied without it.
   const Real p = fma(r * r, polynomial(r, kExpm1), r);
   const Real q = polynomial((a - 2) / (a + 2), kErfc);
-  const Real tail = scale((1 + (fma(p, q, p) + q)) / fma(a, 2, 1), n);
+  const Real tail = scale(ratio_of_successors(fma(p, q, p) + q, a + a), n);
   return select(x < 0, 2 - tail, tail);
 }
 
