@@ -1,0 +1,94 @@
+"""Compiles, checks and times one program."""
+
+import math
+import time
+import timeit
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from bench.program import Function, Program
+from bench.runners import RUNNERS, Code
+
+TURN_SECONDS = 0.03
+"""How long a runner is timed in each round: long against the clock, short against changes in the machine's load."""
+
+TOLERANCE = 1e-4
+"""The error allowed, as a fraction of the largest element of eager's result. The tests hold the tighter line."""
+
+
+@dataclass
+class Entry:
+    """One runner's results on one program."""
+
+    first_results: float
+    """Seconds from nothing to the end of the second call, so that a compiler gains nothing by deferring its work."""
+    code: Code | None
+    times: list[float] = field(default_factory=list)
+    """Seconds per call, in each round."""
+
+
+@dataclass
+class Race:
+    program: str
+    entries: dict[str, Entry] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+def start_up(runner: str) -> float:
+    """Pays the runner's once-per-process costs on a throw-away function, and returns the seconds that took."""
+    start = time.perf_counter()
+    call = RUNNERS[runner](lambda x: (x.sin() + 1).sum()).call
+    for _ in range(2):
+        call(torch.ones(1 << 16))
+    return time.perf_counter() - start
+
+
+@torch.no_grad()
+def race(program: Program, runners: Sequence[str], rounds: int) -> Race:
+    """A runner that raises, or whose result is not eager's, is recorded as a failure and not timed."""
+    torch.manual_seed(0)
+    function = program.build()
+    traced, timed = program.inputs(), program.inputs()
+    expected = function(*timed)
+
+    result = Race(program.name)
+    calls: dict[str, Function] = {}
+    for name in runners:
+        try:
+            start = time.perf_counter()
+            runner = RUNNERS[name](function)
+            runner.call(*traced)
+            got = runner.call(*timed)
+            entry = Entry(time.perf_counter() - start, runner.inspect())
+            _check(got, expected)
+        except Exception as error:
+            result.failures[name] = f"{type(error).__name__}: {error}"
+        else:
+            result.entries[name], calls[name] = entry, runner.call
+
+    for name, times in _time_interleaved(calls, timed, rounds).items():
+        result.entries[name].times = times
+    return result
+
+
+def _check(got: Any, expected: Any) -> None:
+    for actual, wanted in zip(pytree.tree_leaves(got), pytree.tree_leaves(expected), strict=True):
+        allowed = TOLERANCE * float(wanted.abs().max()) if wanted.is_floating_point() else 0
+        torch.testing.assert_close(actual, wanted, rtol=0, atol=allowed)
+
+
+def _time_interleaved(calls: dict[str, Function], inputs: tuple[Any, ...], rounds: int) -> dict[str, list[float]]:
+    timers = {name: timeit.Timer("f(*args)", globals={"f": call, "args": inputs}) for name, call in calls.items()}
+    counts = {name: math.ceil(TURN_SECONDS / min(timer.repeat(3, 1))) for name, timer in timers.items()}
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    order = list(calls)
+    for _ in range(rounds):
+        for name in order:
+            timers[name].timeit(1)  # Refills the caches after another runner's turn.
+            times[name].append(timers[name].timeit(counts[name]) / counts[name])
+        order = order[1:] + order[:1]
+    return times

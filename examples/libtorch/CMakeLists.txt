@@ -1,0 +1,13 @@
+# A libtorch program that uses fusee, and links no Python. From the repository's root:
+#
+#   prefix=$(.venv/bin/python -c 'import fusee; print(fusee.cmake_prefix_path)')
+#   cmake -S examples/libtorch -B build/example -DCMAKE_PREFIX_PATH="$prefix"
+#   cmake --build build/example && build/example/example
+
+cmake_minimum_required(VERSION 3.25)
+project(fusee_example LANGUAGES CXX)
+
+find_package(fusee REQUIRED)
+
+add_executable(example main.cpp)
+target_link_libraries(example PRIVATE fusee::fusee)
