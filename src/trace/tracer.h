@@ -1,19 +1,31 @@
 // Runs a function and records what reaches the dispatcher.
 #pragma once
 
+#include <ATen/core/Generator.h>
 #include <ATen/core/Tensor.h>
 #include <c10/util/FunctionRef.h>
 
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace fusee::trace {
+
+struct Trace;
 
 /// An entrance declares the arguments, runs the function, then declares the state and the results.
 class Tracer {
  public:
+  struct Settings {
+    /// Generators, besides the default one, that the function is known to draw from.
+    std::vector<at::Generator> generators;
+    /// Told by `run` of a refusal that is known before the function starts. It may throw.
+    std::function<void(const std::string& reason)> on_early_refusal;
+  };
+
   Tracer();
+  explicit Tracer(Settings settings);
   ~Tracer();
 
   /// Whether this thread is inside `run`, where a compiled function just runs its source.
@@ -27,6 +39,9 @@ class Tracer {
   /// Declares a closed-over tensor that the entrance will pass on each call. Those that the function used and that
   /// nobody declares are held by reference.
   void state(const at::Tensor& tensor);
+  /// The entrance cannot see what the function closes over, and declares no state. In return, when it is done it holds
+  /// no tensor but one handle per declared result, so that references can be counted.
+  void hide_state();
   /// Declares the next result, and gives the tensor to hand to the caller: the original, for an argument's proxy.
   at::Tensor result(const at::Tensor& tensor);
 
@@ -37,6 +52,9 @@ class Tracer {
   /// Whether anything holds a traced tensor that was not declared as a result. If that is still so when the entrance
   /// returns, the trace is refused: the function stored it where no later call would.
   bool has_escapes() const;
+
+  /// Once the entrance has returned.
+  Trace finish() &&;
 
  private:
   struct State;

@@ -1,0 +1,78 @@
+// fusee's C++ API.
+//
+//   auto f = fusee::compile([](const at::Tensor& x, double rate) { return x.tanh() * rate; });
+//   at::Tensor y = f(x, 0.5);
+//
+// Arguments and results are tensors, numbers, enums, strings, Scalar, SymInt and SymFloat, and any optional, vector,
+// tuple, pair or array of those. Only tensors may vary within one trace: any other value is guarded, by type and bits.
+//
+// Closed-over tensors, a module's parameters and buffers among them, are read afresh on each call, and a module's
+// submodules and their train() or eval() are guarded. All else that the function reads is taken for a constant, and
+// what it does besides operating on tensors happens only while it is traced.
+#pragma once
+
+#include <fusee/detail/call.h>
+#include <fusee/error.h>
+#include <fusee/options.h>
+
+namespace fusee {
+
+/// Safe to call from many threads at once, if the source is. Copies share their source, variants and statistics.
+template <typename Source>
+class Compiled {
+ public:
+  Compiled(Source source, Options options, const std::source_location& place)
+      : source_(std::make_shared<Source>(std::move(source))), core_(detail::name_of(*source_, place), options) {}
+
+  /// The first call of each kind runs the source and traces it. Where that cannot be compiled, fusee says why by
+  /// TORCH_WARN and runs the source, or with `strict` throws fusee::Error.
+  template <typename... Args>
+  auto operator()(Args&&... args) const {  // NOLINT(cppcoreguidelines-missing-std-forward): they are only borrowed.
+    return detail::answer(core_, *source_, args...);
+  }
+
+  Stats stats() const { return core_.stats(); }
+
+ private:
+  std::shared_ptr<Source> source_;
+  detail::FunctionCore core_;
+};
+
+/// `source` is a callable, or a torch::nn module's holder or shared_ptr.
+template <typename Source>
+Compiled<Source> compile(Source source, Options options = {},
+                         const std::source_location& place = std::source_location::current()) {
+  return {std::move(source), options, place};
+}
+
+/// One trace, as a graph in which no operator changes a tensor.
+template <typename Source>
+class Traced {
+ public:
+  Traced(std::shared_ptr<Source> source, detail::TracedCore core)
+      : source_(std::move(source)), core_(std::move(core)) {}
+
+  /// Runs the graph on ATen. Throws fusee::Error if the call does not fit it, or it could not be compiled.
+  template <typename... Args>
+  auto operator()(Args&&... args) const {  // NOLINT(cppcoreguidelines-missing-std-forward): they are only borrowed.
+    return detail::answer(core_, *source_, args...);
+  }
+
+  std::string str() const { return core_.str(); }
+  /// As "aten::add.Tensor", in order.
+  std::vector<std::string> ops() const { return core_.ops(); }
+
+ private:
+  std::shared_ptr<Source> source_;
+  detail::TracedCore core_;
+};
+
+/// Runs `source` once, on `args`. Throws fusee::Error if what it does cannot be written as a graph.
+template <typename Source, typename... Args>
+Traced<Source> trace(Source source, Args&&... args) {  // NOLINT(cppcoreguidelines-missing-std-forward): borrowed.
+  auto shared = std::make_shared<Source>(std::move(source));
+  detail::TypedCall<Source, std::remove_reference_t<Args>...> call(*shared, args...);
+  return {shared, detail::TracedCore("the function", call)};
+}
+
+}  // namespace fusee

@@ -1,0 +1,24 @@
+#include "api/capture.h"
+
+#include <fusee/error.h>
+
+#include "passes/functionalise.h"
+
+namespace fusee::api {
+
+Capture capture(Invocation& call, trace::Tracer::Settings settings) {
+  trace::Tracer tracer(std::move(settings));
+  Capture result;
+  result.signature = call.trace(tracer);
+  result.trace = std::move(tracer).finish();
+  if (const std::optional<trace::Recording> recording = std::exchange(result.trace.recording, std::nullopt)) {
+    try {
+      result.graph = passes::functionalise(*recording);
+    } catch (const Error& error) {
+      if (result.trace.refusal.empty()) result.trace.refusal = error.what();
+    }
+  }
+  return result;
+}
+
+}  // namespace fusee::api

@@ -1,0 +1,34 @@
+// The front half of the compiler: from one call to a functional graph, or to the reason why there is none.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "api/function.h"
+#include "graph/graph.h"
+#include "trace/trace.h"
+
+namespace fusee::api {
+
+struct Capture {
+  std::unique_ptr<Signature> signature;
+  /// Its recording has been used up.
+  trace::Trace trace;
+  /// A refused trace may have one too, to be shown but not run.
+  std::optional<graph::Graph> graph;
+};
+
+/// Answers `call` by running it under a tracer. The function's own exceptions pass through.
+Capture capture(Invocation& call, trace::Tracer::Settings settings);
+
+/// Checks `call` against a trace, and gathers the graph's inputs.
+inline runtime::Mismatch admit(Invocation& call, const Signature& signature, const runtime::Boundary& boundary,
+                               runtime::Tensors& inputs) {
+  inputs.clear();
+  return call.bind(signature, inputs) ? boundary.enter(inputs) : runtime::Mismatch{runtime::Mismatch::Cause::Signature};
+}
+
+inline std::span<const at::Tensor> span_of(const runtime::Tensors& tensors) { return {tensors.data(), tensors.size()}; }
+
+}  // namespace fusee::api

@@ -1,0 +1,239 @@
+#include "api/function.h"
+
+#include <fusee/error.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <iostream>
+#include <set>
+
+#include "api/capture.h"
+#include "api/variants.h"
+#include "api/verify.h"
+#include "driver/compile.h"
+#include "graph/printer.h"
+#include "support/debug.h"
+
+namespace fusee::api {
+namespace {
+
+using runtime::Outcome;
+
+/// How many programs one call may start and find to be for other data.
+constexpr size_t kMaxPaths = 8;
+
+constexpr std::string_view kTooManyPaths =
+    "it depends on a value that it reads from a tensor, by .item() or a branch, and that value keeps changing. Keep "
+    "the value in a tensor, and select with torch.where().";
+
+bool is_disabled() {
+  const char* setting = std::getenv("FUSEE_DISABLE");  // NOLINT(concurrency-mt-unsafe): fusee never sets a variable.
+  return setting != nullptr && *setting != '\0' && std::string_view(setting) != "0";
+}
+
+void count(std::atomic<int64_t>& counter) { counter.fetch_add(1, std::memory_order_relaxed); }
+
+/// The variants that fit a call, but not its data.
+using Misses = c10::SmallVector<CompiledVariant*, kMaxPaths>;
+
+}  // namespace
+
+struct Function::State {
+  State(std::string given_name, Options given_options) : name(std::move(given_name)), options(given_options) {}
+
+  void answer(Invocation& call) {
+    if (disabled || trace::Tracer::is_active()) return run_eagerly(call);
+    Misses misses;
+    if (answer_by_program(call, misses)) return;
+    if (const EagerVariant* variant = find_eager_variant(call)) return decline(call, variant->reason);
+
+    if (misses.size() >= kMaxPaths) {
+      for (CompiledVariant* variant : misses) variant->is_retired = true;
+      return decline(call, kTooManyPaths);
+    }
+    if (compiled.is_full() || eager.is_full()) {
+      return decline(call, c10::str("it has been traced ", kMaxVariants,
+                                    " times, and this call fits none of the traces. FUSEE_DEBUG=trace says why."));
+    }
+    if (debugging("trace")) std::cerr << c10::str("fusee: tracing ", name, ": ", why_traced(call, misses), "\n");
+    answer_by_trace(call);
+  }
+
+  /// Starts with the variant that answered last.
+  bool answer_by_program(Invocation& call, Misses& misses) {
+    const int first = recent.load(std::memory_order_acquire);
+    const int size = compiled.size();
+    runtime::Tensors inputs;
+    for (int tried = 0, index = first; tried < size; ++tried, index = index + 1 == size ? 0 : index + 1) {
+      CompiledVariant& variant = compiled[index];
+      if (admit(call, *variant.signature, variant.boundary, inputs)) continue;
+      if (answer_by(variant, call, inputs)) {
+        if (index != first) recent.store(index, std::memory_order_release);
+        return true;
+      }
+      misses.push_back(&variant);
+    }
+    return false;
+  }
+
+  /// False if the data leads down another path.
+  bool answer_by(CompiledVariant& variant, Invocation& call, const runtime::Tensors& inputs) {
+    if (variant.is_retired.load(std::memory_order_relaxed)) {
+      decline(call, kTooManyPaths);
+      return true;
+    }
+    runtime::Tensors outputs;
+    const Outcome outcome = run(variant, call, span_of(inputs), outputs);
+    if (outcome == Outcome::Failed) run_eagerly(call);
+    if (outcome != Outcome::Done) return outcome == Outcome::Failed;
+    variant.boundary.leave(inputs, outputs);
+    count(compiled_calls);
+    call.deliver(*variant.signature, outputs);
+    return true;
+  }
+
+  Outcome run(CompiledVariant& variant, Invocation& call, std::span<const at::Tensor> inputs,
+              runtime::Tensors& outputs) const {
+    const bool verifies = variant.awaits_verification.load(std::memory_order_relaxed);
+    if (!verifies && !variant.is_long) return variant.program->run(inputs, outputs);
+    Outcome outcome = Outcome::Failed;
+    call.run_long([&] {
+      outcome = verifies && variant.graph ? run_verified(name, *variant.graph, *variant.program, inputs, outputs)
+                                          : variant.program->run(inputs, outputs);
+    });
+    if (verifies && outcome == Outcome::Done) variant.awaits_verification = false;
+    return outcome;
+  }
+
+  const EagerVariant* find_eager_variant(Invocation& call) const {
+    runtime::Tensors inputs;
+    for (int index = 0; index < eager.size(); ++index) {
+      if (!admit(call, *eager[index].signature, eager[index].boundary, inputs)) return &eager[index];
+    }
+    return nullptr;
+  }
+
+  std::string why_traced(Invocation& call, const Misses& misses) const {
+    if (!misses.empty()) return "the data leads down a new path";
+    if (compiled.size() == 0) return traces == 0 ? "this is its first call" : "no trace so far was kept";
+    const CompiledVariant& last = compiled[recent];
+    runtime::Tensors inputs;
+    const runtime::Mismatch mismatch = admit(call, *last.signature, last.boundary, inputs);
+    return last.boundary.guards.explain(mismatch, span_of(inputs));
+  }
+
+  void answer_by_trace(Invocation& call) {
+    count(traces);
+    Capture captured = capture(call, tracer_settings());
+    if (!captured.signature || watch(captured.trace.unwatched)) return;
+    if (captured.graph && captured.trace.refusal.empty()) {
+      if (debugging("graph")) std::cerr << c10::str("fusee: the graph of ", name, "\n", graph::print(*captured.graph));
+      try {
+        return compiled.publish(compile(call, std::move(*captured.graph), captured));
+      } catch (const std::exception& error) {
+        captured.trace.refusal = c10::str("fusee failed to compile it, which is a bug: ", error.what());
+      }
+    }
+    const std::string reason = captured.trace.refusal;
+    eager.publish(make_eager_variant(std::move(captured)));
+    report(call, reason);
+  }
+
+  trace::Tracer::Settings tracer_settings() {
+    const std::scoped_lock lock(mutex);
+    return {generators, [this](const std::string& reason) { throw_if_strict(reason); }};
+  }
+
+  /// Whether the next call should trace again, watching these generators too.
+  bool watch(const std::vector<at::Generator>& unwatched) {
+    const std::scoped_lock lock(mutex);
+    if (unwatched.empty() || generators.size() >= kMaxVariants) return false;
+    generators.insert(generators.end(), unwatched.begin(), unwatched.end());
+    return true;
+  }
+
+  /// Takes from `captured` only once nothing can fail.
+  std::unique_ptr<CompiledVariant> compile(Invocation& call, graph::Graph graph, Capture& captured) const {
+    auto variant = std::make_unique<CompiledVariant>();
+    if (options.verify) variant->graph = graph;
+    variant->awaits_verification = options.verify;
+    call.run_long([&] { variant->program = driver::compile(std::move(graph)); });
+    variant->is_long = variant->program->is_long();
+    variant->signature = std::move(captured.signature);
+    variant->boundary = std::move(captured.trace.boundary);
+    return variant;
+  }
+
+  /// A reason that comes up twice does not lie in the sizes, so the second variant is for all sizes.
+  std::unique_ptr<EagerVariant> make_eager_variant(Capture captured) const {
+    auto variant = std::make_unique<EagerVariant>();
+    variant->signature = std::move(captured.signature);
+    variant->boundary.guards = std::move(captured.trace.likeness);
+    variant->reason = std::move(captured.trace.refusal);
+    for (int index = 0; index < eager.size(); ++index) {
+      if (eager[index].reason != variant->reason) continue;
+      for (runtime::TensorGuard& guard : variant->boundary.guards.tensors) guard.has_shape = false;
+    }
+    return variant;
+  }
+
+  void run_eagerly(Invocation& call) {
+    count(eager_calls);
+    call.run_eagerly();
+  }
+
+  void decline(Invocation& call, std::string_view reason) {
+    report(call, reason);
+    run_eagerly(call);
+  }
+
+  void throw_if_strict(std::string_view reason) const {
+    if (options.strict) throw Error(c10::str("fusee: ", name, " cannot be compiled: ", reason));
+  }
+
+  void report(Invocation& call, std::string_view reason) {
+    throw_if_strict(reason);
+    std::unique_lock lock(mutex);
+    if (reported.contains(reason)) return;
+    reported.emplace(reason);
+    lock.unlock();
+    call.warn(c10::str("fusee: ", name, " runs eagerly: ", reason));
+  }
+
+  const std::string name;
+  const Options options;
+  const bool disabled = is_disabled();
+
+  VariantList<CompiledVariant> compiled;
+  VariantList<EagerVariant> eager;
+  std::atomic<int> recent = 0;
+
+  std::atomic<int64_t> traces = 0;
+  std::atomic<int64_t> compiled_calls = 0;
+  std::atomic<int64_t> eager_calls = 0;
+
+  /// Guards what follows. It is never held while the entrance runs, which may have a lock of its own.
+  std::mutex mutex;
+  std::set<std::string, std::less<>> reported;
+  std::vector<at::Generator> generators;
+};
+
+Function::Function(std::string name, Options options) : state_(std::make_unique<State>(std::move(name), options)) {}
+
+Function::~Function() = default;
+
+void Function::operator()(Invocation& call) { state_->answer(call); }
+
+Stats Function::stats() const {
+  Stats stats{state_->traces, state_->compiled_calls, state_->eager_calls, 0, {}};
+  for (int index = 0; index < state_->compiled.size(); ++index) {
+    const runtime::Program& program = *state_->compiled[index].program;
+    stats.kernels += program.kernel_count();
+    for (std::string& op : program.operator_names()) {
+      if (std::ranges::count(stats.aten_ops, op) == 0) stats.aten_ops.push_back(std::move(op));
+    }
+  }
+  return stats;
+}
+
+}  // namespace fusee::api

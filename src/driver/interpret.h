@@ -1,0 +1,30 @@
+// Runs a graph on ATen, node by node: the reference that compiled programs are held to.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+#include "runtime/tensors.h"
+
+namespace fusee::driver {
+
+struct Evaluation {
+  struct Write {
+    size_t input;  ///< Its position among the inputs.
+    at::Tensor values;
+  };
+
+  runtime::Tensors outputs;
+  std::vector<Write> writes;
+};
+
+/// Takes a graph as functionalisation gives it. The inputs stay as they are; random numbers are drawn, even on a miss,
+/// which gives nothing.
+std::optional<Evaluation> evaluate(const graph::Graph& graph, std::span<const at::Tensor> inputs);
+
+/// Evaluates, makes the writes and appends the outputs, as a Program does. False on a miss.
+bool interpret(const graph::Graph& graph, std::span<const at::Tensor> inputs, runtime::Tensors& outputs);
+
+}  // namespace fusee::driver

@@ -1,0 +1,173 @@
+#include "passes/functional_call.h"
+
+#include <algorithm>
+#include <span>
+
+#include "passes/functional_twin.h"
+#include "trace/schema.h"
+#include "trace/verdict.h"
+
+namespace fusee::passes {
+namespace {
+
+using runtime::Geometry;
+using trace::AliasId;
+using trace::kNoAlias;
+
+bool is_inexact(c10::ScalarType dtype) { return c10::isFloatingType(dtype) || c10::isComplexType(dtype); }
+
+bool is_row_major(const Geometry& geometry) {
+  int64_t stride = 1;
+  for (size_t dim = geometry.sizes.size(); dim-- > 0; stride *= geometry.sizes[dim]) {
+    if (geometry.sizes[dim] > 1 && geometry.strides[dim] != stride) return false;
+  }
+  return true;
+}
+
+class StepRewriter {
+ public:
+  StepRewriter(const trace::Recording& recording, const trace::Step& step) : recording_(&recording), step_(&step) {
+    std::span<const AliasId> operands = step.operands;
+    std::span<const AliasId> written = step.written;
+    for (const graph::Argument& argument : step.arguments) {
+      const size_t writes = argument.written && !written.empty() ? argument.tensors : 0;
+      before_.push_back(operands.first(argument.tensors));
+      after_.push_back(written.first(writes));
+      operands = operands.subspan(argument.tensors);
+      written = written.subspan(writes);
+    }
+  }
+
+  FunctionalCall rewrite() const {
+    if (step_->written.empty()) return as_it_is();
+    for (size_t argument = 0; argument < after_.size(); ++argument) {
+      for (size_t item = 0; item < after_[argument].size(); ++item) require_no_hazard(argument, item);
+    }
+    const Twin* twin = twin_of(step_->op);
+    return twin != nullptr && computes_the_same(*twin) ? by_twin(*twin) : as_it_is();
+  }
+
+ private:
+  const Geometry& geometry(AliasId alias) const { return recording_->aliases[alias].geometry; }
+
+  [[noreturn]] void refuse(std::string_view how) const {
+    throw Error(trace::blame(step_->source->location,
+                             c10::str("lets ", step_->source->op, " write to ", how,
+                                      ", so that the result depends on the order of the elements. Clone one first.")));
+  }
+
+  /// An element may be read to compute itself, and for nothing else.
+  void require_no_hazard(size_t argument, size_t item) const {
+    const trace::Alias& target = recording_->aliases[after_[argument][item]];
+    if (target.geometry.may_repeat()) refuse("a tensor whose elements share memory");
+    for (size_t other = 0; other < before_.size(); ++other) {
+      const bool is_written = !after_[other].empty();
+      const std::span<const AliasId> tensors = is_written ? after_[other] : before_[other];
+      for (size_t i = 0; i < tensors.size(); ++i) {
+        if ((other == argument && i == item) || tensors[i] == kNoAlias) continue;
+        const trace::Alias& operand = recording_->aliases[tensors[i]];
+        if (operand.buffer != target.buffer) continue;
+        const bool is_in_step = after_[argument].size() == 1 || (tensors.size() > 1 && i == item);
+        if (!is_written && is_in_step && walk_alike(operand.geometry, target.geometry)) continue;
+        if (share_memory(operand.geometry, target.geometry)) refuse("memory that overlaps another of its tensors");
+      }
+    }
+  }
+
+  /// The first tensor that the twin's result is written to, if there is one.
+  const Geometry* destination(const Twin& twin) const {
+    for (const Twin::Return& returned : twin.returns) {
+      if (returned.destination >= 0 && !after_[returned.destination].empty()) {
+        return &geometry(after_[returned.destination].front());
+      }
+    }
+    return nullptr;
+  }
+
+  std::vector<c10::ScalarType> operand_dtypes(const Twin& twin) const {
+    std::vector<c10::ScalarType> dtypes;
+    for (const int argument : twin.arguments) {
+      for (const AliasId alias : argument < 0 ? std::span<const AliasId>() : before_[argument]) {
+        if (alias != kNoAlias) dtypes.push_back(geometry(alias).dtype);
+      }
+    }
+    return dtypes;
+  }
+
+  /// Whether the twin's results, cast to the destinations' dtypes, are what the original writes.
+  bool computes_the_same(const Twin& twin) const {
+    const Geometry* out = destination(twin);
+    if (out == nullptr) return false;
+    const c10::FunctionSchema& schema = twin.op.schema();
+    // Random numbers are dealt in an order that depends on the destination's strides.
+    if (step_->op.hasTag(at::Tag::nondeterministic_seeded) && !is_row_major(*out)) return false;
+    const std::vector<c10::ScalarType> dtypes = operand_dtypes(twin);
+    // arange and its like fill an out tensor of any shape.
+    if (dtypes.empty() && schema.argumentIndexWithName("end") && out->sizes.size() != 1) return false;
+    if (std::ranges::none_of(step_->op.schema().arguments(), &c10::Argument::is_out)) return true;
+    if (twin.op.hasTag(at::Tag::pointwise) || !is_inexact(out->dtype)) return true;
+    if (schema.argumentIndexWithName("dtype")) {
+      return c10::isComplexType(out->dtype) || std::ranges::none_of(dtypes, c10::isComplexType);
+    }
+    // Any other operator may compute in the dtype of `out`, as cat does.
+    return std::ranges::count(dtypes, out->dtype) == std::max<int64_t>(std::ranges::count_if(dtypes, is_inexact), 1);
+  }
+
+  FunctionalCall as_it_is() const {
+    FunctionalCall result{{step_->op, step_->arguments, step_->answers}, step_->source, step_->operands, {}};
+    for (const AliasId alias : step_->written) result.results.push_back({alias, true});
+    for (const AliasId alias : step_->results) result.results.push_back({alias, false});
+    return result;
+  }
+
+  /// `out` decides the dtype where none is given, and a factory's device.
+  graph::Argument twin_argument(const Twin& twin, size_t index) const {
+    const int original = twin.arguments[index];
+    graph::Argument argument = original >= 0 ? step_->arguments[original] : graph::Argument();
+    const std::string& name = twin.op.schema().arguments()[index].name();
+    if (argument.form == graph::Argument::Form::Constant && argument.constant.isNone()) {
+      if (name == "dtype") argument.constant = destination(twin)->dtype;
+      if (name == "device") argument.constant = destination(twin)->device;
+    }
+    argument.written = argument.written && std::ranges::count(twin.returns, original, &Twin::Return::destination) == 0;
+    return argument;
+  }
+
+  FunctionalCall by_twin(const Twin& twin) const {
+    auto source =
+        std::make_shared<const graph::Source>(graph::Source{trace::name_of(twin.op), step_->source->location});
+    FunctionalCall result{{twin.op, {}, {}}, std::move(source), {}, {}};
+    const auto add_writes = [&](int argument) {
+      for (const AliasId alias : after_[argument]) result.results.push_back({alias, true});
+    };
+    for (size_t i = 0; i < twin.arguments.size(); ++i) {
+      const int original = twin.arguments[i];
+      result.call.arguments.push_back(twin_argument(twin, i));
+      if (original >= 0)
+        result.operands.insert(result.operands.end(), before_[original].begin(), before_[original].end());
+      if (result.call.arguments.back().written) add_writes(original);
+    }
+    for (const Twin::Return& returned : twin.returns) {
+      if (returned.destination >= 0) {
+        add_writes(returned.destination);
+      } else {
+        result.results.push_back({step_->results[returned.result], false});
+      }
+    }
+    return result;
+  }
+
+  const trace::Recording* recording_;
+  const trace::Step* step_;
+  /// For each argument, its tensors before the call, and after it if it is written.
+  std::vector<std::span<const AliasId>> before_;
+  std::vector<std::span<const AliasId>> after_;
+};
+
+}  // namespace
+
+FunctionalCall make_functional(const trace::Recording& recording, const trace::Step& step) {
+  return StepRewriter(recording, step).rewrite();
+}
+
+}  // namespace fusee::passes

@@ -1,0 +1,188 @@
+#include "passes/functionalise.h"
+
+#include <algorithm>
+
+#include "passes/functional_call.h"
+#include "trace/verdict.h"
+
+namespace fusee::passes {
+namespace {
+
+using SourcePtr = std::shared_ptr<const graph::Source>;
+
+graph::Type type_of_layout(const runtime::Layout& layout) {
+  const auto exprs = [](const auto& numbers) { return sym::constants({numbers.data(), numbers.size()}); };
+  return {layout.dtype, exprs(layout.sizes), exprs(layout.strides), layout.device};
+}
+
+/// Whether `part`, which lies within `whole`, has all of its elements.
+bool covers_buffer(const runtime::Geometry& part, const runtime::Geometry& whole) {
+  return walk_alike(part, whole) ||
+         (part.dtype == whole.dtype && part.numel() == whole.numel() && part.is_dense() && whole.is_dense());
+}
+
+class Functionaliser {
+ public:
+  explicit Functionaliser(const trace::Recording& recording)
+      : recording_(&recording), contents_(recording.buffers.size()), views_(recording.aliases.size()) {}
+
+  graph::Graph run() && {
+    for (const runtime::Layout& layout : recording_->inputs) graph_.add_input(type_of_layout(layout));
+    for (const trace::Step& step : recording_->steps) {
+      source_ = step.source;
+      if (step.computes) add_call(make_functional(*recording_, step));
+      for (const trace::AliasId alias : step.views)
+        views_[alias] = {add_view(alias), content(buffer_of(alias)).value, source_};
+    }
+    for (const trace::BufferId buffer : recording_->outputs) graph_.outputs.push_back(content(buffer).value);
+    for (trace::BufferId buffer = 0; buffer < std::ssize(contents_); ++buffer) write_back(buffer);
+    return std::move(graph_);
+  }
+
+ private:
+  /// A buffer's current value.
+  struct Content {
+    graph::ValueId value = graph::kNone;
+    /// That of the value. It has the elements of the buffer's `whole`, maybe in another shape.
+    const runtime::Geometry* geometry = nullptr;
+    SourcePtr last_writer;
+  };
+
+  /// An alias's value, which holds for as long as its buffer's is `base`.
+  struct CachedView {
+    graph::ValueId value = graph::kNone;
+    graph::ValueId base = graph::kNone;
+    SourcePtr source;
+  };
+
+  trace::BufferId buffer_of(trace::AliasId alias) const { return recording_->aliases[alias].buffer; }
+  const runtime::Geometry& geometry_of(trace::AliasId alias) const { return recording_->aliases[alias].geometry; }
+
+  graph::Node node(graph::Kind kind, std::vector<graph::ValueId> inputs) const {
+    graph::Node result;
+    result.kind = kind;
+    result.inputs = std::move(inputs);
+    result.source = source_;
+    return result;
+  }
+
+  /// Inputs and literals get their value when it is first needed.
+  Content& content(trace::BufferId id) {
+    const trace::Buffer& buffer = recording_->buffers[id];
+    if (contents_[id].value != graph::kNone) return contents_[id];
+    if (buffer.input >= 0) return contents_[id] = {graph_.inputs()[buffer.input], &buffer.whole, nullptr};
+    graph::Node literal = node(graph::Kind::Literal, {});
+    literal.constant = buffer.literal;
+    define(id, graph_.add(std::move(literal), type_of_layout(buffer.first)));
+    return contents_[id];
+  }
+
+  /// What a widened buffer has around its first tensor is uninitialised in eager.
+  void define(trace::BufferId id, graph::ValueId first) {
+    const trace::Buffer& buffer = recording_->buffers[id];
+    contents_[id] = {first, &buffer.first, nullptr};
+    if (buffer.whole == buffer.first) return;
+    graph::Node zeros = node(graph::Kind::Constant, {});
+    zeros.constant = 0;
+    contents_[id] = {graph_.add(std::move(zeros), type_of_layout(buffer.whole)), &buffer.whole, nullptr};
+    write(id, buffer.first, first);
+  }
+
+  int64_t offset_in(trace::BufferId buffer, const runtime::Geometry& part) const {
+    if (part.numel() == 0) return 0;
+    const int64_t bytes = part.bytes().begin - recording_->buffers[buffer].whole.bytes().begin;
+    if (bytes % part.itemsize() != 0) {
+      throw Error(
+          trace::blame(source_->location, "views a tensor as larger elements, out of step with its first one."));
+    }
+    return bytes / part.itemsize();
+  }
+
+  graph::ValueId add_view(trace::BufferId buffer, const runtime::Geometry& part, SourcePtr source) {
+    graph::Node view = node(graph::Kind::View, {content(buffer).value});
+    view.offset = offset_in(buffer, part);
+    view.source = std::move(source);
+    return graph_.add(std::move(view), type_of_layout(part));
+  }
+  graph::ValueId add_view(trace::AliasId alias) { return add_view(buffer_of(alias), geometry_of(alias), source_); }
+
+  graph::ValueId read(trace::AliasId alias) {
+    if (alias == trace::kNoAlias) return graph::kNone;
+    const Content& base = content(buffer_of(alias));
+    CachedView& view = views_[alias];
+    if (view.base == base.value) return view.value;
+    if (*base.geometry == geometry_of(alias)) return base.value;
+    view.base = base.value;
+    return view.value = add_view(buffer_of(alias), geometry_of(alias), view.source ? view.source : source_);
+  }
+
+  bool is_replaced_by(trace::BufferId buffer, const runtime::Geometry& part) const {
+    return covers_buffer(part, recording_->buffers[buffer].whole);
+  }
+
+  /// `value` has the dtype and the sizes of `part`, and its strides too if it replaces the buffer.
+  void write(trace::BufferId buffer, const runtime::Geometry& part, graph::ValueId value) {
+    if (part.numel() == 0) return;
+    if (is_replaced_by(buffer, part)) {
+      contents_[buffer] = {value, &part, source_};
+      return;
+    }
+    Content& base = content(buffer);
+    graph::Node update = node(graph::Kind::Update, {base.value, value});
+    update.map = type_of_layout(part).strides;
+    update.offset = offset_in(buffer, part);
+    base.value = graph_.add(std::move(update), graph_.type(base.value));
+    base.last_writer = source_;
+  }
+
+  std::optional<graph::Type> type_of_result(const FunctionalCall::Result& result) const {
+    if (result.alias == trace::kNoAlias) return std::nullopt;
+    graph::Type type = type_of_layout(geometry_of(result.alias));
+    // A part is only on its way into an Update, and needs none of its gaps.
+    if (result.is_write && !is_replaced_by(buffer_of(result.alias), geometry_of(result.alias))) {
+      type.strides = graph::Type::dense(type.dtype, type.sizes, type.order()).strides;
+    }
+    return type;
+  }
+
+  void add_call(FunctionalCall call) {
+    source_ = call.source;
+    graph::Node added = node(graph::Kind::Call, {});
+    for (const trace::AliasId operand : call.operands) added.inputs.push_back(read(operand));
+    added.call = std::make_shared<const graph::Call>(std::move(call.call));
+    std::vector<std::optional<graph::Type>> types;
+    for (const FunctionalCall::Result& result : call.results) types.push_back(type_of_result(result));
+
+    const std::vector<graph::ValueId> values = graph_.add(std::move(added), types).results;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const auto [alias, is_write] = call.results[i];
+      if (is_write) {
+        write(buffer_of(alias), geometry_of(alias), values[i]);
+      } else if (alias != trace::kNoAlias) {
+        define(buffer_of(alias), values[i]);
+      }
+    }
+  }
+
+  void write_back(trace::BufferId id) {
+    const trace::Buffer& buffer = recording_->buffers[id];
+    const Content& last = contents_[id];
+    if (buffer.input < 0 || !last.last_writer) return;
+    const bool has_type = *last.geometry == buffer.whole;
+    graph_.writes.push_back(
+        {graph_.inputs()[buffer.input], has_type ? last.value : add_view(id, buffer.whole, last.last_writer)});
+  }
+
+  const trace::Recording* recording_;
+  graph::Graph graph_;
+  std::vector<Content> contents_;
+  std::vector<CachedView> views_;
+  /// Of the step at hand. A function that only returns a literal has no step.
+  SourcePtr source_ = std::make_shared<const graph::Source>(graph::Source{"aten::lift_fresh", ""});
+};
+
+}  // namespace
+
+graph::Graph functionalise(const trace::Recording& recording) { return Functionaliser(recording).run(); }
+
+}  // namespace fusee::passes

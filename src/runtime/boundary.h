@@ -1,0 +1,82 @@
+// What stands between a call's tensors and a functional graph. The graph knows no aliases, so all that eager shows of
+// them is done here: inputs that overlap become one, and results are rebuilt as the views and duplicates that they
+// were.
+//
+// The graph's inputs are the tensors that the entrance declared, then the held ones, the gradients and the windows.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "runtime/guards.h"
+
+namespace fusee::runtime {
+
+using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
+struct Boundary {
+  /// A closed-over tensor that no entrance passes. Once it is gone or has lost an owner, the function may well be
+  /// using another in its place.
+  struct Held {
+    WeakTensor tensor;
+    size_t owners = 0;
+  };
+  /// An argument that the function may also close over: no other may stand in its place while it lives.
+  struct Pinned {
+    int input = 0;
+    WeakTensor tensor;
+  };
+  /// Memory in the storage of an input. The offset counts from that input's own.
+  struct Window {
+    int input = 0;
+    Geometry geometry;
+    /// Whether the function enlarges the storage to hold it.
+    bool grows = false;
+  };
+  struct VersionBump {
+    int input = 0;
+    uint32_t count = 0;
+  };
+
+  struct Result {
+    enum class From : uint8_t { Input, Output, Result };
+    enum class As : uint8_t {
+      Itself,
+      Restrided,  ///< Itself, given `geometry`: for an output alone, which nobody else has seen.
+      View,       ///< A view that autograd knows of.
+      Detached,   ///< Shares the memory and the version counter.
+      Data,       ///< Shares only the memory.
+    };
+
+    From from = From::Output;
+    As as = As::Itself;
+    int index = 0;
+    /// Its offset is in the storage of an output, and counts from the first element of an input.
+    Geometry geometry;
+    c10::DispatchKeySet keys;
+    bool requires_grad = false;
+  };
+
+  Guards guards;
+  std::vector<Held> held;
+  /// The inputs whose `.grad` is an input too.
+  std::vector<int> gradients;
+  std::vector<Pinned> pinned;
+  std::vector<Window> windows;
+
+  std::vector<Result> results;
+  /// Whether the results are the outputs, in order, each at most restrided.
+  bool results_are_outputs = false;
+  /// The inputs whose sizes, strides or offset the function changed, as they end up.
+  std::vector<Window> reshapes;
+  std::vector<VersionBump> bumps;
+  /// The grad mode that the function leaves behind, if it is another.
+  std::optional<bool> grad_mode;
+
+  /// Checks the declared tensors, and appends the graph's other inputs to them.
+  Mismatch enter(Tensors& inputs) const;
+  /// After the graph has run: finishes what the function did to its inputs, and turns `outputs` into its results.
+  void leave(const Tensors& inputs, Tensors& outputs) const;
+};
+
+}  // namespace fusee::runtime

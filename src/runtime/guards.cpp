@@ -1,0 +1,140 @@
+#include "runtime/guards.h"
+
+#include <torch/csrc/autograd/variable.h>
+
+#include <algorithm>
+
+namespace fusee::runtime {
+namespace {
+
+using Cause = Mismatch::Cause;
+
+constexpr unsigned kTensorsOnStack = 64;
+
+const torch::autograd::AutogradMeta* autograd_of(const at::Tensor& tensor) {
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-static-cast-downcast): the interface has no other implementation.
+  return static_cast<const torch::autograd::AutogradMeta*>(tensor.unsafeGetTensorImpl()->autograd_meta());
+}
+
+/// Asking the tensor takes a lock, which few need: a tangent is its own, or else its base's.
+bool has_tangent(const at::Tensor& tensor, const torch::autograd::AutogradMeta* meta) {
+  return meta != nullptr && (meta->fw_grad_ || meta->is_view_) && tensor._fw_grad(/*level=*/0).defined();
+}
+
+bool has_grad(const torch::autograd::AutogradMeta* meta) { return meta != nullptr && meta->grad_.defined(); }
+
+Cause check_tensor(const TensorGuard& guard, const at::Tensor& tensor) {
+  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+  if (impl.key_set() != guard.keys) return Cause::Kind;
+  const torch::autograd::AutogradMeta* meta = autograd_of(tensor);
+  if ((meta != nullptr && meta->requires_grad()) != guard.requires_grad) return Cause::Kind;
+  if (has_tangent(tensor, meta) != guard.has_tangent || has_grad(meta) != guard.has_grad) return Cause::Kind;
+  if (impl.dtype() != guard.layout.dtype || impl.device() != guard.layout.device) return Cause::Layout;
+  if (!guard.has_shape) return Cause::None;
+  if (!has_shape(impl, guard.layout)) return Cause::Layout;
+
+  const int64_t offset = impl.storage_offset();
+  if (guard.offset && offset != *guard.offset) return Cause::Storage;
+  const auto needed = static_cast<size_t>(guard.bytes + (offset * static_cast<int64_t>(impl.dtype().itemsize())));
+  return guard.bytes > 0 && impl.unsafe_storage().nbytes() < needed ? Cause::Storage : Cause::None;
+}
+
+Mismatch check_distinct(std::span<const int> distinct, std::span<const at::Tensor> inputs) {
+  c10::SmallVector<std::pair<const c10::TensorImpl*, int>, kTensorsOnStack> seen;
+  for (const int input : distinct) seen.emplace_back(inputs[input].unsafeGetTensorImpl(), input);
+  std::ranges::sort(seen);
+  const auto* twice = std::ranges::adjacent_find(seen, {}, [](const auto& entry) { return entry.first; });
+  return twice == seen.end() ? Mismatch() : Mismatch{Cause::Identity, twice->second};
+}
+
+bool are_neighbours(const at::Tensor& first, const at::Tensor& second, int64_t distance) {
+  return first.is_alias_of(second) && second.storage_offset() - first.storage_offset() == distance;
+}
+
+std::string explain_layout(const TensorGuard& guard, const at::Tensor& tensor) {
+  if (!guard.has_shape) return "has another dtype or device";
+  return c10::str("is ", Geometry::of(tensor), " but was ", guard.layout);
+}
+
+std::string explain_kind(const TensorGuard& guard, const at::Tensor& tensor) {
+  if (tensor.requires_grad() != guard.requires_grad) return "differs in requires_grad";
+  if (has_grad(autograd_of(tensor)) != guard.has_grad) return "has gained or lost its .grad";
+  if (tensor.device() != guard.layout.device) return c10::str("is on ", tensor.device(), ", not ", guard.layout.device);
+  return "is another kind of tensor";
+}
+
+}  // namespace
+
+bool has_tangent(const at::Tensor& tensor) { return has_tangent(tensor, autograd_of(tensor)); }
+
+bool has_history(const at::Tensor& tensor) {
+  const torch::autograd::AutogradMeta* meta = autograd_of(tensor);
+  return meta != nullptr && meta->grad_fn_;
+}
+
+TensorGuard TensorGuard::of(const at::Tensor& tensor, bool with_shape) {
+  TensorGuard guard;
+  guard.keys = tensor.key_set();
+  guard.requires_grad = tensor.requires_grad();
+  guard.has_tangent = runtime::has_tangent(tensor);
+  guard.has_grad = runtime::has_grad(autograd_of(tensor));
+  guard.has_shape = with_shape;
+  guard.layout.dtype = tensor.scalar_type();
+  guard.layout.device = tensor.device();
+  if (with_shape) {
+    const Geometry geometry = Geometry::of(tensor);
+    guard.layout = static_cast<const Layout&>(geometry);
+    guard.bytes = geometry.bytes().end - geometry.bytes().begin;
+  }
+  return guard;
+}
+
+Mismatch Guards::check(std::span<const at::Tensor> inputs) const {
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Cause cause = check_tensor(tensors[i], inputs[i]);
+    if (cause != Cause::None) return {cause, static_cast<int>(i)};
+  }
+  if (Modes::current() != modes) return {Cause::Modes};
+  for (const Pair& pair : same) {
+    if (!inputs[pair.first].is_same(inputs[pair.second])) return {Cause::Identity, pair.second};
+  }
+  for (const Neighbours& pair : neighbours) {
+    if (!are_neighbours(inputs[pair.first], inputs[pair.second], pair.distance)) return {Cause::Overlap, pair.second};
+  }
+  return distinct.empty() ? Mismatch() : check_distinct(distinct, inputs);
+}
+
+Mismatch Guards::check_regions(std::span<const at::Tensor> inputs) const {
+  if (regions.empty()) return {};
+  c10::SmallVector<std::pair<const char*, const Region*>, kTensorsOnStack> sorted;
+  for (const Region& region : regions) {
+    const at::Tensor& tensor = inputs[region.input];
+    // A meta tensor has no memory, and no values that an overlap could change.
+    if (!tensor.is_meta()) sorted.emplace_back(static_cast<const char*>(tensor.const_data_ptr()), &region);
+  }
+  std::ranges::sort(sorted);
+  const char* end_of_any = nullptr;
+  const char* end_of_written = nullptr;
+  for (const auto& [begin, region] : sorted) {
+    if (std::less()(begin, region->written ? end_of_any : end_of_written)) return {Cause::Overlap, region->input};
+    end_of_any = std::max(end_of_any, begin + region->bytes, std::less());
+    if (region->written) end_of_written = begin + region->bytes;
+  }
+  return {};
+}
+
+std::string Guards::explain(Mismatch mismatch, std::span<const at::Tensor> inputs) const {
+  const std::string subject = c10::str("tensor ", mismatch.input, " ");
+  switch (mismatch.cause) {
+    case Cause::Modes: return c10::str(difference(modes, Modes::current()), " has changed");
+    case Cause::Kind: return subject + explain_kind(tensors[mismatch.input], inputs[mismatch.input]);
+    case Cause::Layout: return subject + explain_layout(tensors[mismatch.input], inputs[mismatch.input]);
+    case Cause::Storage: return subject + "lies otherwise in its storage";
+    case Cause::Identity: return subject + "has started or ceased to be the same tensor as another";
+    case Cause::Overlap: return "the tensors overlap otherwise in memory";
+    case Cause::Dropped: return "a closed-over tensor was replaced";
+    default: return "a constant, the structure of the arguments or the state that was read has changed";
+  }
+}
+
+}  // namespace fusee::runtime

@@ -1,0 +1,85 @@
+// What a trace relied on, checked before each run. The checks take no lock and, for calls of up to a few dozen
+// tensors, allocate nothing.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/geometry.h"
+#include "runtime/modes.h"
+
+namespace fusee::runtime {
+
+/// Why a call does not fit a trace. Converts to false if it does fit.
+struct Mismatch {
+  enum class Cause : uint8_t { None, Signature, Modes, Kind, Layout, Storage, Identity, Overlap, Dropped };
+
+  Cause cause = Cause::None;
+  /// The input at fault, where there is one.
+  int input = -1;
+
+  explicit operator bool() const { return cause != Cause::None; }
+};
+
+/// Whether the tensor carries a forward-mode gradient.
+bool has_tangent(const at::Tensor& tensor);
+
+/// Whether it has a `grad_fn`. Asking a view for that can throw.
+bool has_history(const at::Tensor& tensor);
+
+struct TensorGuard {
+  c10::DispatchKeySet keys;
+  bool requires_grad = false;
+  bool has_tangent = false;
+  /// Whether `.grad` is set. The dispatcher does not see a function ask.
+  bool has_grad = false;
+  /// Whether `layout` gives the sizes and strides too, and not only the dtype and the device.
+  bool has_shape = false;
+  Layout layout;
+  /// How much storage it needs from its first element on. Storage can be shrunk under a tensor.
+  int64_t bytes = 0;
+  /// The storage offset, where the function depends on it.
+  std::optional<int64_t> offset;
+
+  /// `with_shape` needs a dense tensor.
+  static TensorGuard of(const at::Tensor& tensor, bool with_shape);
+};
+
+/// Numbers are positions among the inputs.
+struct Guards {
+  struct Pair {
+    int first = 0;
+    int second = 0;
+  };
+  /// Two inputs in one storage, the second's offset `distance` elements past the first's.
+  struct Neighbours : Pair {
+    int64_t distance = 0;
+  };
+  struct Region {
+    int input = 0;
+    int64_t bytes = 0;
+    bool written = false;
+  };
+
+  Modes modes;
+  std::vector<TensorGuard> tensors;
+  /// Pairs that are one tensor.
+  std::vector<Pair> same;
+  /// No two of these are one tensor.
+  std::vector<int> distinct;
+  std::vector<Neighbours> neighbours;
+  /// None of these that is written overlaps another. Empty if nothing is written.
+  std::vector<Region> regions;
+
+  /// Checks all but the regions. There is one input for each of `tensors`.
+  Mismatch check(std::span<const at::Tensor> inputs) const;
+  /// Apart from `check`, as regions may be inputs that are made from the checked ones.
+  Mismatch check_regions(std::span<const at::Tensor> inputs) const;
+
+  /// A clause such as "the grad mode is another". The modes and `inputs` must be as they were for the check.
+  std::string explain(Mismatch mismatch, std::span<const at::Tensor> inputs) const;
+};
+
+}  // namespace fusee::runtime

@@ -1,0 +1,29 @@
+// The thread's and the process's settings that decide which operators a function reaches.
+#pragma once
+
+#include <c10/core/DispatchKeySet.h>
+#include <c10/core/ScalarType.h>
+
+namespace fusee::runtime {
+
+/// Settings that only a kernel reads, such as the matmul precision, are not here: it reads them when it runs.
+struct Modes {
+  /// These two also tell inference mode, autocast, dispatch modes and functorch's transforms.
+  c10::DispatchKeySet included;
+  c10::DispatchKeySet excluded;
+  /// The flags that composite operators choose a back end by.
+  uint32_t backends = 0;
+  c10::ScalarType default_dtype = c10::ScalarType::Float;
+  /// Undefined where autocast is off.
+  c10::ScalarType cpu_autocast = c10::ScalarType::Undefined;
+  c10::ScalarType cuda_autocast = c10::ScalarType::Undefined;
+  bool grad = false;
+
+  static Modes current();
+  bool operator==(const Modes&) const = default;
+};
+
+/// What differs, as "the grad mode". They must differ.
+const char* difference(const Modes& a, const Modes& b);
+
+}  // namespace fusee::runtime

@@ -1,0 +1,22 @@
+#include "trace/escapes.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace fusee::trace {
+
+bool has_escapes(const Ledger& ledger, const Declarations& declared) {
+  std::unordered_map<const c10::StorageImpl*, size_t> proxies_in;
+  for (const runtime::WeakTensor& proxy : ledger.proxies->all()) {
+    if (proxy.expired()) continue;
+    if (!declared.result_references.contains(proxy._unsafe_get_target())) return true;
+    if (declared.state_is_hidden && declared.other_references(proxy) > 0) return true;
+    ++proxies_in[proxy._unsafe_get_target()->unsafe_storage().unsafeGetStorageImpl()];
+  }
+  // `parameter.data = proxy` keeps the memory and lets the proxy go.
+  return std::ranges::any_of(ledger.usages, [&](const Usage& usage) {
+    return !usage.is_outsider && usage.storage.use_count() > proxies_in[usage.storage._unsafe_get_target()];
+  });
+}
+
+}  // namespace fusee::trace

@@ -1,0 +1,11 @@
+// Traced tensors that outlive the call without being its results. No later call would store them where they are.
+#pragma once
+
+#include "trace/declarations.h"
+#include "trace/ledger.h"
+
+namespace fusee::trace {
+
+bool has_escapes(const Ledger& ledger, const Declarations& declared);
+
+}  // namespace fusee::trace

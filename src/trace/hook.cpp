@@ -1,0 +1,68 @@
+#include "trace/hook.h"
+
+#include <ATen/autocast_mode.h>
+#include <torch/library.h>
+
+#include "trace/verdict.h"
+
+namespace fusee::trace {
+namespace {
+
+// The one key below Python that also sees factories. It is included through TLS only: on a tensor, it would make
+// `is_fake()` true.
+constexpr c10::DispatchKey kKey = c10::DispatchKey::Fake;
+constexpr c10::DispatchKeySet kBelowKey(c10::DispatchKeySet::FULL_AFTER, kKey);
+
+thread_local Listener* current_listener = nullptr;
+
+/// Autograd's keys take composite operators apart. Without them, as in inference mode, these arrive whole.
+bool is_composite(const c10::OperatorHandle& op, c10::DispatchKeySet below) {
+  return op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+         !below.has(c10::DispatchKey::NestedTensor) &&
+         !op.hasKernelForDispatchKey(below.remove(c10::DispatchKey::BackendSelect).highestPriorityTypeId());
+}
+
+void handle(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  const c10::DispatchKeySet below = keys & kBelowKey;
+  if (current_listener != nullptr && is_composite(op, below)) {
+    return op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
+  }
+  const c10::impl::ExcludeDispatchKeyGuard unheard(kKey);
+  const auto run = [&] { op.redispatchBoxed(below, stack); };
+  // Autograd's worker threads inherit the key, but have no listener.
+  if (current_listener == nullptr) return run();
+  current_listener->on_call(op, *stack, run);
+}
+
+/// On first use, so that merely loading fusee takes nothing from others.
+c10::DispatchKey claim_key() {
+  static const bool claimed = [] {
+    if (c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(kKey)) return false;
+    static torch::Library library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
+    library.fallback(torch::CppFunction::makeFromBoxedFunction<&handle>());
+    return true;
+  }();
+  if (!claimed)
+    throw Untraceable(c10::str("cannot be traced, as another library has taken the dispatch key ", kKey, "."));
+  return kKey;
+}
+
+}  // namespace
+
+// A cast that autocast takes from its cache is not heard, and one that it puts there outlives the trace. The function
+// may switch the cache on again, so it is also emptied.
+Hook::Hook(Listener& listener) : include_(claim_key()), autocast_cached_(at::autocast::is_autocast_cache_enabled()) {
+  at::autocast::set_autocast_cache_enabled(false);
+  at::autocast::clear_cache();
+  current_listener = &listener;
+}
+
+Hook::~Hook() {
+  current_listener = nullptr;
+  at::autocast::clear_cache();
+  at::autocast::set_autocast_cache_enabled(autocast_cached_);
+}
+
+bool Hook::is_active() { return current_listener != nullptr; }
+
+}  // namespace fusee::trace

@@ -1,0 +1,36 @@
+// The tracer's place in the dispatcher: below autograd, autocast and `__torch_dispatch__`, above the back ends.
+// Nothing outside this file knows which dispatch key that takes.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
+#include <c10/util/FunctionRef.h>
+
+namespace fusee::trace {
+
+class Listener {
+ public:
+  virtual ~Listener() = default;
+
+  /// Must call `run` once, which replaces the arguments at the end of `stack` by the results. Composite operators
+  /// come as their parts. Operators called from here are not heard.
+  virtual void on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) = 0;
+};
+
+/// Sends this thread's operator calls to a listener while it lives. Hooks do not nest.
+class Hook {
+ public:
+  /// Throws Untraceable if another library has taken the dispatch key.
+  explicit Hook(Listener& listener);
+  ~Hook();
+  Hook(const Hook&) = delete;
+  Hook& operator=(const Hook&) = delete;
+
+  static bool is_active();
+
+ private:
+  c10::impl::IncludeDispatchKeyGuard include_;
+  bool autocast_cached_;
+};
+
+}  // namespace fusee::trace

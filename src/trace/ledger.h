@@ -1,0 +1,102 @@
+// Which memory each tensor of a trace stands for, and what has been done to that memory.
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/boundary.h"
+#include "trace/proxy.h"
+#include "trace/recording.h"
+
+namespace fusee::trace {
+
+/// A tensor that no recorded operator made, as it was when first met. It has a buffer of its own.
+struct Outsider {
+  /// Weak, as it matters whether anybody else still has it when the trace ends.
+  runtime::WeakTensor tensor;
+  c10::Storage storage;
+  size_t storage_bytes = 0;
+  runtime::TensorGuard guard;
+  runtime::WeakTensor gradient;
+  c10::VariableVersion counter;
+  uint32_t version = 0;
+  /// Its value, if it may be a number that ATen has put into a tensor past the dispatcher.
+  at::Tensor snapshot;
+  BufferId buffer = 0;
+  /// The alias that it is now.
+  AliasId alias = kNoAlias;
+};
+
+/// What the function has done with a buffer.
+struct Usage {
+  /// Weak, so that a trace needs no more memory than eager does.
+  c10::weak_intrusive_ptr<c10::StorageImpl> storage;
+  /// Around all of its aliases.
+  runtime::ByteRange reach;
+  bool is_outsider = false;
+  /// Whether its storage holds values that were not returned with it.
+  bool hides_values = false;
+
+  bool used = false;
+  /// Its elements, or an outsider's geometry.
+  bool written = false;
+  /// Whether an alias may have elements that the first has not.
+  bool strays = false;
+  /// Whether the function depends on where in its storage it starts.
+  bool pinned = false;
+
+  void absorb(const Usage& other);
+};
+
+/// Its functions throw Untraceable.
+class Ledger {
+ public:
+  Ledger() = default;
+  ~Ledger() { proxies->release(); }
+  Ledger(const Ledger&) = delete;
+  Ledger& operator=(const Ledger&) = delete;
+
+  std::shared_ptr<Proxies> proxies = std::make_shared<Proxies>();
+  Recording recording;
+  /// One per buffer.
+  std::vector<Usage> usages;
+  std::vector<Outsider> outsiders;
+
+  /// The outsider that `tensor` is, or -1.
+  int find_outsider(const at::Tensor& tensor) const;
+  /// Likewise, but a tensor not met before becomes one.
+  int meet(const at::Tensor& tensor);
+  /// Makes an outsider that is not known by its identity: the function gets a proxy in its place.
+  int add_outsider(const at::Tensor& tensor);
+
+  /// The alias that an operand or a result is. One that is no proxy is met.
+  AliasId use(const at::Tensor& tensor);
+  /// Gives a tensor that was used a new alias, if an operator has changed its geometry.
+  AliasId refresh(const at::Tensor& tensor);
+  /// The first alias of a new buffer.
+  AliasId add_buffer(const at::Tensor& tensor);
+  /// `may_stray`: it need not consist of elements of the buffer's other aliases.
+  AliasId add_view(BufferId buffer, const at::Tensor& tensor, bool may_stray);
+
+  BufferId buffer_of(AliasId alias) const { return recording.aliases[alias].buffer; }
+  Usage& usage_of(AliasId alias) { return usages[buffer_of(alias)]; }
+  bool lies_in(const at::Tensor& tensor, BufferId buffer) const;
+
+ private:
+  AliasId& alias_slot(const at::Tensor& tensor);
+
+  std::unordered_map<const c10::TensorImpl*, int> outsider_by_identity_;
+};
+
+/// Its storage, without alerting a proxy.
+inline const c10::Storage& storage_of(const at::Tensor& tensor) {
+  return tensor.unsafeGetTensorImpl()->unsafe_storage();
+}
+
+/// Whether its memory is its own: allocated by PyTorch, and shared with no other tensor.
+inline bool owns_memory(const at::Tensor& tensor) {
+  return storage_of(tensor).resizable() && storage_of(tensor).use_count() == 1;
+}
+
+}  // namespace fusee::trace

@@ -1,0 +1,242 @@
+#include "trace/recorder.h"
+
+#include <c10/core/DefaultDtype.h>
+#include <c10/core/GradMode.h>
+#include <torch/csrc/autograd/graph_task.h>
+
+#include <algorithm>
+
+#include "trace/limits.h"
+
+namespace fusee::trace {
+namespace {
+
+using Form = graph::Argument::Form;
+
+bool is_wrapped_number(const at::Tensor& tensor) { return tensor.unsafeGetTensorImpl()->is_wrapped_number(); }
+
+/// A Python number, as ATen passes it. The copy is no proxy, so that the recording holds none.
+at::Tensor copy_number(const at::Tensor& number) {
+  at::Tensor copy = runtime::copy_as(number, runtime::Geometry::of(number));
+  copy.unsafeGetTensorImpl()->set_wrapped_number(true);
+  return copy;
+}
+
+bool needs_gradient(const c10::IValue& value) {
+  if (value.isList()) return std::ranges::any_of(value.toListRef(), needs_gradient);
+  return value.isTensor() && value.toTensor().defined() && value.toTensor().requires_grad();
+}
+
+bool is_accelerator(c10::Device device) { return !device.is_cpu() && !device.is_meta(); }
+
+bool names_accelerator(const c10::IValue& value) {
+  if (value.isGenerator()) return value.toGenerator().defined() && is_accelerator(value.toGenerator().device());
+  if (value.isTensor()) return value.toTensor().defined() && is_accelerator(value.toTensor().device());
+  return value.isDevice() && is_accelerator(value.toDevice());
+}
+
+/// The generator that a call may draw from, if any. Custom operators draw without saying so.
+std::optional<at::Generator> generator_of(const c10::OperatorHandle& op, Arguments arguments) {
+  const auto* given = std::ranges::find_if(arguments, &c10::IValue::isGenerator);
+  const bool draws = given != arguments.end() || is_random(op, arguments);
+  if (draws && std::ranges::any_of(arguments, names_accelerator)) {
+    throw Untraceable("draws random numbers on another device than the CPU, which fusee cannot compile yet.");
+  }
+  if (given != arguments.end()) return given->toGenerator();
+  return draws || !is_builtin(op) ? std::optional(at::Generator()) : std::nullopt;
+}
+
+}  // namespace
+
+Recorder::Recorder(Ledger& ledger, Literals& literals, GeneratorWatch& generators, Verdict& verdict)
+    : ledger_(&ledger),
+      literals_(&literals),
+      generators_(&generators),
+      verdict_(&verdict),
+      graph_task_(torch::autograd::get_current_graph_task_id()),
+      default_dtype_(c10::get_default_dtype_as_scalartype()) {}
+
+void Recorder::on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) {
+  const Proxies::Alert quiet(*ledger_->proxies, false);
+  if (verdict_->is_abandoned() || is_annotation(op)) return run();
+  if (lift_literal(op, stack)) return;
+
+  std::optional<Pending> pending;
+  verdict_->attempt([&] { pending = begin(op, torch::jit::last(stack, op.schema().arguments().size())); });
+  try {
+    run();
+  } catch (...) {
+    // This matters only if the function goes on: then its path depends on whether the operator raises.
+    verdict_->abandon_for(c10::str("catches an error of ", name_of(op), ". Move that call out of the function."));
+    throw;
+  }
+  if (pending) verdict_->attempt([&] { end(std::move(*pending), stack); });
+}
+
+bool Recorder::lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  if (op.operator_name().name != "aten::lift_fresh") return false;
+  at::Tensor literal;
+  verdict_->attempt([&] { literal = literals_->lift(stack.back().toTensor()); });
+  if (!literal.defined()) return false;
+  stack.back() = std::move(literal);
+  return true;
+}
+
+void Recorder::check_context(const c10::OperatorHandle& op) const {
+  if (torch::autograd::get_current_graph_task_id() != graph_task_) {
+    throw Untraceable("runs a backward pass, which fusee cannot compile yet. Move that out of the function.");
+  }
+  if (c10::get_default_dtype_as_scalartype() != default_dtype_) {
+    throw Untraceable("runs with another default dtype than it was called with. Set that outside the function.");
+  }
+  if (is_collective(op)) {
+    throw Untraceable(c10::str("calls the collective ", name_of(op), ". Move that call out of the function."));
+  }
+}
+
+Recorder::Pending Recorder::begin(const c10::OperatorHandle& op, Arguments arguments) {
+  check_context(op);
+  auto source = std::make_shared<const graph::Source>(graph::Source{name_of(op), verdict_->location()});
+  Pending pending{{op, std::move(source), {}, {}, {}, {}, {}, {}}, {}, {}, generator_of(op, arguments)};
+  for (size_t i = 0; i < arguments.size(); ++i) add_argument(pending, arguments[i], writes(op, arguments, i));
+  check_gradients(pending, arguments);
+  check_storage_access(pending.step, arguments);
+  if (pending.generator) generators_->before_draw(*pending.generator);
+  return pending;
+}
+
+void Recorder::add_argument(Pending& pending, const c10::IValue& value, bool written) {
+  graph::Argument argument;
+  const size_t first_operand = pending.step.operands.size();
+  if (value.isTensor() && value.toTensor().defined() && !is_wrapped_number(value.toTensor())) {
+    argument.form = Form::Tensor;
+    add_operand(pending, value.toTensor(), written);
+  } else if (value.isTensor()) {
+    argument.constant = value.toTensor().defined() ? copy_number(value.toTensor()) : at::Tensor();
+  } else if (value.isTensorList() || value.isOptionalTensorList()) {
+    argument.form = value.isTensorList() ? Form::TensorList : Form::OptionalTensorList;
+    for (const c10::IValue& item : value.toListRef()) {
+      add_operand(pending, item.isNone() ? at::Tensor() : item.toTensor(), written);
+    }
+  } else {
+    require_constant(value, pending.step.source->op);
+    argument.constant = value;
+  }
+  argument.tensors = static_cast<int>(pending.step.operands.size() - first_operand);
+  argument.written = written && argument.form != Form::Constant;
+  pending.step.arguments.push_back(std::move(argument));
+}
+
+void Recorder::add_operand(Pending& pending, const at::Tensor& tensor, bool written) {
+  if (tensor.defined() ? is_wrapped_number(tensor) : written) {
+    throw Untraceable(c10::str("calls ", pending.step.source->op, " with a list that holds more than tensors."));
+  }
+  const AliasId alias = tensor.defined() ? ledger_->use(tensor) : kNoAlias;
+  pending.step.operands.push_back(alias);
+  pending.operands.push_back(tensor);
+  if (alias != kNoAlias && !returns_views(pending.step.op)) literals_->settle(tensor, alias);
+  if (written) pending.written.push_back(tensor);
+}
+
+/// What happens to the function's own tensors shows in its results. An outsider's history must be caught here.
+void Recorder::check_gradients(const Pending& pending, Arguments arguments) {
+  if (!c10::GradMode::is_enabled() || !std::ranges::any_of(arguments, needs_gradient)) return;
+  for (const at::Tensor& tensor : pending.written) {
+    if (ledger_->usage_of(ledger_->use(tensor)).is_outsider) verdict_->refuse_for(kNeedsGradient);
+  }
+}
+
+void Recorder::check_storage_access(const Step& step, Arguments arguments) {
+  if (!is_builtin(step.op) || !addresses_storage(step.op)) return;
+  Usage& usage = ledger_->usage_of(step.operands.front());
+  if (returns_views(step.op) || only_reshapes(step.op)) {
+    usage.pinned = usage.pinned || has_absolute_offset(step.op, arguments);
+    return;
+  }
+  // as_strided_copy and as_strided_scatter: on replay, they would see another storage around their operand.
+  const at::Tensor& tensor = arguments.front().toTensor();
+  if (storage_of(tensor).nbytes() != tensor.nbytes() || !tensor.is_non_overlapping_and_dense()) {
+    throw Untraceable(c10::str("calls ", step.source->op, " on a part of a storage. Clone that tensor first."));
+  }
+  usage.pinned = true;
+}
+
+void Recorder::end(Pending pending, torch::jit::Stack& stack) {
+  Step& step = pending.step;
+  if (pending.generator) generators_->after_draw(*pending.generator);
+  for (const at::Tensor& tensor : pending.written) {
+    const AliasId alias = ledger_->refresh(tensor);
+    ledger_->usage_of(alias).written = true;
+    (only_reshapes(step.op) ? step.views : step.written).push_back(alias);
+  }
+  for (size_t i = stack.size() - step.op.schema().returns().size(); i < stack.size(); ++i)
+    add_return(pending, stack[i]);
+
+  const bool makes_values = !step.written.empty() || !step.answers.empty() ||
+                            std::ranges::any_of(step.results, [](AliasId alias) { return alias != kNoAlias; });
+  const bool is_view = !step.views.empty() || returns_views(step.op);
+  step.computes = makes_values || !is_view || !is_builtin(step.op);
+  check_effects(step);
+  const bool is_blank = step.source->op == "aten::empty.memory_format";
+  ledger_->recording.steps.push_back(std::move(step));
+  if (is_blank) literals_->add_blank();
+}
+
+void Recorder::add_return(Pending& pending, c10::IValue& value) {
+  if (value.isTensor()) {
+    value = add_result(pending, value.toTensor());
+  } else if (value.isTensorList()) {
+    std::vector<at::Tensor> tensors = value.toTensorVector();
+    for (at::Tensor& tensor : tensors) tensor = add_result(pending, std::move(tensor));
+    value = std::move(tensors);
+  } else {
+    require_constant(value, pending.step.source->op);
+    pending.step.answers.push_back(value);
+  }
+}
+
+/// Gives what the function gets in the place of `tensor`.
+at::Tensor Recorder::add_result(Pending& pending, at::Tensor tensor) {
+  Step& step = pending.step;
+  step.results.push_back(kNoAlias);
+  if (!tensor.defined()) return tensor;
+  if (std::ranges::any_of(pending.operands, [&](const at::Tensor& operand) { return operand.is_same(tensor); })) {
+    return tensor;
+  }
+  if (tensor.requires_grad()) throw Untraceable(std::string(kNeedsGradient));
+
+  if (const std::optional<BufferId> buffer = viewed_buffer(step, tensor)) {
+    step.views.push_back(ledger_->add_view(*buffer, tensor, addresses_storage(step.op)));
+    return ledger_->proxies->wrap(tensor, step.views.back());
+  }
+  const AliasId alias = step.results.back() = ledger_->add_buffer(tensor);
+  const bool is_uninitialised = step.source->op.find("empty") != std::string::npos;
+  ledger_->usage_of(alias).hides_values = !is_uninitialised && storage_of(tensor).nbytes() > tensor.nbytes();
+  return ledger_->proxies->wrap(tensor, alias);
+}
+
+/// Schemas lie about aliases, so the storages are asked.
+std::optional<BufferId> Recorder::viewed_buffer(const Step& step, const at::Tensor& tensor) const {
+  for (const AliasId operand : step.operands) {
+    if (operand != kNoAlias && ledger_->lies_in(tensor, ledger_->buffer_of(operand)))
+      return ledger_->buffer_of(operand);
+  }
+  // Results that merely share an allocation are buffers apart.
+  for (const AliasId result : step.results) {
+    if (result == kNoAlias || !ledger_->lies_in(tensor, ledger_->buffer_of(result))) continue;
+    if (share_memory(ledger_->recording.aliases[result].geometry, runtime::Geometry::of(tensor))) {
+      return ledger_->buffer_of(result);
+    }
+  }
+  return std::nullopt;
+}
+
+void Recorder::check_effects(const Step& step) {
+  if (!step.answers.empty() && !lasting_effect_.empty()) {
+    verdict_->refuse_for(c10::str("reads a tensor's value after calling ", lasting_effect_,
+                                  ", which could not be undone if that value changed. Move that call to the end."));
+  }
+  if (has_lasting_effect(step.op)) lasting_effect_ = step.source->op;
+}
+
+}  // namespace fusee::trace

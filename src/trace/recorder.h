@@ -1,0 +1,63 @@
+// Turns each operator call into a step, and its results into proxies. The call itself runs as in eager, whatever
+// becomes of the recording.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "trace/generator_watch.h"
+#include "trace/hook.h"
+#include "trace/ledger.h"
+#include "trace/literals.h"
+#include "trace/schema.h"
+#include "trace/verdict.h"
+
+namespace fusee::trace {
+
+inline constexpr std::string_view kNeedsGradient =
+    "computes a tensor that needs a gradient, and fusee cannot compile those yet. If no gradient is wanted, call it "
+    "under torch.no_grad() or torch.inference_mode().";
+
+/// Lives for as long as the function runs.
+class Recorder final : public Listener {
+ public:
+  Recorder(Ledger& ledger, Literals& literals, GeneratorWatch& generators, Verdict& verdict);
+
+  void on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) override;
+
+ private:
+  /// A step whose operator has yet to run.
+  struct Pending {
+    Step step;
+    std::vector<at::Tensor> operands;
+    std::vector<at::Tensor> written;
+    /// Set if it may draw; undefined for the default generator.
+    std::optional<at::Generator> generator;
+  };
+
+  bool lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& stack);
+  void check_context(const c10::OperatorHandle& op) const;
+  Pending begin(const c10::OperatorHandle& op, Arguments arguments);
+  void add_argument(Pending& pending, const c10::IValue& value, bool written);
+  void add_operand(Pending& pending, const at::Tensor& tensor, bool written);
+  void check_gradients(const Pending& pending, Arguments arguments);
+  void check_storage_access(const Step& step, Arguments arguments);
+
+  void end(Pending pending, torch::jit::Stack& stack);
+  void add_return(Pending& pending, c10::IValue& value);
+  at::Tensor add_result(Pending& pending, at::Tensor tensor);
+  std::optional<BufferId> viewed_buffer(const Step& step, const at::Tensor& tensor) const;
+  void check_effects(const Step& step);
+
+  Ledger* ledger_;
+  Literals* literals_;
+  GeneratorWatch* generators_;
+  Verdict* verdict_;
+  /// The backward pass that the function was called from, if any.
+  int graph_task_;
+  c10::ScalarType default_dtype_;
+  /// An operator so far whose effect cannot be undone.
+  std::string lasting_effect_;
+};
+
+}  // namespace fusee::trace

@@ -1,0 +1,62 @@
+// What a function did, as it did it: writes, views and out= arguments included.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "graph/graph.h"
+#include "runtime/geometry.h"
+
+namespace fusee::trace {
+
+using BufferId = int32_t;
+using AliasId = int32_t;
+/// An absent tensor.
+inline constexpr AliasId kNoAlias = -1;
+
+/// Memory that overlaps no other buffer's, or else is never written. Offsets are those of the real storage.
+struct Buffer {
+  /// The tensor that it came as: an input, a literal or the result of a step.
+  runtime::Geometry first;
+  /// Holds every element that an alias reaches: `first`, or else a flat range around it.
+  runtime::Geometry whole;
+  /// The input that is `whole`, if any.
+  int input = -1;
+  /// The values of `first`, if they are known in advance.
+  at::Tensor literal;
+};
+
+/// A tensor, for as long as its geometry stays the same.
+struct Alias {
+  BufferId buffer = 0;
+  runtime::Geometry geometry;
+};
+
+/// One call of an operator.
+struct Step {
+  c10::OperatorHandle op;
+  std::shared_ptr<const graph::Source> source;
+  std::vector<graph::Argument> arguments;
+  /// The tensors that `arguments` take, in order, as they were before the call.
+  std::vector<AliasId> operands;
+  /// Those of the written arguments, as they were after it: an out= argument may be resized.
+  std::vector<AliasId> written;
+  /// One per tensor returned, lists flattened: the first alias of a new buffer, or kNoAlias.
+  std::vector<AliasId> results;
+  /// The aliases of older buffers that it made.
+  std::vector<AliasId> views;
+  std::vector<c10::IValue> answers;
+  /// False if the views are all that it does.
+  bool computes = true;
+};
+
+struct Recording {
+  std::vector<runtime::Layout> inputs;
+  std::vector<Buffer> buffers;
+  std::vector<Alias> aliases;
+  std::vector<Step> steps;
+  /// The buffers, other than inputs, that the results lie in.
+  std::vector<BufferId> outputs;
+};
+
+}  // namespace fusee::trace

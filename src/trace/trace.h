@@ -1,0 +1,29 @@
+// What a tracer hands over.
+#pragma once
+
+#include <ATen/core/Generator.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/boundary.h"
+#include "trace/recording.h"
+
+namespace fusee::trace {
+
+struct Trace {
+  /// Why it may not answer other calls; empty if it may.
+  std::string refusal;
+  /// If not empty, the only fault is that these were not watched from the start. A second trace can do that.
+  std::vector<at::Generator> unwatched;
+  /// Tells calls like this one by their modes and declared tensors alone.
+  runtime::Guards likeness;
+
+  /// Absent if the function did something that cannot be written down.
+  std::optional<Recording> recording;
+  /// That of the recording.
+  runtime::Boundary boundary;
+};
+
+}  // namespace fusee::trace
