@@ -14,6 +14,22 @@ constexpr c10::DispatchKey kKey = c10::DispatchKey::Fake;
 constexpr c10::DispatchKeySet kBelowKey(c10::DispatchKeySet::FULL_AFTER, kKey);
 
 thread_local Listener* current_listener = nullptr;
+thread_local std::string outermost_operator;
+
+struct Outermost : at::ObserverContext {};
+
+/// Composite operators are taken apart above the key, so only the profiler's callbacks tell of them.
+at::CallbackHandle observe_operators() {
+  const auto enter = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
+    if (!outermost_operator.empty() || !std::string_view(call.name()).starts_with("aten::")) return nullptr;
+    outermost_operator = call.name();
+    return std::make_unique<Outermost>();
+  };
+  const auto leave = [](const at::RecordFunction& /*call*/, at::ObserverContext* context) {
+    if (context != nullptr) outermost_operator.clear();
+  };
+  return at::addThreadLocalCallback(at::RecordFunctionCallback(enter, leave).scopes({at::RecordScope::FUNCTION}));
+}
 
 /// Autograd's keys take composite operators apart. Without them, as in inference mode, these arrive whole.
 bool is_composite(const c10::OperatorHandle& op, c10::DispatchKeySet below) {
@@ -51,7 +67,10 @@ c10::DispatchKey claim_key() {
 
 // A cast that autocast takes from its cache is not heard, and one that it puts there outlives the trace. The function
 // may switch the cache on again, so it is also emptied.
-Hook::Hook(Listener& listener) : include_(claim_key()), autocast_cached_(at::autocast::is_autocast_cache_enabled()) {
+Hook::Hook(Listener& listener)
+    : include_(claim_key()),
+      observer_(observe_operators()),
+      autocast_cached_(at::autocast::is_autocast_cache_enabled()) {
   at::autocast::set_autocast_cache_enabled(false);
   at::autocast::clear_cache();
   current_listener = &listener;
@@ -59,10 +78,13 @@ Hook::Hook(Listener& listener) : include_(claim_key()), autocast_cached_(at::aut
 
 Hook::~Hook() {
   current_listener = nullptr;
+  at::removeCallback(observer_);
   at::autocast::clear_cache();
   at::autocast::set_autocast_cache_enabled(autocast_cached_);
 }
 
 bool Hook::is_active() { return current_listener != nullptr; }
+
+const std::string& Hook::enclosing_operator() { return outermost_operator; }
 
 }  // namespace fusee::trace

@@ -3,8 +3,11 @@
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/record_function.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 #include <c10/util/FunctionRef.h>
+
+#include <string>
 
 namespace fusee::trace {
 
@@ -27,9 +30,12 @@ class Hook {
   Hook& operator=(const Hook&) = delete;
 
   static bool is_active();
+  /// The outermost of ATen's operators that this thread is in, composite or not. Empty in the user's own code.
+  static const std::string& enclosing_operator();
 
  private:
   c10::impl::IncludeDispatchKeyGuard include_;
+  at::CallbackHandle observer_;
   bool autocast_cached_;
 };
 

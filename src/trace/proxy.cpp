@@ -26,7 +26,7 @@ class ProxyImpl final : public c10::TensorImpl {
     return TensorImpl::has_storage();
   }
   const c10::Storage& storage() const override {
-    if (group_->is_function_acting()) group_->on_raw_access(alias_);
+    if (group_->is_function_acting()) group_->on_storage_access(alias_);
     return TensorImpl::storage();
   }
 

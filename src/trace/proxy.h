@@ -22,10 +22,12 @@ class Proxies : public std::enable_shared_from_this<Proxies> {
  public:
   /// The function reached for a proxy's memory.
   std::function<void(AliasId)> on_raw_access;
+  /// The function asked for a proxy's storage, which may be no more than asking whether two tensors share it.
+  std::function<void(AliasId)> on_storage_access;
   /// The function assigned a proxy's `.data`.
   std::function<void()> on_new_data;
 
-  /// Sets whether those two are told, and restores that afterwards. Operators reach for memory too.
+  /// Sets whether those three are told, and restores that afterwards. Operators reach for memory too.
   class Alert {
    public:
     Alert(Proxies& proxies, bool alert) : proxies_(&proxies), before_(proxies.alert_.exchange(alert)) {}

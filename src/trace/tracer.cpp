@@ -29,12 +29,20 @@ struct Tracer::State {
     likeness.modes = runtime::Modes::current();
     verdict.attempt([&] { require_plain(likeness.modes); });
     ledger.proxies->on_raw_access = [this](AliasId alias) { on_raw_access(alias); };
+    ledger.proxies->on_storage_access = [this](AliasId alias) {
+      if (Hook::enclosing_operator().empty()) on_raw_access(alias);
+    };
     ledger.proxies->on_new_data = [this] {
       verdict.abandon_for("assigns the .data of a traced tensor. Write to it with copy_() instead.");
     };
   }
 
   void on_raw_access(AliasId alias) {
+    if (const std::string& op = Hook::enclosing_operator(); !op.empty()) {
+      return verdict.refuse_for(c10::str("calls ", op,
+                                         ", which works on memory where the tracer cannot see it. "
+                                         "Move that call out of the function."));
+    }
     if (literals.accept_raw_access(alias)) return;
     verdict.refuse_for(
         "reads a traced tensor's memory directly, as .tolist(), .numpy(), .data_ptr() and printing do. Move that out "
