@@ -1,0 +1,175 @@
+"""Runs PyTorch's own operator samples (OpInfo) through fusee, and says how far each operator got.
+
+Each sample is traced on one set of values and replayed on another, and the replay is compared with eager.
+Run it as `python -m scripts.opinfo`; it fails if any answer is wrong.
+"""
+
+import argparse
+import collections
+import dataclasses
+import enum
+import itertools
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.testing._internal import common_methods_invocations as suite
+from torch.testing._internal.opinfo.core import OpInfo, SampleInput
+from torch.utils import _pytree as pytree
+
+import fusee
+
+Tensors = list[torch.Tensor]
+
+
+class Verdict(enum.IntEnum):
+    """From the best to the worst. An operator gets the worst of its samples."""
+
+    UNTRIED = enum.auto()  # Eager runs none of its samples.
+    GENERATED = enum.auto()  # With no call into ATen.
+    COMPILED = enum.auto()
+    EAGER = enum.auto()
+    WRONG = enum.auto()
+
+
+@dataclasses.dataclass(frozen=True, order=True)
+class Outcome:
+    verdict: Verdict
+    detail: str = ""
+
+
+def operators(dtype: torch.dtype) -> list[OpInfo]:
+    return [op for op in suite.op_db if dtype in op.supported_dtypes("cpu")]
+
+
+def check(op: OpInfo, dtype: torch.dtype, samples: int, contiguous: bool = True) -> Outcome:
+    """Tries up to `samples` of the operator's samples, spread evenly over them."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        pairs = list(
+            zip(_samples(op, dtype, contiguous, seed=0), _samples(op, dtype, contiguous, seed=1), strict=False)
+        )
+        chosen = itertools.islice(pairs, 0, None, max(1, -(-len(pairs) // samples)))
+        return max((_check_sample(op, *pair) for pair in chosen), default=Outcome(Verdict.UNTRIED))
+
+
+def _samples(op: OpInfo, dtype: torch.dtype, contiguous: bool, seed: int) -> list[SampleInput]:
+    torch.manual_seed(seed)
+    return [
+        sample if contiguous else sample.noncontiguous() for sample in op.sample_inputs("cpu", dtype, set_seed=False)
+    ]
+
+
+def _split(op: OpInfo, sample: SampleInput) -> tuple[Callable[..., Any], Tensors]:
+    """The sample as a function of its tensors, and those tensors."""
+    leaves, tree = pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
+
+    def call(*tensors: torch.Tensor) -> Any:
+        given = list(tensors)
+        first, args, kwargs = tree.unflatten([given.pop(0) if torch.is_tensor(leaf) else leaf for leaf in leaves])
+        return op.op(first, *args, **kwargs)
+
+    return call, [leaf for leaf in leaves if torch.is_tensor(leaf)]
+
+
+def _copy(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.layout != torch.strided:
+        return tensor.clone()
+    storage = tensor.untyped_storage().clone()
+    return tensor.new_empty(0).set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+def _run(fn: Callable[..., Any], tensors: Tensors) -> list[Any]:
+    """All that a call returns, and then its arguments, which it may have written."""
+    copies = [_copy(tensor) for tensor in tensors]
+    torch.manual_seed(2)
+    return [*pytree.tree_leaves(fn(*copies)), *copies]
+
+
+def _check_sample(op: OpInfo, sample: SampleInput, other_sample: SampleInput) -> Outcome:
+    call, traced = _split(op, sample)
+    replayed = _split(op, other_sample)[1]
+    if [t.shape for t in traced] != [t.shape for t in replayed]:
+        replayed = traced
+    try:
+        _run(call, traced)
+        want = _run(call, replayed)
+    except Exception:
+        return Outcome(Verdict.UNTRIED)
+
+    compiled = fusee.compile(call, strict=True)
+    try:
+        # A guard on data may make the second call a trace too; the third then runs its program.
+        *_, got = (_run(compiled, tensors) for tensors in (traced, replayed, replayed))
+        _compare(got, want, lambda: _run(call, [_widened(t) for t in replayed]), op.has_nondeterministic_output)
+    except fusee.Error as error:
+        return Outcome(Verdict.EAGER, str(error))
+    except Exception as error:
+        return Outcome(Verdict.WRONG, f"{sample.summary()}: {error!r}")
+    stats = compiled.stats
+    if stats.compiled_calls == 0:
+        return Outcome(Verdict.EAGER, str(stats))
+    return Outcome(Verdict.COMPILED, " ".join(stats.aten_ops)) if stats.aten_ops else Outcome(Verdict.GENERATED)
+
+
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.double() if tensor.is_floating_point() else tensor
+
+
+def _compare(got: list[Any], want: list[Any], in_float64: Callable[[], list[Any]], is_arbitrary: bool) -> None:
+    for index, (ours, eager) in enumerate(zip(got, want, strict=True)):
+        if not torch.is_tensor(eager):
+            assert repr(ours) == repr(eager), f"{ours!r} is not {eager!r}"
+            continue
+        assert _form(ours) == _form(eager), f"{_form(ours)} is not {_form(eager)}"
+        try:
+            if not is_arbitrary:
+                torch.testing.assert_close(ours, eager, equal_nan=True)
+        except AssertionError:
+            if not eager.is_floating_point() or not _is_as_accurate(ours, eager, in_float64()[index]):
+                raise
+
+
+def _form(tensor: torch.Tensor) -> tuple[Any, ...]:
+    return tensor.dtype, tensor.shape, tensor.stride() if tensor.layout == torch.strided else tensor.layout
+
+
+def _is_as_accurate(ours: torch.Tensor, eager: torch.Tensor, exact: torch.Tensor) -> bool:
+    """Whether no element that differs from eager's is further from the exact result than eager's worst."""
+    differs = ~torch.isclose(ours, eager, rtol=0, atol=0, equal_nan=True)
+    our_errors, eager_errors = ((result.double() - exact)[differs].abs() for result in (ours, eager))
+    return bool(our_errors.max() <= eager_errors.max() < torch.inf)
+
+
+def _selected(options: argparse.Namespace, dtype: torch.dtype) -> Iterator[OpInfo]:
+    part, parts = map(int, options.part.split("/"))
+    return (op for op in operators(dtype)[part - 1 :: parts] if re.search(options.match, op.full_name))
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--match", default="", help="only the operators whose name matches this pattern")
+    parser.add_argument("--part", default="1/1", help="as 2/8: every eighth operator, from the second")
+    parser.add_argument("--samples", type=int, default=1000, help="the most samples to try of each operator")
+    parser.add_argument("--noncontiguous", action="store_true")
+    options = parser.parse_args(argv)
+
+    # The suite seeds inside its random operators, which would hide their stream. `_run` seeds outside them.
+    vars(suite)["wrapper_set_seed"] = lambda op, *args, **kwargs: op(*args, **kwargs)
+    dtype = getattr(torch, options.dtype)
+    counts: collections.Counter[Verdict] = collections.Counter()
+    for op in _selected(options, dtype):
+        print(f"{op.full_name:48}", end=" ", flush=True)  # Before it runs, so that a crash has a name.
+        outcome = check(op, dtype, options.samples, not options.noncontiguous)
+        print(f"{outcome.verdict.name.lower()} {outcome.detail}".rstrip())
+        counts[outcome.verdict] += 1
+    print(", ".join(f"{counts[verdict]} {verdict.name.lower()}" for verdict in Verdict))
+    return 1 if counts[Verdict.WRONG] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
