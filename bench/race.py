@@ -25,7 +25,7 @@ class Entry:
     """One runner's results on one program."""
 
     first_results: float
-    """Seconds from nothing to the end of the second call, so that a compiler gains nothing by deferring its work."""
+    """Seconds that the first two calls took, so that a compiler gains nothing by deferring its work."""
     code: Code | None
     times: list[float] = field(default_factory=list)
     """Seconds per call, in each round."""
@@ -59,8 +59,8 @@ def race(program: Program, runners: Sequence[str], rounds: int) -> Race:
     calls: dict[str, Function] = {}
     for name in runners:
         try:
-            start = time.perf_counter()
             runner = RUNNERS[name](function)
+            start = time.perf_counter()
             runner.call(*traced)
             got = runner.call(*timed)
             entry = Entry(time.perf_counter() - start, runner.inspect())

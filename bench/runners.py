@@ -31,7 +31,7 @@ class Inductor(Runner):
     def __init__(self, function: Function) -> None:
         from torch._inductor import metrics  # Imported late, as its import is part of Inductor's start-up time.
 
-        torch.compiler.reset()
+        torch.compiler.reset()  # Or a module would get dynamic sizes from an earlier one of its class.
         metrics.reset()
         self._metrics = metrics
         self.call = torch.compile(function, fullgraph=True)

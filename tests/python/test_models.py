@@ -64,6 +64,17 @@ def test_text_model(checkpoint, length):
     assert_model_compiles(model, *text_batches(checkpoint, length))
 
 
+def test_distilgpt2_returns_a_cache_that_eager_can_continue_from():
+    model = load_model(DISTILGPT2)
+    traced, other = text_batches(DISTILGPT2, UNPADDED)
+    compiled = fusee.compile(model, strict=True)
+    compiled(**traced)
+    token = torch.tensor([[262], [290]])
+    got, want = (model(token, past_key_values=run(**other).past_key_values).logits for run in (compiled, model))
+    torch.testing.assert_close(got, want, rtol=1e-5, atol=1e-4)  # The logits reach 100.
+    assert compiled.stats.compiled_calls == 1
+
+
 def test_resnet50():
     assert_model_compiles(load_model(RESNET50), *({"pixel_values": torch.randn(1, 3, 224, 224)} for _ in range(2)))
 
