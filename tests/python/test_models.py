@@ -70,7 +70,7 @@ def test_distilgpt2_returns_a_cache_that_eager_can_continue_from():
     compiled = fusee.compile(model, strict=True)
     compiled(**traced)
     token = torch.tensor([[262], [290]])
-    got, want = (model(token, past_key_values=run(**other).past_key_values).logits for run in (compiled, model))
+    got, want = (model(token, cache=run(**other).past_key_values).logits for run in (compiled, model))
     torch.testing.assert_close(got, want, rtol=1e-5, atol=1e-4)  # The logits reach 100.
     assert compiled.stats.compiled_calls == 1
 
