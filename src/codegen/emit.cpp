@@ -151,6 +151,8 @@ class KernelEmitter {
       case Kind::Index: return indices_.value(instruction.index, arithmetic_.type(instruction.dtype));
       case Kind::Compute: return compute(instruction, operands);
       case Kind::Load: return memory_.load(access(), operands.empty() ? nullptr : operands[0]);
+      case Kind::Tile: return memory_.load_tile(access());
+      case Kind::Column: return memory_.column(operands[0], static_cast<int>(instruction.number), instruction.dtype);
       case Kind::Accumulator: return variable(arithmetic_.splat(operands[0], static_cast<int>(instruction.number)));
       case Kind::Total: return indices_.lanes() > 1 ? read(operands[0]) : totals(instruction, operands);
       case Kind::Totals: return totals(instruction, operands);

@@ -1,6 +1,7 @@
 #include "codegen/indices.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "codegen/arithmetic.h"
@@ -154,9 +155,8 @@ Value* Indices::value(const sym::Expr& expr, llvm::Type* integer) {
 
 Value* Indices::first_address(Value* base, llvm::Type* element, const sym::Expr& expr) {
   const int64_t size = element->getScalarSizeInBits() / 8;
-  llvm::SmallVector<std::pair<size_t, sym::Expr>, 4> parts;
-  for (const sym::Term& term : expr.terms()) parts.emplace_back(depth_of(sym::Expr(term)), sym::Expr(term) * size);
-  std::ranges::stable_sort(parts, {}, [](const auto& part) { return part.first; });
+  std::multimap<size_t, sym::Expr> parts;
+  for (const sym::Term& term : expr.terms()) parts.emplace(depth_of(sym::Expr(term)), sym::Expr(term) * size);
 
   Value* address = base;
   for (const auto& part : parts) {

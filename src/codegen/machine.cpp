@@ -3,6 +3,7 @@
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
+#include <llvm/TargetParser/Host.h>
 
 #include <mutex>
 
@@ -68,6 +69,8 @@ Machine describe_machine(const std::string& cpu) {
   } else if (has("avx2")) {
     target = {.vector_bytes = 32, .vector_registers = 16};
   }
+  // That BLAS is Intel's. On AMD's cores the generated kernels were measured to beat it at every size.
+  if (target.vector_bytes >= 32 && llvm::sys::getHostCPUName().starts_with("znver")) target.max_matmul = INT64_MAX;
   return {std::move(builder), target, {.fma = has("fma") || has("neon"), .avx512 = avx512}};
 }
 

@@ -2,6 +2,8 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 
+#include <array>
+
 #include "loops/target.h"
 
 namespace fusee::codegen {
@@ -89,6 +91,47 @@ Value* Memory::load_strided(Value* address, llvm::Type* element, int stride) {
     result = ir_.CreateShuffleVector(result, run, picks);
   }
   return result;
+}
+
+/// Vector v gets the rows of lanes v, v + 4, v + 8, ..., so that what is left to do is a transpose within each run of
+/// four elements, for which every instruction set has cheap shuffles.
+Value* Memory::load_tile(const Access& access) {
+  static_assert(loops::kTileColumns == 4);
+  llvm::Type* element = element_type(access.dtype);
+  const int lanes = std::max(indices_.lanes(), 4);
+  const int64_t stride = indices_.lane_stride(access.index).value();
+  Value* first = indices_.first_address(access.base, element, access.index);
+  const auto rows_from = [&](int start) {
+    llvm::SmallVector<Value*, 4> rows;
+    for (int lane = start; lane < lanes; lane += 4) {
+      Value* address = lane < indices_.lanes() ? ir_.CreateConstGEP1_64(element, first, lane * stride) : first;
+      if (access.active != nullptr && address != first) {
+        address = ir_.CreateSelect(ir_.CreateExtractElement(access.active, lane), address, first);
+      }
+      rows.push_back(load_run(address, element, 4, nullptr));
+    }
+    return rows.size() == 1 ? rows.front() : llvm::concatenateVectors(ir_, rows);
+  };
+  // `picks` counts through a run of four of `a`, and then the same run of `b`.
+  const auto shuffle = [&](Value* a, Value* b, std::array<int, 4> picks) {
+    llvm::SmallVector<int, 16> mask;
+    for (int lane = 0; lane < lanes; ++lane)
+      mask.push_back(picks[lane % 4] / 4 * lanes + lane / 4 * 4 + picks[lane % 4] % 4);
+    return ir_.CreateShuffleVector(a, b, mask);
+  };
+  const std::array rows{rows_from(0), rows_from(1), rows_from(2), rows_from(3)};
+  llvm::SmallVector<Value*, 4> columns;
+  for (const std::array<int, 4> pairs : {std::array{0, 4, 1, 5}, std::array{2, 6, 3, 7}}) {
+    Value* upper = shuffle(rows[0], rows[1], pairs);
+    Value* lower = shuffle(rows[2], rows[3], pairs);
+    columns.append({shuffle(upper, lower, {0, 1, 4, 5}), shuffle(upper, lower, {2, 3, 6, 7})});
+  }
+  return llvm::concatenateVectors(ir_, columns);
+}
+
+Value* Memory::column(Value* tile, int number, DType dtype) const {
+  const int start = number * lanes_of(tile) / loops::kTileColumns;
+  return from_memory(ir_.CreateShuffleVector(tile, llvm::createSequentialMask(start, indices_.lanes(), 0)), dtype);
 }
 
 void Memory::store_run(Value* address, Value* value, Value* mask) {

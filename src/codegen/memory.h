@@ -24,6 +24,9 @@ class Memory {
 
   /// `mask` is null, a scalar or a vector. Gives a scalar if all lanes agree.
   llvm::Value* load(const Access& access, llvm::Value* mask);
+  /// Gives all columns of the tile, one after the other. Needs a lane stride.
+  llvm::Value* load_tile(const Access& access);
+  llvm::Value* column(llvm::Value* tile, int number, scalar::DType dtype) const;
   /// See loops::Instruction::Kind::Store.
   void store(const Access& access, llvm::ArrayRef<llvm::Value*> values, scalar::Op combine);
 

@@ -4,11 +4,13 @@
 #include <c10/util/env.h>
 
 #include <chrono>
+#include <functional>
 #include <iostream>
 
 #include "driver/link.h"
 #include "graph/printer.h"
 #include "graph/verifier.h"
+#include "passes/forward_updates.h"
 #include "passes/lower.h"
 #include "passes/simplify.h"
 #include "support/debug.h"
@@ -18,7 +20,7 @@ namespace {
 
 struct Pass {
   std::string name;
-  graph::Graph (*run)(const graph::Graph&);
+  std::function<graph::Graph(const graph::Graph&)> run;
 };
 
 template <class Work>
@@ -46,7 +48,8 @@ std::unique_ptr<runtime::Program> compile(graph::Graph graph) {
   loops::Target target = jit.target();
   target.threads = at::get_num_threads();
 
-  run_passes(graph, {{"lower", passes::lower}, {"simplify", passes::simplify}});
+  const auto lower = [&](const graph::Graph& functional) { return passes::lower(functional, target.max_matmul); };
+  run_passes(graph, {{"lower", lower}, {"forward-updates", passes::forward_updates}, {"simplify", passes::simplify}});
   const schedule::Schedule schedule = timed("schedule", [&] { return schedule::make_schedule(graph, target); });
   if (debugging("schedule") || debugging("loops")) {
     std::cerr << "fusee: schedule:\n" << print(*schedule.graph) << print(schedule, debugging("loops"));

@@ -14,6 +14,9 @@ using loops::Ref;
 using sym::Expr;
 
 constexpr int64_t kBlockBytes = 192 << 10;
+constexpr int64_t kMaxPanelBytes = 1 << 20;
+/// Each row of a tile takes a general register for its address.
+constexpr int64_t kMaxRows = 8;
 constexpr int64_t kTasksPerThread = 4;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -47,8 +50,7 @@ class MatmulBuilder {
   }
 
   loops::Nest build() && {
-    const bool along_depth =
-        a_.column == 1 && b_.row == 1 && (depth_ >= 2 * lanes_ || rows_.extent <= 2 || columns_.extent < 4);
+    const bool along_depth = suits_dot_tiles();
     along_depth ? choose_dot_tiles() : choose_row_tiles();
     open_tasks();
     along_depth ? dot_block() : row_block();
@@ -87,6 +89,11 @@ class MatmulBuilder {
     return sums;
   }
 
+  /// Totalling the lanes of each result is cheaper than packing b, unless the depth is very short.
+  bool suits_dot_tiles() const {
+    return a_.column == 1 && b_.row == 1 && (depth_ > lanes_ || rows_.extent <= 4 || 2 * columns_.extent <= lanes_);
+  }
+
   /// Rows are shared evenly among the tiles, so that the last overlaps little.
   void limit_rows(int64_t most) { rows_.tile = divide_up(rows_.extent, divide_up(rows_.extent, most)); }
 
@@ -96,14 +103,20 @@ class MatmulBuilder {
     columns_.cut_into(divide_up(columns_.extent * depth_ * size_of(matmul_.dtype), kBlockBytes));
   }
 
+  int64_t panel_bytes(int64_t columns) const { return depth_ * columns * size_of(matmul_.dtype); }
+
   void choose_row_tiles() {
-    int64_t vectors = std::min<int64_t>(target_.vector_registers >= 32 || rows_.extent == 1 ? 4 : 2,
-                                        divide_up(columns_.extent, lanes_));
-    vectors = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(vectors)));
-    while (vectors > 1 && divide_up(columns_.extent, vectors * lanes_) * vectors * lanes_ * 4 > columns_.extent * 5)
-      vectors /= 2;
+    // The fewer the rows, the longer the runs of b that a tile can take, and memory likes long runs.
+    int64_t vectors = target_.vector_registers / (rows_.extent == 1 ? 2 : rows_.extent <= 3 ? 4 : 8);
+    const auto is_too_wide = [&](int64_t tile) {
+      const bool repeats_too_much = divide_up(columns_.extent, tile) * tile * 4 > columns_.extent * 5;
+      const bool outgrows_cache =
+          rows_.extent > kMaxRows && tile > 2 * lanes_ && panel_bytes(tile) > kMaxPanelBytes / 2;
+      return tile > columns_.extent || repeats_too_much || outgrows_cache;
+    };
+    while (vectors > 1 && is_too_wide(vectors * lanes_)) vectors /= 2;
     columns_.tile = std::min(vectors * lanes_, round_up_to_power_of_two(columns_.extent));
-    limit_rows(std::min<int64_t>((target_.vector_registers - vectors - 1) / vectors, 8));
+    limit_rows(std::clamp<int64_t>((target_.vector_registers - vectors - 1) / vectors, 1, kMaxRows));
   }
 
   /// Opens the loop over batches and blocks.
@@ -174,23 +187,26 @@ class MatmulBuilder {
   }
 
   void row_block() {
-    const int64_t panel_bytes = depth_ * columns_.tile * size_of(matmul_.dtype);
-    const bool is_compact = b_.column == 1 && (b_.row.value() <= 2 * columns_.tile || rows_.tiles_per_block <= 4);
-    const bool packs = !is_compact && rows_.tiles_per_block > 1 && panel_bytes <= 2 * kBlockBytes;
+    const bool is_scattered = b_.column != 1 || (b_.row.value() > 2 * columns_.tile && rows_.tiles_per_block > 4);
+    const bool packs =
+        is_scattered && (rows_.tiles_per_block > 1 || b_.row == 1) && panel_bytes(columns_.tile) <= kMaxPanelBytes;
     for_tiles(columns_, column_block_, [&](const Expr& column) {
-      const Matrix panel =
-          packs ? pack(column, panel_bytes) : Matrix{nullptr, b_.buffer, b_.at(0, column), b_.row, b_.column};
+      const Matrix panel = packs ? pack(column) : Matrix{nullptr, b_.buffer, b_.at(0, column), b_.row, b_.column};
       for_tiles(rows_, row_block_, [&](const Expr& row) { row_tile(row, column, panel); });
     });
   }
 
-  Matrix pack(const Expr& column, int64_t bytes) {
-    const int local =
-        builder_.add_buffer({.space = loops::Buffer::Space::Local, .written = true, .local_bytes = bytes});
+  Matrix pack(const Expr& column) {
+    const int local = builder_.add_buffer(
+        {.space = loops::Buffer::Space::Local, .written = true, .local_bytes = panel_bytes(columns_.tile)});
     const Matrix panel{nullptr, local, 0, columns_.tile, 1};
-    const Expr k = builder_.open({.extent = depth_});
-    const Expr j = open_columns();
-    builder_.store(local, panel.at(k, j), load(b_, k, column + j));
+    // Neighbouring rows of a transposed b are loaded together, as tiles.
+    const int64_t rows = b_.row == 1 ? std::min<int64_t>(loops::kTileColumns, depth_) : 1;
+    const int64_t width = std::min(columns_.tile, columns_.extent);
+    const Expr j = builder_.open(
+        {.extent = width, .lanes = static_cast<int>(b_.column == 1 ? columns_.tile : std::min(lanes_, columns_.tile))});
+    const Expr k = sym::min(builder_.open({.extent = divide_up(depth_, rows)}) * rows, depth_ - rows);
+    for (int64_t row = 0; row < rows; ++row) builder_.store(local, panel.at(k + row, j), load(b_, k + row, column + j));
     builder_.close();
     builder_.close();
     return panel;

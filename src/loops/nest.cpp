@@ -58,6 +58,8 @@ class NestPrinter {
       case Kind::Bind: out_ << "bind symbol " << number; break;
       case Kind::Compute: out_ << op; break;
       case Kind::Load: out_ << "load b" << number << '[' << instruction.index << ']'; break;
+      case Kind::Tile: out_ << "tile b" << number << '[' << instruction.index << ']'; break;
+      case Kind::Column: out_ << "column " << number << " of"; break;
       case Kind::Store:
         out_ << (instruction.op == scalar::Op::Cast ? "store" : op) << " to b" << number << '[' << instruction.index
              << ']';

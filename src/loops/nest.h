@@ -60,6 +60,8 @@ struct Instruction {
     Bind,         ///< (value): gives symbol `number` its value.
     Compute,      ///< `op` on the operands.
     Load,         ///< () or (mask): element `index` of buffer `number`. Anything, and no access, where masked off.
+    Tile,         ///< The kTileColumns elements from `index` of buffer `number`, in each lane.
+    Column,       ///< (tile): element `number` of each lane.
     Store,        ///< (values...): to consecutive elements from `index`, lane after lane. `op` combines, unless Cast.
     Accumulator,  ///< (start): a running `op`, in `number` lanes.
     Accumulate,   ///< (accumulator, x), or (accumulator, x, y) to add x * y with one rounding.
@@ -76,6 +78,7 @@ struct Instruction {
   sym::Expr index;
   int64_t number = 0;
 
+  bool is_access() const { return kind == Kind::Load || kind == Kind::Tile || kind == Kind::Store; }
   bool operator==(const Instruction&) const = default;
 };
 

@@ -8,6 +8,9 @@ namespace fusee::loops {
 /// Up to this step from lane to lane, a load is whole vectors and shuffles. Beyond it, it is a gather.
 inline constexpr int64_t kMaxShuffledStride = 8;
 
+/// This many gathers of neighbouring elements are done as one transpose, at a fraction of the cost.
+inline constexpr int kTileColumns = 4;
+
 /// The least work, in vector instructions, that is worth waking a thread for.
 inline constexpr double kMinCostPerThread = 4000;
 
@@ -15,6 +18,8 @@ struct Target {
   int vector_bytes = 16;
   int vector_registers = 16;
   int threads = 1;
+  /// The most multiplications for which a generated matrix product is preferred to the BLAS under ATen.
+  int64_t max_matmul = int64_t{1} << 26;
 };
 
 }  // namespace fusee::loops

@@ -1,17 +1,13 @@
 #include "loops/tidy.h"
 
 #include <algorithm>
-#include <map>
-#include <ranges>
 #include <unordered_set>
 #include <utility>
 
+#include "loops/group_accesses.h"
+
 namespace fusee::loops {
 namespace {
-
-bool is_access(const Instruction& instruction) {
-  return instruction.kind == Instruction::Kind::Load || instruction.kind == Instruction::Kind::Store;
-}
 
 /// One backward sweep is enough: nothing is read before it is made.
 std::vector<bool> find_live(const Nest& nest) {
@@ -47,53 +43,12 @@ void prune(Nest& nest, std::vector<Ref>& body, const std::vector<bool>& live) {
   });
 }
 
-/// Stores to one buffer with the same stride from lane to lane, by their offsets, waiting for the rest of their group.
-using WaitingStores = std::map<int64_t, Ref>;
-
-/// Whether `access` touches none of the elements of `waiting`, in any lane.
-bool falls_between(const Nest& nest, const WaitingStores& waiting, const Instruction& access, int64_t stride) {
-  return std::ranges::all_of(std::views::values(waiting), [&](Ref ref) {
-    const Instruction& store = nest.instructions[ref];
-    const sym::Expr distance = access.index - store.index;
-    return store.dtype == access.dtype && distance.is_constant() && distance != 0 &&
-           std::abs(distance.value()) < stride;
-  });
-}
-
-/// An unrolled short dimension leaves n stores of stride n. As one, they are a shuffle and a contiguous store.
-void interleave_stores(Nest& nest, Loop& loop) {
-  std::map<int64_t, WaitingStores> waiting;
-  std::unordered_set<Ref> joined;
-  for (const Ref ref : loop.body) {
-    Instruction& access = nest.instructions[ref];
-    if (access.kind == Instruction::Kind::Loop) waiting.clear();
-    if (!is_access(access)) continue;
-    WaitingStores& group = waiting[access.number];
-    const int64_t stride = access.index.stride(loop.symbol).value_or(0);
-    if (!falls_between(nest, group, access, stride)) group.clear();
-    if (access.kind != Instruction::Kind::Store) continue;
-    if (access.op != scalar::Op::Cast || stride < 2) continue;
-    group.emplace(access.index.offset(), ref);
-    if (std::cmp_less(group.size(), stride)) continue;
-
-    std::vector<Ref> values;
-    for (const Ref store : std::views::values(group)) {
-      values.push_back(nest.instructions[store].operands[0]);
-      if (store != ref) joined.insert(store);
-    }
-    access.index = nest.instructions[group.begin()->second].index;
-    access.operands = std::move(values);
-    group.clear();
-  }
-  std::erase_if(loop.body, [&](Ref ref) { return joined.contains(ref); });
-}
-
 std::vector<std::vector<Instruction*>> accesses_by_buffer(Nest& nest) {
   std::vector<std::vector<Instruction*>> accesses(nest.buffers.size());
   const auto collect = [&](const std::vector<Ref>& body) {
     for (const Ref ref : body) {
       Instruction& instruction = nest.instructions[ref];
-      if (is_access(instruction)) accesses[instruction.number].push_back(&instruction);
+      if (instruction.is_access()) accesses[instruction.number].push_back(&instruction);
     }
   };
   collect(nest.body);
@@ -125,9 +80,7 @@ void compact_buffers(Nest& nest) {
 
 Nest tidy(Nest nest) {
   prune(nest, nest.body, find_live(nest));
-  for (Loop& loop : nest.loops) {
-    if (loop.lanes > 1) interleave_stores(nest, loop);
-  }
+  group_accesses(nest);
   compact_buffers(nest);
   return nest;
 }

@@ -1,4 +1,4 @@
-// Removes what a nest does not use, joins strided stores that fill each other's gaps, and moves constant offsets from
+// Removes what a nest does not use, joins neighbouring accesses, and moves constant offsets from
 // the code into the buffers. Needs a nest as the builder left it: operands come before their users.
 #pragma once
 

@@ -60,13 +60,21 @@ void splice(const Graph& from, const Node& call, const Graph& expansion, graph::
   }
 }
 
+bool has_large_product(const Graph& expansion, int64_t max_multiplications) {
+  return std::ranges::any_of(expansion.nodes(), [&](const Node& node) {
+    if (node.kind != Kind::Matmul) return false;
+    const sym::Expr depth = expansion.type(node.inputs[0]).sizes.back();
+    return (expansion.type(node.result()).numel() * depth).value() > max_multiplications;
+  });
+}
+
 }  // namespace
 
-Graph lower(const Graph& graph) {
+Graph lower(const Graph& graph, int64_t max_multiplications) {
   graph::Rewriter rewriter(graph);
   for (const Node& node : graph.nodes()) {
     const std::optional<Graph> expansion = node.kind == Kind::Call ? ops::expansion(graph, node) : std::nullopt;
-    if (expansion) {
+    if (expansion && !has_large_product(*expansion, max_multiplications)) {
       splice(graph, node, *expansion, rewriter);
     } else {
       rewriter.keep(rewriter.translate(node));

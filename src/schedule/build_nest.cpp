@@ -12,7 +12,7 @@ using graph::ValueId;
 using loops::Ref;
 using scalar::DType;
 
-constexpr int64_t kMaxStackBytes = 256 << 10;
+constexpr int64_t kMaxStackBytes = 512 << 10;
 /// A float32 sum of more terms than this, one after the other, is kept in float64: it would drift further than eager's.
 constexpr int64_t kMaxSingleChain = 32;
 

@@ -1,6 +1,7 @@
 #include "schedule/group.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 #include <set>
 
@@ -17,6 +18,12 @@ constexpr double kMaxBodyCost = 1500;
 /// In vector instructions: a launch, and a trip of one element through memory.
 constexpr double kLaunchCost = 60;
 constexpr double kTrafficCost = 0.3;
+/// A stage that costs a little to fuse is often the bridge to a next one that gains much: a row's scale, say.
+constexpr double kWorthRisking = 1.25;
+/// Short rows keep more in registers and in the first cache, which the costs do not show.
+constexpr double kWorthLongerRows = 1.3;
+/// Elements of a row that outgrows the second cache are fetched again anyway.
+constexpr int64_t kMaxCachedRow = 1 << 17;
 
 bool touches(const Stage& stage, ValueId buffer, bool by_writing) {
   return std::ranges::any_of(
@@ -68,19 +75,15 @@ double elements_reused(const Group& group, const std::set<ValueId>& shared) {
     const Stage& stage = group.stages.back();
     const int64_t per_row =
         std::min(footprint->range.hi - footprint->range.lo + 1, stage.iterations(group.outer, stage.rank()));
-    elements += static_cast<double>(group.rows() * per_row);
+    if (per_row <= kMaxCachedRow) elements += static_cast<double>(group.rows() * per_row);
   }
   return elements;
 }
 
-double time_of(double cost, int64_t tasks, const loops::Target& target) {
-  const double threads = std::min<double>(
-      {static_cast<double>(tasks), static_cast<double>(target.threads), cost / loops::kMinCostPerThread});
-  return kLaunchCost + cost / std::max(threads, 1.0);
-}
-
 double time_of(const Group& group, const loops::Target& target) {
-  return time_of(choose_vector_loop(group, target).cost, group.rows(), target);
+  const double cost = choose_vector_loop(group, target).cost;
+  const auto workers = static_cast<double>(std::min<int64_t>(group.rows(), target.threads));
+  return kLaunchCost + cost / std::clamp(cost / loops::kMinCostPerThread, 1.0, workers);
 }
 
 }  // namespace
@@ -133,21 +136,20 @@ std::optional<Group> join(const Group& group, const Stage& stage, const loops::T
     if (touches(group, access.buffer, /*by_writing=*/false)) shared.insert(access.buffer);
     if (touches(group, access.buffer, !access.writes)) ordered.insert(access.buffer);
   }
-  double best_time = time_of(group, target) + time_of(Group(stage), target);
-  if (shared.empty() && best_time > loops::kMinCostPerThread) return std::nullopt;
+  const double apart = time_of(group, target) + time_of(Group(stage), target);
+  if (shared.empty() && apart > loops::kMinCostPerThread) return std::nullopt;
 
   Group joined = group;
   Stage last = stage;
   align(joined, last);
   joined.stages.push_back(std::move(last));
   std::optional<int> best_outer;
+  double best_time = std::numeric_limits<double>::infinity();
   for (; joined.outer >= 0; --joined.outer) {
     if (!keeps_rows_apart(joined, ordered)) continue;
-    const double cost = choose_vector_loop(joined, target).cost;
+    const double time = time_of(joined, target);
     const double saved = kTrafficCost * elements_reused(joined, shared) / target.threads;
-    const double time = time_of(cost, joined.rows(), target) - (joined.outer > 0 ? saved : 0);
-    // Of two equal choices the one with shorter rows wins, as it keeps more in registers.
-    if (time < best_time * (best_outer ? 0.9 : 1.0)) {
+    if (time < apart * (ordered.empty() ? 1 : kWorthRisking) + saved && time * kWorthLongerRows < best_time) {
       best_time = time;
       best_outer = joined.outer;
     }

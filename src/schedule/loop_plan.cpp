@@ -6,6 +6,7 @@
 
 #include "schedule/in_place.h"
 #include "schedule/partition.h"
+#include "schedule/transposes.h"
 #include "schedule/vectorise.h"
 
 namespace fusee::schedule {
@@ -14,7 +15,7 @@ namespace {
 using Stages = std::span<const Stage* const>;
 
 constexpr int64_t kMaxUnroll = 16;
-constexpr double kMaxUnrolledCost = 1200;
+constexpr double kMaxUnrolledCost = 800;
 /// With this many tasks for each thread, it hardly matters that they do not divide evenly.
 constexpr int64_t kTasksPerThread = 16;
 
@@ -64,9 +65,9 @@ std::vector<Phase> form_phases(const Group& group) {
   return phases;
 }
 
-double body_cost(Stages stages) {
+double body_cost(Stages stages, int axis, const loops::Target& target) {
   double cost = 0;
-  for (const Stage* stage : stages) cost += stage->cost + static_cast<double>(stage->accesses.size());
+  for (const Stage* stage : stages) cost += step_cost(*stage, axis, native_lanes(stages, target));
   return cost;
 }
 
@@ -85,7 +86,8 @@ int lanes_for(Stages stages, int axis, int64_t min_steps, const loops::Target& t
   if (extent < lanes) return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(extent)));
   const bool has_chain =
       stage.action == Stage::Action::Reduce || (stage.action == Stage::Action::Scatter && !stage.axes[axis].serial);
-  for (double cost = body_cost(stages), factor = 2; has_chain && factor <= 4 && cost * factor <= 64; factor *= 2) {
+  for (double cost = body_cost(stages, axis, target), factor = 2; has_chain && factor <= 4 && cost * factor <= 64;
+       factor *= 2) {
     const int64_t wider = 2 * static_cast<int64_t>(lanes);
     if (extent < wider * min_steps || (extent % wider != 0 && extent < 8 * wider)) break;
     lanes *= 2;
@@ -185,14 +187,19 @@ LoopPlan plan_loops(Group group, const loops::Target& target) {
   merge_loops(group);
   auto [axis, cost] = choose_vector_loop(group, target);
   const bool threaded = group.outer > 0 && cost >= 2 * loops::kMinCostPerThread;
-  if (threaded && axis != kNoLoop) split_for_threads(group, axis, target);
+  const bool transposes = axis != kNoLoop && tile_transposes(group, axis);
+  if (threaded && axis != kNoLoop && !transposes) split_for_threads(group, axis, target);
 
   const std::vector<const Stage*> all = members(group);
   std::vector<PlannedLoop> outer = plain_loops(group.stages.front(), 0, group.outer);
   int64_t copies = 1;
-  if (axis != kNoLoop) {
+  if (transposes) {
+    outer[axis].loop = vector_loop(all, axis, 1, target);
+    outer.back().unrolled = true;
+    copies = loops::kTileColumns;
+  } else if (axis != kNoLoop) {
     const int64_t min_steps = threaded && axis == 0 ? target.threads : 1;
-    copies = vectorise(outer, axis, vector_loop(all, axis, min_steps, target), body_cost(all));
+    copies = vectorise(outer, axis, vector_loop(all, axis, min_steps, target), body_cost(all, axis, target));
   }
   if (threaded) add_threads(outer, target);
   cut_at_bends(outer, all);
@@ -202,8 +209,8 @@ LoopPlan plan_loops(Group group, const loops::Target& target) {
     std::vector<const Stage*> stages;
     for (const int index : phase.stages) stages.push_back(all[index]);
     phase.loops = plain_loops(leader(stages), group.outer, stages.front()->rank());
-    const double body = static_cast<double>(copies) * body_cost(stages);
     const int inner = axis == kNoLoop ? choose_inner_vector_loop(stages, group.outer, target).loop : kNoLoop;
+    const double body = static_cast<double>(copies) * body_cost(stages, std::max(axis, inner), target);
     if (inner == kNoLoop) {
       unroll_if_short(phase.loops, body);
     } else {

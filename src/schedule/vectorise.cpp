@@ -23,18 +23,13 @@ double access_cost(const Stage& stage, const Access& access, int loop, double la
 }
 
 double scalar_cost(const Stage& stage) {
-  return static_cast<double>(stage.iterations(0, stage.rank())) *
-         (stage.cost + static_cast<double>(stage.accesses.size()));
+  return static_cast<double>(stage.iterations(0, stage.rank())) * step_cost(stage, kNoLoop, 1);
 }
 
 /// `run` is the extent that the loop has once it is merged with those around it.
 double vector_cost(const Stage& stage, int loop, int64_t run, int lanes) {
   const bool is_reduction = stage.action == Stage::Action::Reduce;
-  const auto used_lanes = static_cast<double>(std::min<int64_t>(run, lanes));
-  double step = stage.cost + (is_reduction ? 1 : 0);
-  for (const Access& access : stage.accesses) {
-    if (!is_reduction || !access.writes) step += access_cost(stage, access, loop, used_lanes);
-  }
+  const double step = step_cost(stage, loop, std::min<int64_t>(run, lanes));
   const int64_t steps = stage.iterations(0, stage.rank()) / run * ((run + lanes - 1) / lanes);
   const int64_t totals = is_reduction && stage.axes[loop].serial ? stage.iterations(0, stage.parallel_rank()) : 0;
   return step * static_cast<double>(steps) + kTotalCost * static_cast<double>(totals);
@@ -61,6 +56,15 @@ void improve(VectorChoice& best, std::span<const Stage* const> stages, int begin
 }
 
 }  // namespace
+
+double step_cost(const Stage& stage, int loop, int64_t lanes) {
+  double cost = stage.cost;
+  for (const Access& access : stage.accesses) {
+    const bool accumulates = stage.action == Stage::Action::Reduce && access.writes;
+    cost += accumulates || loop == kNoLoop ? 1 : access_cost(stage, access, loop, static_cast<double>(lanes));
+  }
+  return cost;
+}
 
 std::vector<const Stage*> members(const Group& group) {
   std::vector<const Stage*> stages;

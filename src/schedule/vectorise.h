@@ -19,6 +19,9 @@ VectorChoice choose_vector_loop(const Group& group, const loops::Target& target)
 /// One of the loops from `outer` on, which these stages have in common; or none, if scalar code does better.
 VectorChoice choose_inner_vector_loop(std::span<const Stage* const> stages, int outer, const loops::Target& target);
 
+/// Of one step of the stage with this many lanes along `loop`, which may be kNoLoop.
+double step_cost(const Stage& stage, int loop, int64_t lanes);
+
 /// As many elements as fill a register.
 int native_lanes(std::span<const Stage* const> stages, const loops::Target& target);
 

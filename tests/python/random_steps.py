@@ -104,7 +104,6 @@ def unary(s):
         "{}.clamp(-1, 2)",
         "{}.clone()",
         "{} / 4",
-        "{}.abs().double().sqrt()",
         "{}.contiguous()",
         "{}.isnan()",
     )

@@ -135,3 +135,17 @@ def test_a_bad_index_on_any_thread_is_eagers_error_and_undoes_nothing_twice(plac
     with pytest.raises(IndexError, match="out of bounds"):
         compiled(counter, table, rows)
     assert counter.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.uint8, torch.bool])
+@pytest.mark.parametrize("shape", [(4, 9), (16, 16), (5, 37), (37, 13), (300, 197)])
+def test_transposes_are_tiled_up_to_their_edges(dtype, shape):
+    assert_compiles(lambda x: x.mT.contiguous(), randint(3, (2, *shape)).to(dtype), kernels=1)
+
+
+def test_in_place_gates_on_chunks_fuse_like_pure_ones():
+    def gates(x, state):
+        forget, add = (x * 2).chunk(2, 1)
+        return forget.sigmoid_() * state + add.tanh_()
+
+    assert_compiles(gates, randn(300, 128), randn(300, 64), kernels=1)

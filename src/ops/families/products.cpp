@@ -7,12 +7,6 @@
 namespace fusee::ops {
 namespace {
 
-/// Whether the generated kernel beats ATen's BLAS, whose packing pays off only in large products.
-bool suits_generated_matmul(Value a, Value b) {
-  constexpr int64_t kMaxMultiplications = int64_t{1} << 26;
-  return (a.numel() * b.size(-1)).value() <= kMaxMultiplications;
-}
-
 /// Too small for register tiles. As a product and a sum it fuses with its neighbours.
 bool is_tiny(Value a, Value b) {
   const int64_t depth = a.size(-1).value();
@@ -22,7 +16,7 @@ bool is_tiny(Value a, Value b) {
 /// `a @ b + c`, for operands of one rank. Half types give float.
 Value matrix_product(Value a, Value b, std::optional<Value> c = std::nullopt) {
   if (a.is_float() && !is_tiny(a, b)) {
-    decline_unless(!a.is_half() && suits_generated_matmul(a, b));
+    decline_unless(!a.is_half());
     return matmul(a, b, c);
   }
   const Dims depth{a.rank() - 1};
