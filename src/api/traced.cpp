@@ -31,7 +31,10 @@ Traced::Traced(std::string name, Invocation& call) {
 
 Traced::~Traced() = default;
 
-std::string Traced::str() const { return graph::print(state_->graph); }
+std::string Traced::str() const {
+  const std::string& refusal = state_->trace.refusal;
+  return graph::print(state_->graph) + (refusal.empty() ? "" : "# This cannot be run: " + refusal + "\n");
+}
 
 std::vector<std::string> Traced::ops() const {
   std::vector<std::string> names;

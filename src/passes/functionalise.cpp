@@ -73,6 +73,7 @@ class Functionaliser {
     if (buffer.input >= 0) return contents_[id] = {graph_.inputs()[buffer.input], &buffer.whole, nullptr};
     graph::Node literal = node(graph::Kind::Literal, {});
     literal.constant = buffer.literal;
+    literal.source = std::make_shared<const graph::Source>(graph::Source{"aten::lift_fresh", source_->location});
     define(id, graph_.add(std::move(literal), type_of_layout(buffer.first)));
     return contents_[id];
   }
@@ -178,7 +179,7 @@ class Functionaliser {
   std::vector<Content> contents_;
   std::vector<CachedView> views_;
   /// Of the step at hand. A function that only returns a literal has no step.
-  SourcePtr source_ = std::make_shared<const graph::Source>(graph::Source{"aten::lift_fresh", ""});
+  SourcePtr source_ = std::make_shared<const graph::Source>();
 };
 
 }  // namespace

@@ -49,6 +49,16 @@ at::Tensor rebuild(const Boundary::Result& result, const at::Tensor& source) {
   return made;
 }
 
+/// Inputs may share a counter, and then each count has the writes to all of them. So all are read before any is set.
+void bump_versions(std::span<const Boundary::VersionBump> bumps, const Tensors& inputs) {
+  c10::SmallVector<std::pair<c10::VariableVersion, int64_t>, 16> versions;
+  for (const Boundary::VersionBump& bump : bumps) {
+    const c10::VariableVersion& counter = inputs[bump.input].unsafeGetTensorImpl()->version_counter();
+    if (counter.enabled()) versions.emplace_back(counter, int64_t{counter.current_version()} + bump.count);
+  }
+  for (auto& [counter, version] : versions) counter.set_version(version);
+}
+
 Tensors rebuild_all(std::span<const Boundary::Result> results, const Tensors& inputs, const Tensors& outputs) {
   Tensors made;
   for (const Boundary::Result& result : results) {
@@ -84,10 +94,7 @@ Mismatch Boundary::enter(Tensors& inputs) const {
 
 void Boundary::leave(const Tensors& inputs, Tensors& outputs) const {
   // Before any view is made, or autograd would take the view for older than the write.
-  for (const VersionBump& bump : bumps) {
-    c10::VariableVersion counter = inputs[bump.input].unsafeGetTensorImpl()->version_counter();
-    if (counter.enabled()) counter.set_version(int64_t{counter.current_version()} + bump.count);
-  }
+  if (!bumps.empty()) bump_versions(bumps, inputs);
   if (results_are_outputs) {
     for (size_t i = 0; i < results.size(); ++i) restride(outputs[i], results[i].geometry);
   } else {

@@ -1,8 +1,14 @@
 #include "trace/hook.h"
 
 #include <ATen/autocast_mode.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <c10/core/GradMode.h>
 #include <torch/library.h>
 
+#include <algorithm>
+#include <array>
+
+#include "runtime/guards.h"
 #include "trace/verdict.h"
 
 namespace fusee::trace {
@@ -16,6 +22,29 @@ constexpr c10::DispatchKeySet kBelowKey(c10::DispatchKeySet::FULL_AFTER, kKey);
 thread_local Listener* current_listener = nullptr;
 thread_local std::string outermost_operator;
 
+/// Composite operators that read an operand through a pointer. Only a proxy would notice that.
+constexpr auto kUnheardReaders = std::to_array<std::string_view>(
+    {"aten::tensor_split.tensor_indices_or_sections", "aten::ctc_loss.Tensor", "aten::_pad_packed_sequence.",
+     "aten::lstm.data", "aten::gru.data", "aten::rnn_tanh.data", "aten::rnn_relu.data"});
+
+/// Another such, but too common to be refused. It is recorded whole wherever it would read that way.
+constexpr const char* kKeptWhole = "max_pool1d";
+
+bool is_kept_whole(const c10::OperatorHandle& op) {
+  static const c10::OperatorName name(c10::str("aten::", kKeptWhole), "");
+  return op.operator_name() == name;
+}
+
+/// In the place of the composite kernel among autograd's. Outside a trace it is that kernel.
+void keep_whole(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  const at::Tensor& self = torch::jit::peek(*stack, 0, op.schema().arguments().size()).toTensor();
+  if (!keys.has(kKey) || (self.requires_grad() && c10::GradMode::is_enabled()) || runtime::has_tangent(self)) {
+    return op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
+  }
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
+}
+
 struct Outermost : at::ObserverContext {};
 
 /// Composite operators are taken apart above the key, so only the profiler's callbacks tell of them.
@@ -23,6 +52,10 @@ at::CallbackHandle observe_operators() {
   const auto enter = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
     if (!outermost_operator.empty() || !std::string_view(call.name()).starts_with("aten::")) return nullptr;
     outermost_operator = call.name();
+    const std::string overload = c10::str(call.name(), ".", call.overload_name());
+    if (current_listener != nullptr && std::ranges::count(kUnheardReaders, overload) > 0) {
+      current_listener->on_unheard_read(outermost_operator);
+    }
     return std::make_unique<Outermost>();
   };
   const auto leave = [](const at::RecordFunction& /*call*/, at::ObserverContext* context) {
@@ -33,7 +66,7 @@ at::CallbackHandle observe_operators() {
 
 /// Autograd's keys take composite operators apart. Without them, as in inference mode, these arrive whole.
 bool is_composite(const c10::OperatorHandle& op, c10::DispatchKeySet below) {
-  return op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+  return op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) && !is_kept_whole(op) &&
          !below.has(c10::DispatchKey::NestedTensor) &&
          !op.hasKernelForDispatchKey(below.remove(c10::DispatchKey::BackendSelect).highestPriorityTypeId());
 }
@@ -56,6 +89,8 @@ c10::DispatchKey claim_key() {
     if (c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(kKey)) return false;
     static torch::Library library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
     library.fallback(torch::CppFunction::makeFromBoxedFunction<&handle>());
+    static torch::Library autograd(torch::Library::IMPL, "aten", c10::DispatchKey::AutogradCPU, __FILE__, __LINE__);
+    autograd.impl(kKeptWhole, torch::CppFunction::makeFromBoxedFunction<&keep_whole>());
     return true;
   }();
   if (!claimed)
@@ -84,6 +119,8 @@ Hook::~Hook() {
 }
 
 bool Hook::is_active() { return current_listener != nullptr; }
+
+bool Hook::is_listening() { return is_active() && !c10::impl::tls_is_dispatch_key_excluded(kKey); }
 
 const std::string& Hook::enclosing_operator() { return outermost_operator; }
 

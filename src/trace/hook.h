@@ -18,6 +18,8 @@ class Listener {
   /// Must call `run` once, which replaces the arguments at the end of `stack` by the results. Composite operators
   /// come as their parts. Operators called from here are not heard.
   virtual void on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) = 0;
+  /// A composite operator reads an operand's values itself, and not through its parts.
+  virtual void on_unheard_read(const std::string& op) = 0;
 };
 
 /// Sends this thread's operator calls to a listener while it lives. Hooks do not nest.
@@ -30,6 +32,8 @@ class Hook {
   Hook& operator=(const Hook&) = delete;
 
   static bool is_active();
+  /// Active, and not inside an operator that the listener is running.
+  static bool is_listening();
   /// The outermost of ATen's operators that this thread is in, composite or not. Empty in the user's own code.
   static const std::string& enclosing_operator();
 

@@ -22,18 +22,18 @@ class ProxyImpl final : public c10::TensorImpl {
 
   // Every way to a tensor's memory passes through one of these two.
   bool has_storage() const override {
-    if (group_->is_function_acting()) group_->on_raw_access(alias_);
+    if (ProxyObserver* observer = group_->observer()) observer->on_memory_access(alias_);
     return TensorImpl::has_storage();
   }
   const c10::Storage& storage() const override {
-    if (group_->is_function_acting()) group_->on_storage_access(alias_);
+    if (ProxyObserver* observer = group_->observer()) observer->on_storage_access(alias_);
     return TensorImpl::storage();
   }
 
   // `.data` and autograd copy a tensor this way, and the copy must stay a proxy.
   c10::intrusive_ptr<TensorImpl> shallow_copy_and_detach(const c10::VariableVersion& version,
                                                          bool allow_metadata_change) const override {
-    if (group_->is_function_acting()) return make(*group_, alias_, *this, version);
+    if (group_->observer() != nullptr) return make(*group_, alias_, *this, version);
     return TensorImpl::shallow_copy_and_detach(version, allow_metadata_change);
   }
   c10::intrusive_ptr<TensorImpl> shallow_copy_and_detach(c10::VariableVersion&& version,
@@ -43,7 +43,7 @@ class ProxyImpl final : public c10::TensorImpl {
   }
 
   void shallow_copy_from(const c10::intrusive_ptr<TensorImpl>& other) override {
-    if (group_->is_function_acting()) group_->on_new_data();
+    if (ProxyObserver* observer = group_->observer()) observer->on_data_assigned();
     TensorImpl::shallow_copy_from(other);
   }
 
@@ -62,11 +62,11 @@ AliasId* Proxies::alias_of(const at::Tensor& tensor) const {
   return proxy != nullptr ? proxy->alias_in(*this) : nullptr;
 }
 
-bool Proxies::is_function_acting() {
-  if (!alert_) return false;
-  if (std::this_thread::get_id() == thread_) return true;
+ProxyObserver* Proxies::observer() {
+  ProxyObserver* observer = observer_;
+  if (observer == nullptr || std::this_thread::get_id() == thread_) return observer;
   used_by_another_thread_ = true;
-  return false;
+  return nullptr;
 }
 
 }  // namespace fusee::trace

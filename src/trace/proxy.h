@@ -5,7 +5,6 @@
 #include <ATen/core/Tensor.h>
 
 #include <atomic>
-#include <functional>
 #include <memory>
 #include <thread>
 #include <vector>
@@ -17,27 +16,32 @@ namespace fusee::trace {
 
 class ProxyImpl;
 
-/// The proxies of one trace, and what is done to them past the dispatcher.
+/// Told what the traced function does to a proxy past the dispatcher.
+class ProxyObserver {
+ public:
+  virtual ~ProxyObserver() = default;
+
+  virtual void on_memory_access(AliasId alias) = 0;
+  /// It may only be asking whether two tensors share a storage.
+  virtual void on_storage_access(AliasId alias) = 0;
+  virtual void on_data_assigned() = 0;
+};
+
+/// The proxies of one trace.
 class Proxies : public std::enable_shared_from_this<Proxies> {
  public:
-  /// The function reached for a proxy's memory.
-  std::function<void(AliasId)> on_raw_access;
-  /// The function asked for a proxy's storage, which may be no more than asking whether two tensors share it.
-  std::function<void(AliasId)> on_storage_access;
-  /// The function assigned a proxy's `.data`.
-  std::function<void()> on_new_data;
-
-  /// Sets whether those three are told, and restores that afterwards. Operators reach for memory too.
+  /// Sets who is told, if anybody, and restores that afterwards. Operators reach for memory too.
   class Alert {
    public:
-    Alert(Proxies& proxies, bool alert) : proxies_(&proxies), before_(proxies.alert_.exchange(alert)) {}
-    ~Alert() { proxies_->alert_ = before_; }
+    Alert(Proxies& proxies, ProxyObserver* observer)
+        : proxies_(&proxies), before_(proxies.observer_.exchange(observer)) {}
+    ~Alert() { proxies_->observer_ = before_; }
     Alert(const Alert&) = delete;
     Alert& operator=(const Alert&) = delete;
 
    private:
     Proxies* proxies_;
-    bool before_;
+    ProxyObserver* before_;
   };
 
   at::Tensor wrap(const at::Tensor& tensor, AliasId alias);
@@ -54,12 +58,12 @@ class Proxies : public std::enable_shared_from_this<Proxies> {
  private:
   friend class ProxyImpl;
 
-  /// Whether what is done to a proxy now is the traced function's own doing.
-  bool is_function_acting();
+  /// Null unless what is done to a proxy now is the traced function's own doing.
+  ProxyObserver* observer();
 
   std::vector<runtime::WeakTensor> made_;
   std::thread::id thread_ = std::this_thread::get_id();
-  std::atomic<bool> alert_ = false;
+  std::atomic<ProxyObserver*> observer_ = nullptr;
   std::atomic<bool> used_by_another_thread_ = false;
 };
 

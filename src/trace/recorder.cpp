@@ -57,7 +57,7 @@ Recorder::Recorder(Ledger& ledger, Literals& literals, GeneratorWatch& generator
       default_dtype_(c10::get_default_dtype_as_scalartype()) {}
 
 void Recorder::on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) {
-  const Proxies::Alert quiet(*ledger_->proxies, false);
+  const Proxies::Alert quiet(*ledger_->proxies, nullptr);
   if (verdict_->is_abandoned() || is_annotation(op)) return run();
   if (lift_literal(op, stack)) return;
 
@@ -71,6 +71,31 @@ void Recorder::on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, 
     throw;
   }
   if (pending) verdict_->attempt([&] { end(std::move(*pending), stack); });
+}
+
+void Recorder::on_unheard_read(const std::string& op) {
+  verdict_->refuse_for(c10::str("calls ", op,
+                                ", which reads a tensor's memory past the dispatcher. Move that call out of "
+                                "the function."));
+}
+
+void Recorder::on_memory_access(AliasId alias) {
+  // torch.tensor([x[0]]) calls item() with the hook switched off.
+  const std::string& op = Hook::enclosing_operator();
+  if (!op.empty() && op != "aten::item") return on_unheard_read(op);
+  if (op.empty() && literals_->accept_raw_access(alias)) return;
+  verdict_->refuse_for(
+      "reads a traced tensor's memory directly, as .tolist(), .numpy(), .data_ptr(), torch.tensor([x]) and printing "
+      "do. "
+      "Move that out of the function, or use torch.compile(backend=\"fusee\"), which splits the function around it.");
+}
+
+void Recorder::on_storage_access(AliasId alias) {
+  if (Hook::enclosing_operator().empty()) on_memory_access(alias);
+}
+
+void Recorder::on_data_assigned() {
+  verdict_->abandon_for("assigns the .data of a traced tensor. Write to it with copy_() instead.");
 }
 
 bool Recorder::lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& stack) {

@@ -19,11 +19,16 @@ inline constexpr std::string_view kNeedsGradient =
     "under torch.no_grad() or torch.inference_mode().";
 
 /// Lives for as long as the function runs.
-class Recorder final : public Listener {
+class Recorder final : public Listener, public ProxyObserver {
  public:
   Recorder(Ledger& ledger, Literals& literals, GeneratorWatch& generators, Verdict& verdict);
 
   void on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) override;
+  void on_unheard_read(const std::string& op) override;
+
+  void on_memory_access(AliasId alias) override;
+  void on_storage_access(AliasId alias) override;
+  void on_data_assigned() override;
 
  private:
   /// A step whose operator has yet to run.

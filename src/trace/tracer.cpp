@@ -3,7 +3,6 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "trace/bind_inputs.h"
 #include "trace/bind_results.h"
@@ -11,7 +10,7 @@
 #include "trace/limits.h"
 #include "trace/recorder.h"
 #include "trace/separate.h"
-#include "trace/stand_in.h"
+#include "trace/stand_ins.h"
 #include "trace/trace.h"
 
 namespace fusee::trace {
@@ -19,34 +18,9 @@ namespace fusee::trace {
 using Role = Declarations::Input::Role;
 
 struct Tracer::State {
-  /// What is left of a stand-in when the function is over.
-  struct Argument {
-    at::Tensor original;
-    int outsider = 0;
-  };
-
   explicit State(Settings given) : settings(std::move(given)) {
     likeness.modes = runtime::Modes::current();
     verdict.attempt([&] { require_plain(likeness.modes); });
-    ledger.proxies->on_raw_access = [this](AliasId alias) { on_raw_access(alias); };
-    ledger.proxies->on_storage_access = [this](AliasId alias) {
-      if (Hook::enclosing_operator().empty()) on_raw_access(alias);
-    };
-    ledger.proxies->on_new_data = [this] {
-      verdict.abandon_for("assigns the .data of a traced tensor. Write to it with copy_() instead.");
-    };
-  }
-
-  void on_raw_access(AliasId alias) {
-    if (const std::string& op = Hook::enclosing_operator(); !op.empty()) {
-      return verdict.refuse_for(c10::str("calls ", op,
-                                         ", which works on memory where the tracer cannot see it. "
-                                         "Move that call out of the function."));
-    }
-    if (literals.accept_raw_access(alias)) return;
-    verdict.refuse_for(
-        "reads a traced tensor's memory directly, as .tolist(), .numpy(), .data_ptr() and printing do. Move that out "
-        "of the function, or use torch.compile(backend=\"fusee\"), which splits the function around it.");
   }
 
   /// Declares a tensor that the function has as it is.
@@ -61,17 +35,11 @@ struct Tracer::State {
   }
 
   at::Tensor declare_proxied(const at::Tensor& tensor) {
-    const auto [entry, is_new] = stand_in_of.emplace(tensor.unsafeGetTensorImpl(), stand_ins.size());
-    if (is_new) {
-      const int outsider = ledger.add_outsider(tensor);
-      stand_ins.emplace_back(tensor, ledger.proxies->wrap(tensor, ledger.outsiders[outsider].alias));
-      arguments.emplace(stand_ins.back().proxy().unsafeGetTensorImpl(), Argument{tensor, outsider});
-    }
-    const at::Tensor& proxy = stand_ins[entry->second].proxy();
-    const int outsider = arguments.at(proxy.unsafeGetTensorImpl()).outsider;
+    at::Tensor stand_in = stand_ins.make(tensor);
+    const int outsider = stand_ins.outsider_of(stand_in);
     declared.inputs.push_back({Role::ProxiedArgument, outsider});
     likeness.tensors.push_back(ledger.outsiders[outsider].guard);
-    return proxy;
+    return stand_in;
   }
 
   void record(c10::function_ref<void()> function) {
@@ -80,17 +48,13 @@ struct Tracer::State {
     Recorder recorder(ledger, literals, *generators, verdict);
     std::optional<Hook> hook;
     verdict.attempt([&] { hook.emplace(recorder); });
-    const Proxies::Alert alert(*ledger.proxies, true);
+    const Proxies::Alert alert(*ledger.proxies, &recorder);
     function();
   }
 
   void end_run() {
     verdict.locate = nullptr;
-    for (const StandIn& stand_in : std::exchange(stand_ins, {})) {
-      const int outsider = arguments.at(stand_in.proxy().unsafeGetTensorImpl()).outsider;
-      ledger.outsiders[outsider].alias = *ledger.proxies->alias_of(stand_in.proxy());
-      stand_in.hand_back();
-    }
+    stand_ins.hand_back();
   }
 
   /// Only a change of the grad mode is replayed: Dynamo's graphs end with those.
@@ -102,29 +66,10 @@ struct Tracer::State {
     }
   }
 
-  const Argument* argument_for(const at::TensorBase& tensor) const {
-    const auto found = arguments.find(tensor.unsafeGetTensorImpl());
-    return found == arguments.end() ? nullptr : &found->second;
-  }
-
-  /// The caller must find its own tensor, and not the stand-in, in a result and behind a view.
-  at::Tensor for_caller(const at::Tensor& result) {
-    if (const Argument* argument = argument_for(result)) return argument->original;
-    const Argument* base = result.is_view() && !result.requires_grad() ? argument_for(result._base()) : nullptr;
-    if (base == nullptr || !is_plain(result) || base->original.dtype() != result.dtype() ||
-        !base->original.is_alias_of(result)) {
-      return result;
-    }
-    at::Tensor& view = views_for_caller[result.unsafeGetTensorImpl()];
-    if (!view.defined()) view = base->original.as_strided(result.sizes(), result.strides(), result.storage_offset());
-    return view;
-  }
-
   void declare_result(const at::Tensor& tensor) {
-    const Argument* argument = argument_for(tensor);
     const AliasId alias = ledger.use(tensor);
     literals.settle(tensor, alias);
-    const int outsider = argument != nullptr ? argument->outsider : ledger.find_outsider(tensor);
+    const int outsider = std::max(stand_ins.outsider_of(tensor), ledger.find_outsider(tensor));
     // An input comes back as it is, and a view made without gradients has only its base's flag.
     const bool is_bare_view = tensor.is_view() && !runtime::has_history(tensor) && ledger.usage_of(alias).is_outsider;
     if (tensor.requires_grad() && outsider < 0 && !is_bare_view) verdict.refuse_for(kNeedsGradient);
@@ -160,17 +105,11 @@ struct Tracer::State {
   Verdict verdict;
   Ledger ledger;
   Literals literals{ledger};
+  StandIns stand_ins{ledger};
   std::optional<GeneratorWatch> generators;
   Declarations declared;
   runtime::Guards likeness;
   std::optional<bool> grad_mode_after;
-
-  std::vector<StandIn> stand_ins;
-  /// By the original.
-  std::unordered_map<const c10::TensorImpl*, size_t> stand_in_of;
-  /// By the stand-in.
-  std::unordered_map<const c10::TensorImpl*, Argument> arguments;
-  std::unordered_map<const c10::TensorImpl*, at::Tensor> views_for_caller;
 };
 
 Tracer::Tracer() : Tracer(Settings()) {}
@@ -180,6 +119,8 @@ Tracer::Tracer(Settings settings) : state_(std::make_unique<State>(std::move(set
 Tracer::~Tracer() = default;
 
 bool Tracer::is_active() { return Hook::is_active(); }
+
+bool Tracer::is_recording() { return Hook::is_listening(); }
 
 at::Tensor Tracer::argument(const at::Tensor& tensor, bool keep_identity) {
   const bool is_traceable = state_->verdict.attempt([&] { require_plain(tensor); });
@@ -209,7 +150,7 @@ void Tracer::hide_state() { state_->declared.state_is_hidden = true; }
 
 at::Tensor Tracer::result(const at::Tensor& tensor) {
   state_->verdict.attempt([&] { state_->declare_result(tensor); });
-  at::Tensor given = state_->for_caller(tensor);
+  at::Tensor given = state_->stand_ins.for_caller(tensor);
   state_->account_for(given, 1);
   if (!given.is_same(tensor)) state_->account_for(tensor, 0);
   return given;
@@ -223,8 +164,8 @@ bool Tracer::has_escapes() const { return !is_refused() && trace::has_escapes(st
 
 Trace Tracer::finish() && {
   State& state = *state_;
-  state.arguments.clear();
-  state.views_for_caller.clear();
+  // Its references must not be counted.
+  state.stand_ins = StandIns(state.ledger);
   state.check_unseen_deeds();
 
   Trace trace;

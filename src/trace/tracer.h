@@ -30,6 +30,8 @@ class Tracer {
 
   /// Whether this thread is inside `run`, where a compiled function just runs its source.
   static bool is_active();
+  /// Whether it is in the function's own code there, and not in the kernel of a recorded operator.
+  static bool is_recording();
 
   /// Declares the next argument, and gives the tensor to pass in its place: a proxy, or the tensor itself if it
   /// requires a gradient or `keep_identity` is set. One tensor declared twice gives one proxy.
