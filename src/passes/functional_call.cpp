@@ -110,7 +110,8 @@ class StepRewriter {
       return c10::isComplexType(out->dtype) || std::ranges::none_of(dtypes, c10::isComplexType);
     }
     // Any other operator may compute in the dtype of `out`, as cat does.
-    return std::ranges::count(dtypes, out->dtype) == std::max<int64_t>(std::ranges::count_if(dtypes, is_inexact), 1);
+    const auto as_precise = std::ranges::count(dtypes, c10::toRealValueType(out->dtype), c10::toRealValueType);
+    return as_precise == std::max<int64_t>(std::ranges::count_if(dtypes, is_inexact), 1);
   }
 
   FunctionalCall as_it_is() const {

@@ -47,6 +47,11 @@ int Ledger::add_outsider(const at::Tensor& tensor) {
 
 AliasId Ledger::use(const at::Tensor& tensor) {
   require_plain(tensor);
+  // Composite operators resize their out= argument past the dispatcher. A proxy would have told of any other cause.
+  if (const AliasId* before = proxies->alias_of(tensor);
+      before && recording.aliases[*before].geometry != Geometry::of(tensor)) {
+    usage_of(refresh(tensor)).written = true;
+  }
   const AliasId alias = alias_slot(tensor);
   if (!lies_in(tensor, buffer_of(alias)) || recording.aliases[alias].geometry != Geometry::of(tensor)) {
     throw Untraceable("uses a tensor whose .data was assigned. Write to it with copy_() instead.");

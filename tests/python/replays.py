@@ -6,10 +6,10 @@ from typing import Any
 
 import pytest
 import torch
-from helpers import assert_same
 from torch.utils import _pytree as pytree
 
 import fusee
+from helpers import assert_same
 
 MakeArgs = Callable[[int], tuple[Any, ...]]
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import pytest
 import torch
-from helpers import assert_same
-from replays import assert_refused, assert_replays
 from torch import Tensor, nn, randn
 
 import fusee
+from helpers import assert_same
+from replays import assert_refused, assert_replays
 
 RESULTS: dict[str, Callable[[Tensor], Any]] = {
     "the argument": lambda x: x,

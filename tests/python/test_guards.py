@@ -10,13 +10,13 @@ import pytest
 import torch
 import torch.autograd.forward_ad as forward_ad
 import torch.nn.functional as F
-from helpers import assert_same
-from replays import assert_refused, assert_replays
 from torch import Tensor, nn, randn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 import fusee
+from helpers import assert_same
+from replays import assert_refused, assert_replays
 
 
 def test_each_layout_has_its_own_trace() -> None:

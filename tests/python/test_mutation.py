@@ -6,11 +6,11 @@ from typing import Any
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import assert_same
-from replays import assert_refused, assert_replays
 from torch import Tensor, nn, randn
 
 import fusee
+from helpers import assert_same
+from replays import assert_refused, assert_replays
 
 WRITES: dict[str, Callable[[Tensor, Tensor], Any]] = {
     "whole": lambda x, y: x.add_(y).relu_(),

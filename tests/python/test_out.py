@@ -5,10 +5,10 @@ from typing import Any
 
 import pytest
 import torch
-from replays import assert_replays
 from torch import Tensor, randn
 
 import fusee
+from replays import assert_replays
 
 
 def stale(*sizes: int, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -87,6 +87,10 @@ def test_a_composite_operator_writes_through_a_reshaped_out() -> None:
     assert_replays(
         lambda a, b, out: torch.matmul(a, b, out=out), lambda _: (randn(2, 3, 4), randn(4, 5), stale(2, 3, 5))
     )
+
+
+def test_a_composite_operator_resizes_out_itself() -> None:
+    assert_replays(lambda a, out: torch.kron(a, a, out=out), lambda _: (randn(2, 3), torch.empty(0)))
 
 
 def test_an_out_whose_size_depends_on_the_data() -> None:
