@@ -13,8 +13,14 @@ struct Callee {
   py::object source;
   /// The source is a graph from Dynamo, which has already guarded the state and applied `__torch_function__`.
   bool is_dynamo_graph = false;
+  /// Whether the next call of `forgive` succeeds.
+  bool is_forgiving = false;
   /// Owns all that the signatures point to, so that the garbage collector can find cycles through them.
   py::list kept = py::list();
+
+  /// A first call may set up state in a way that compiled code could not, and leave nothing of the kind for the next.
+  /// Whether this trace may be dropped in that hope, rather than refused.
+  bool forgive() { return std::exchange(is_forgiving, false); }
 };
 
 /// The arguments of a vectorcall.
@@ -49,7 +55,7 @@ struct Signature final : api::Signature {
 
 class Call final : public api::Invocation {
  public:
-  Call(const Callee& callee, const Arguments& arguments) : callee_(callee), arguments_(arguments) {}
+  Call(Callee& callee, const Arguments& arguments) : callee_(callee), arguments_(arguments) {}
 
   bool bind(const api::Signature& signature, runtime::Tensors& inputs) override;
   void deliver(const api::Signature& signature, runtime::Tensors& results) override;
@@ -61,7 +67,7 @@ class Call final : public api::Invocation {
   py::object take_result() { return std::move(result_); }
 
  private:
-  const Callee& callee_;
+  Callee& callee_;
   Arguments arguments_;
   /// Owned, as other threads may change the state between `bind` and `deliver`.
   Held found_;

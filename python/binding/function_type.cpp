@@ -45,7 +45,7 @@ PyObject* new_function(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
       throw py::error_already_set();
     }
     const Options options{py::handle(dynamic).cast<std::optional<bool>>(), freeze != 0, strict != 0, verify != 0};
-    Callee callee{state::borrowed(source), is_dynamo_graph != 0};
+    Callee callee{.source = state::borrowed(source), .is_dynamo_graph = is_dynamo_graph != 0, .is_forgiving = true};
     return FunctionObject::make(type, std::make_unique<FunctionBody>(std::move(callee), name, options));
   });
 }

@@ -1,13 +1,13 @@
 #include <pybind11/stl.h>
 
 #include "binding/callable.h"
+#include "state/anatomy.h"
 
 PYBIND11_MODULE(_core, module) {
   using fusee::Stats;
   namespace binding = fusee::binding;
 
-  // Its types must be ready before any of ours look at a tensor.
-  py::module_::import("torch");
+  fusee::state::load_known_types();
 
   module.attr("Error") = binding::error_class();
   module.attr("EagerWarning") = binding::eager_warning_class();

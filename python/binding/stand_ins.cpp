@@ -64,10 +64,9 @@ class IdentitySearch {
   std::vector<PyObject*> pending_;
 };
 
-/// A proxy is a plain tensor with no attributes and no gradient.
+/// A proxy is a plain tensor with no attributes.
 bool is_bare(const Record& tensor) {
-  const auto* meta = torch::autograd::impl::get_autograd_meta(THPVariable_Unpack(tensor.object.ptr()));
-  return tensor.type.ptr() == THPVariableClass && py::len(tensor.attributes) == 0 && !(meta && meta->grad_.defined());
+  return tensor.type.ptr() == THPVariableClass && (!tensor.attributes || py::len(tensor.attributes) == 0);
 }
 
 }  // namespace

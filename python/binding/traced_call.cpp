@@ -21,14 +21,19 @@ std::string locate() {
 
 class TracedCall {
  public:
-  TracedCall(const Callee& callee, const Arguments& arguments, trace::Tracer& tracer)
-      : callee_(callee), arguments_(arguments), tracer_(tracer), keeper_(callee.kept) {}
+  TracedCall(Callee& callee, const Arguments& arguments, trace::Tracer& tracer)
+      : callee_(callee),
+        arguments_(arguments),
+        tracer_(tracer),
+        keeper_(callee.kept),
+        snapshot_(!callee.is_dynamo_graph) {}
 
   std::unique_ptr<Signature> answer(py::object& result) {
     take_snapshot();
+    check_hazards();
     StandIns stand_ins(snapshot_, tracer_);
     result = run(stand_ins);
-    if (const auto hazard = state::hazard_in(snapshot_)) tracer_.refuse(*hazard);
+    check_hazards();
     const std::vector<state::Change> changes = state::find_changes(snapshot_);
 
     auto signature = std::make_unique<Signature>(snapshot_, keeper_);
@@ -38,6 +43,7 @@ class TracedCall {
     try {
       result = repeat({snapshot_, stand_ins, changes, result}, *signature);
     } catch (const Unrepeatable& reason) {
+      if (!tracer_.is_refused() && has_left(*signature) && callee_.forgive()) return nullptr;
       tracer_.refuse(reason.what());
     }
     return signature;
@@ -53,6 +59,10 @@ class TracedCall {
       tracer_.refuse(c10::str("it is called under the torch function mode ", state::class_name(mode),
                               ", and modes are not compiled yet. Call it outside the mode."));
     }
+  }
+
+  void check_hazards() {
+    if (const auto hazard = state::hazard_in(snapshot_)) tracer_.refuse(*hazard);
   }
 
   py::object run(StandIns& stand_ins) {
@@ -75,7 +85,7 @@ class TracedCall {
       const std::string location = find_user_frame().location;
       tracer_.refuse(c10::str(location.empty() ? "it" : location, " ", deed));
     };
-    const state::Watch watch(snapshot_, {trace::Tracer::is_active, refuse, [&] { dynamo_.renew(); }});
+    const state::Watch watch(snapshot_, {trace::Tracer::is_recording, refuse, [&] { dynamo_.renew(); }});
     py::object result = arguments.pass_to(callee_.source);
     if (!watch.saw_everything()) {
       tracer_.refuse(
@@ -114,7 +124,13 @@ class TracedCall {
     return recipe.follow(found, tensors);
   }
 
-  const Callee& callee_;
+  /// Whether the call has left a state unlike the one it found, as one that installs hooks on first use does.
+  bool has_left(const Signature& signature) const {
+    state::Match match;
+    return !signature.pattern.match(arguments_.with_modes(), match);
+  }
+
+  Callee& callee_;
   const Arguments& arguments_;
   trace::Tracer& tracer_;
   state::Keeper keeper_;
@@ -124,7 +140,7 @@ class TracedCall {
 
 }  // namespace
 
-std::unique_ptr<Signature> trace_call(const Callee& callee, const Arguments& arguments, trace::Tracer& tracer,
+std::unique_ptr<Signature> trace_call(Callee& callee, const Arguments& arguments, trace::Tracer& tracer,
                                       py::object& result) {
   return TracedCall(callee, arguments, tracer).answer(result);
 }

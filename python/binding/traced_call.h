@@ -6,7 +6,8 @@
 namespace fusee::binding {
 
 /// Sets `result`, which like the state then holds only what `tracer` gave for the caller, unless the trace is refused.
-std::unique_ptr<Signature> trace_call(const Callee& callee, const Arguments& arguments, trace::Tracer& tracer,
+/// Null if the trace is to be dropped.
+std::unique_ptr<Signature> trace_call(Callee& callee, const Arguments& arguments, trace::Tracer& tracer,
                                       py::object& result);
 
 }  // namespace fusee::binding

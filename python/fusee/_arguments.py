@@ -25,4 +25,4 @@ def name_of(fn: Callable[..., Any]) -> str:
     """How messages speak of `fn`."""
     if isinstance(fn, functools.partial):
         return name_of(fn.func)
-    return str(getattr(fn, "__name__", type(fn).__name__))
+    return f"{getattr(fn, '__name__', type(fn).__name__)}()"

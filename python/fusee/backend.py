@@ -9,7 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._guards import TracingContext
+from torch._ops import HigherOrderOperator
 from torch.fx import GraphModule
+from torch.utils import _pytree as pytree
 
 from fusee import _core
 from fusee._arguments import check_options
@@ -33,8 +36,9 @@ def backend(
     """`options` are those of `fusee.compile`. Any `mode` is accepted, and none changes anything."""
     options = options or {}
     check_options(options)
-    _inline_checkpoints(gm)
-    name = gm.meta.get("co_meta", {}).get("co_name", "forward")
+    _replace_higher_order_ops(gm)
+    frames = TracingContext.get_traced_code()
+    name = f"{frames[0].co_name}()" if frames else "forward()"
     compiled = _compiled[next(_serial_numbers)] = _CompiledGraph(gm.forward, name, is_dynamo_graph=True, **options)
     return compiled
 
@@ -45,16 +49,35 @@ def stats() -> list[_core.Stats]:
 
 
 def _run_body(body: Callable[..., Any], *args: Any, **checkpoint_options: Any) -> Any:
+    """Stands for a checkpoint node, which outside AOTAutograd does not keep the random state for its second run."""
     return body(*args)
 
 
-def _inline_checkpoints(gm: GraphModule) -> None:
-    """Outside AOTAutograd a checkpoint node does not keep the random state, so its body is run as plain code."""
+def _apply_once_differentiable(*args: Any, **kwargs: Any) -> Any:
+    """Stands for a custom Function's node, whose saved tensors have no history: a second derivative would be wrong."""
+    results = torch.ops.higher_order.autograd_function_apply(*args, **kwargs)
+    tensors = [result for result in pytree.tree_leaves(results) if isinstance(result, torch.Tensor)]
+    for node in {tensor.grad_fn for tensor in tensors if tensor.grad_fn}:
+        node.register_prehook(_refuse_double_backward)
+    return results
+
+
+def _refuse_double_backward(gradients: object) -> None:
+    if torch.is_grad_enabled():
+        raise _core.Error(
+            "fusee: create_graph=True does not work through a custom autograd.Function under torch.compile. Use "
+            "fusee.compile, or call that Function outside the compiled code."
+        )
+
+
+_REPLACEMENTS = {"tag_activation_checkpoint": _run_body, "autograd_function_apply": _apply_once_differentiable}
+
+
+def _replace_higher_order_ops(gm: GraphModule) -> None:
     for module in gm.modules():
         if not isinstance(module, GraphModule):
             continue
-        nodes = module.graph.find_nodes(op="call_function", target=torch.ops.higher_order.tag_activation_checkpoint)
-        for node in nodes:
-            node.target = _run_body
-        if nodes:
-            module.recompile()
+        for node in module.graph.nodes:
+            if isinstance(node.target, HigherOrderOperator) and node.target.name() in _REPLACEMENTS:
+                node.target = _REPLACEMENTS[node.target.name()]
+        module.recompile()

@@ -96,6 +96,12 @@ Anatomy anatomy_of_native(PyTypeObject* native) {
 
 }  // namespace
 
+void load_known_types() {
+  known_types();
+  is_torch_module(Py_None);
+  origin_of_globals(py::dict().ptr());
+}
+
 Anatomy anatomy_of(PyObject* object) {
   PyTypeObject* type = Py_TYPE(object);
   if (is_value(object)) return {Role::Value, Items::None, {}};

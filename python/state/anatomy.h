@@ -31,6 +31,10 @@ struct Anatomy {
   c10::SmallVector<Slot, 3> members;
 };
 
+/// Imports the types that `anatomy_of` and origin.h know. Importing may let go of the GIL, so it must not be left to a
+/// first use, where another thread could wait for the same static variable while it holds the GIL.
+void load_known_types();
+
 Anatomy anatomy_of(PyObject* object);
 
 /// The first of its bases that no class statement made.

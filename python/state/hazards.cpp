@@ -140,8 +140,8 @@ std::optional<std::string> hazard_in(const Snapshot& snapshot) {
       if (!now || !now.equal(record.fingerprint)) return hazard_of_change(record);
     }
     if (snapshot.advances_iterators() && is_iterator(record)) {
-      return c10::str("it calls next(), and can reach a ", class_name(object), " that outlives the call. ",
-                      "Advance the iterator outside the function, and pass in what it yields.");
+      return c10::str("it calls next(), and can reach an iterator (", class_name(object), ") that outlives the call. ",
+                      "Advance it outside the function, and pass in what it yields.");
     }
   }
   return hazard_in_arguments(snapshot);

@@ -14,7 +14,8 @@ bool is_standard(std::string_view module, std::string_view file) {
   static const py::handle kNames = py::object(py::module_::import("sys").attr("stdlib_module_names")).release();
   static const std::string kFolder = [] {
     const py::module_ os = py::module_::import("os");
-    return os.attr("path").attr("dirname")(py::getattr(os, "__file__", py::str())).cast<std::string>();
+    // No Python code may run here: the profile hook would come back to this initialiser, and wait for it forever.
+    return py::tuple(py::getattr(os, "__file__", py::str()).attr("rpartition")("/"))[0].cast<std::string>();
   }();
   // The folder tells the standard library's `code` from a user's.
   return kNames.contains(module.substr(0, module.find('.'))) && (file.empty() || file.starts_with(kFolder));

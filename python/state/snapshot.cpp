@@ -115,7 +115,8 @@ RecordId Snapshot::add_record(PyObject* object, Anatomy anatomy, Reach reach) {
   record.is_in_package = reach == Reach::Package;
   record.reach = reach;
   record.anatomy = std::move(anatomy);
-  if (record.anatomy.role == Role::Namespace || dict_slot(object)) record.attributes = copy_attributes(object);
+  const bool has_attributes = record.anatomy.role == Role::Namespace || dict_slot(object);
+  if (has_attributes && sees_attributes_) record.attributes = copy_attributes(object);
   record.fingerprint = fingerprint_of(record);
   return static_cast<RecordId>(records_.size() - 1);
 }
@@ -165,7 +166,7 @@ void Snapshot::open(RecordId id) {
   read_items_of(id);
   for (const Slot& member : record.anatomy.members) member.name ? offer(id, member) : follow(id, member);
   if (record.attributes) offer_attributes(id);
-  if (record.anatomy.role == Role::Tensor) offer(id, gradient_slot());
+  if (record.anatomy.role == Role::Tensor && sees_attributes_) offer(id, gradient_slot());
   if (record.anatomy.role == Role::Function) {
     for (const size_t offset : {offsetof(PyFunctionObject, func_code), offsetof(PyFunctionObject, func_globals)}) {
       record.slots.push_back({function_member(offset), borrowed(read_slot(object, function_member(offset)))});

@@ -60,6 +60,9 @@ struct Record {
 
 class Snapshot {
  public:
+  /// Without `sees_attributes`, as when another has guarded them, objects have only items and members.
+  explicit Snapshot(bool sees_attributes) : sees_attributes_(sees_attributes) {}
+
   /// Starts from the function that is about to be called.
   void add_function(PyObject* function);
   /// Containers and plain instances are followed to their ends. Modules and functions are state.
@@ -103,6 +106,7 @@ class Snapshot {
   /// Opens new records and follows newly named slots, until there are none.
   void settle();
 
+  bool sees_attributes_;
   std::deque<Record> records_;
   std::vector<Entry> arguments_;
   std::unordered_map<PyObject*, RecordId> ids_;
