@@ -8,11 +8,11 @@ import argparse
 import collections
 import dataclasses
 import enum
-import itertools
+import math
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -41,26 +41,19 @@ class Outcome:
     detail: str = ""
 
 
-def operators(dtype: torch.dtype) -> list[OpInfo]:
-    return [op for op in suite.op_db if dtype in op.supported_dtypes("cpu")]
+def _check(op: OpInfo, options: argparse.Namespace) -> Outcome:
+    """Tries the operator's samples, or as many as are asked for, spread evenly over them."""
+    pairs = list(zip(_samples(op, options, seed=0), _samples(op, options, seed=1), strict=False))
+    chosen = pairs[:: max(1, math.ceil(len(pairs) / options.samples))]
+    return max((_check_sample(op, *pair) for pair in chosen), default=Outcome(Verdict.UNTRIED))
 
 
-def check(op: OpInfo, dtype: torch.dtype, samples: int, contiguous: bool = True) -> Outcome:
-    """Tries up to `samples` of the operator's samples, spread evenly over them."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        pairs = list(
-            zip(_samples(op, dtype, contiguous, seed=0), _samples(op, dtype, contiguous, seed=1), strict=False)
-        )
-        chosen = itertools.islice(pairs, 0, None, max(1, -(-len(pairs) // samples)))
-        return max((_check_sample(op, *pair) for pair in chosen), default=Outcome(Verdict.UNTRIED))
-
-
-def _samples(op: OpInfo, dtype: torch.dtype, contiguous: bool, seed: int) -> list[SampleInput]:
+def _samples(op: OpInfo, options: argparse.Namespace, seed: int) -> list[SampleInput]:
     torch.manual_seed(seed)
-    return [
-        sample if contiguous else sample.noncontiguous() for sample in op.sample_inputs("cpu", dtype, set_seed=False)
-    ]
+    make = op.reference_inputs if options.extreme else op.sample_inputs
+    samples = list(make("cpu", options.dtype, set_seed=False))
+    is_dense = all(tensor.layout == torch.strided for sample in samples for tensor in _split(op, sample)[1])
+    return [sample.noncontiguous() for sample in samples] if options.noncontiguous and is_dense else samples
 
 
 def _split(op: OpInfo, sample: SampleInput) -> tuple[Callable[..., Any], Tensors]:
@@ -144,27 +137,29 @@ def _is_as_accurate(ours: torch.Tensor, eager: torch.Tensor, exact: torch.Tensor
     return bool(our_errors.max() <= eager_errors.max() < torch.inf)
 
 
-def _selected(options: argparse.Namespace, dtype: torch.dtype) -> Iterator[OpInfo]:
+def _selected(options: argparse.Namespace) -> list[OpInfo]:
     part, parts = map(int, options.part.split("/"))
-    return (op for op in operators(dtype)[part - 1 :: parts] if re.search(options.match, op.full_name))
+    supported = [op for op in suite.op_db if options.dtype in op.supported_dtypes("cpu")]
+    return [op for op in supported[part - 1 :: parts] if re.search(options.match, op.full_name)]
 
 
 def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--dtype", type=lambda name: getattr(torch, name), default="float32")
     parser.add_argument("--match", default="", help="only the operators whose name matches this pattern")
     parser.add_argument("--part", default="1/1", help="as 2/8: every eighth operator, from the second")
     parser.add_argument("--samples", type=int, default=1000, help="the most samples to try of each operator")
     parser.add_argument("--noncontiguous", action="store_true")
+    parser.add_argument("--extreme", action="store_true", help="add special values, mixed dtypes and larger sizes")
     options = parser.parse_args(argv)
 
     # The suite seeds inside its random operators, which would hide their stream. `_run` seeds outside them.
     vars(suite)["wrapper_set_seed"] = lambda op, *args, **kwargs: op(*args, **kwargs)
-    dtype = getattr(torch, options.dtype)
+    warnings.simplefilter("ignore")
     counts: collections.Counter[Verdict] = collections.Counter()
-    for op in _selected(options, dtype):
+    for op in _selected(options):
         print(f"{op.full_name:48}", end=" ", flush=True)  # Before it runs, so that a crash has a name.
-        outcome = check(op, dtype, options.samples, not options.noncontiguous)
+        outcome = _check(op, options)
         print(f"{outcome.verdict.name.lower()} {outcome.detail}".rstrip())
         counts[outcome.verdict] += 1
     print(", ".join(f"{counts[verdict]} {verdict.name.lower()}" for verdict in Verdict))

@@ -157,7 +157,7 @@ def test_promotion_with_tensors_zero_dim_tensors_and_numbers(dtype: torch.dtype)
 @pytest.mark.parametrize("dtype", HALVES, ids=short_name)
 def test_numbers_are_rounded_to_half_types_only_where_eager_rounds_them(dtype: torch.dtype) -> None:
     def with_numbers(x: torch.Tensor, c: float = 0.7312345) -> tuple[torch.Tensor, ...]:
-        return x + c, c - x, x * c, x / c, x // c, x % c, x > c, F.leaky_relu(x, c), (x * c + x) * x
+        return x + c, c - x, x * c, x / c, x // c, x % c, x > c, F.leaky_relu(x, c), F.softshrink(x, c), (x * c + x) * x
 
     assert_compiles(with_numbers, random((512,), dtype) * 3, rtol=0, atol=0)
 

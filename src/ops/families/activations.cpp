@@ -39,7 +39,9 @@ Value gated_linear(Value x, int64_t dim) {
 
 Value hard_shrink(Value x, const Scalar& lambda) { return where(abs(x) <= x.constant(lambda), 0, x); }
 
-Value soft_shrink(Value x, double lambda) { return where(abs(x) <= lambda, 0, x - copysign(lambda, x)); }
+Value soft_shrink(Value x, const Scalar& lambda) {
+  return where(abs(x) <= x.constant(lambda), 0, x - copysign(x.constant(lambda), x));
+}
 
 }  // namespace
 
@@ -59,9 +61,9 @@ void add_activations(Table& table) {
                   [](Value x, const Scalar& low, const Scalar& high) { return clamp(x, low, high); });
   table.pointwise("threshold", Common,
                   [](Value x, const Scalar& limit, const Scalar& value) { return where(x <= limit, value, x); });
-  table.pointwise("softshrink", Common, soft_shrink);
   table.pointwise("log_sigmoid_forward", Common, [](Value x) { return Values{log_sigmoid(x), exp(-abs(x))}; });
   table.add("hardshrink", hard_shrink);
+  table.add("softshrink", soft_shrink);
   table.add("glu", gated_linear);
 }
 
