@@ -25,6 +25,7 @@ def compiler_flags() -> list[str]:
         "-std=c++20",
         "-Wall",
         "-Wextra",
+        "-Wno-missing-field-initializers",
         *(f"-I{ROOT / folder}" for folder in ("include", "python", "src")),
         *(f"-isystem{folder}" for folder in third_party),
     ]

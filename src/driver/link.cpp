@@ -129,14 +129,15 @@ class Linker {
     if (may_stop(step)) --stops_ahead_;
     using runtime::Instruction;
     Instruction instruction = std::visit(
-        c10::overloaded(
-            [&](const schedule::KernelStep& each) -> Instruction { return launch(each, kernel); },
-            [&](const schedule::CallStep& each) -> Instruction { return invoke(each); },
-            [&](const schedule::SaveStep& each) -> Instruction { return runtime::SaveTensor{operand(each.place)}; },
-            [&](const schedule::CopyStep& each) -> Instruction {
-              note_write(each.to.buffer);
-              return runtime::Copy{operand(each.to), operand(each.from)};
-            }),
+        c10::overloaded([&](const schedule::KernelStep& each) -> Instruction { return launch(each, kernel); },
+                        [&](const schedule::CallStep& each) -> Instruction { return invoke(each); },
+                        [&](const schedule::SaveStep& each) -> Instruction {
+                          return runtime::SaveTensor{operand(each.place), operand(each.addresses)};
+                        },
+                        [&](const schedule::CopyStep& each) -> Instruction {
+                          note_write(each.to.buffer);
+                          return runtime::Copy{operand(each.to), operand(each.from)};
+                        }),
         step);
     plan_.instructions.push_back(std::move(instruction));
   }

@@ -17,6 +17,8 @@ constexpr int64_t kBlockBytes = 192 << 10;
 constexpr int64_t kMaxPanelBytes = 1 << 20;
 /// Each row of a tile takes a general register for its address.
 constexpr int64_t kMaxRows = 8;
+/// A longer sum is made of partial sums this long, or it would drift further than BLAS's.
+constexpr int64_t kMaxChain = 128;
 constexpr int64_t kTasksPerThread = 4;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -212,13 +214,29 @@ class MatmulBuilder {
     return panel;
   }
 
-  void row_tile(const Expr& row, const Expr& column, const Matrix& panel) {
-    const Expr j = open_columns();
-    const std::vector<Ref> sums = accumulators(rows_.tile);
-    const Expr k = builder_.open({.extent = depth_});
+  /// The sums of a row tile over a stretch of the depth.
+  std::vector<Ref> row_sums(const Expr& row, const Expr& j, const Matrix& panel, const Expr& start,
+                            const Expr& extent) {
+    std::vector<Ref> sums = accumulators(rows_.tile);
+    const Expr k = start + builder_.open({.extent = extent});
     const Ref b = load(panel, k, j);
     for (int64_t i = 0; i < rows_.tile; ++i) builder_.accumulate(sums[i], {load(a_, row + i, k), b});
     builder_.close();
+    return sums;
+  }
+
+  void row_tile(const Expr& row, const Expr& column, const Matrix& panel) {
+    const Expr j = open_columns();
+    std::vector<Ref> sums;
+    if (depth_ <= kMaxChain) {
+      sums = row_sums(row, j, panel, 0, depth_);
+    } else {
+      sums = accumulators(rows_.tile);
+      const Expr start = builder_.open({.extent = divide_up(depth_, kMaxChain)}) * kMaxChain;
+      const std::vector<Ref> parts = row_sums(row, j, panel, start, sym::min(kMaxChain, depth_ - start));
+      for (int64_t i = 0; i < rows_.tile; ++i) builder_.accumulate(sums[i], {builder_.total(parts[i])});
+      builder_.close();
+    }
     for (int64_t i = 0; i < rows_.tile; ++i) store(row + i, column + j, builder_.total(sums[i]));
     builder_.close();
   }

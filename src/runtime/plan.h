@@ -59,6 +59,8 @@ struct Copy {
 /// These two keep what a run that does not finish must put back.
 struct SaveTensor {
   Operand tensor;
+  /// If it has a slot: the only elements to keep, counted from the tensor's first.
+  Operand addresses;
 };
 
 struct SaveGenerator {

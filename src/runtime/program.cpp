@@ -79,7 +79,14 @@ class Run {
   Outcome operator()(const SaveTensor& save) {
     const at::AutoDispatchBelowADInplaceOrView no_versions;
     const at::Tensor tensor = tensor_of(save.tensor);
-    undo_.emplace_back([tensor, old = tensor.clone()] { tensor.copy_(old); });
+    if (save.addresses.slot == kNoSlot) {
+      undo_.emplace_back([tensor, old = tensor.clone()] { tensor.copy_(old); });
+      return Outcome::Done;
+    }
+    const auto span = static_cast<int64_t>(at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), 1));
+    const at::Tensor memory = tensor.as_strided({span}, {1});
+    const at::Tensor addresses = tensor_of(save.addresses).clone();
+    undo_.emplace_back([memory, addresses, old = memory.take(addresses)] { memory.put_(addresses, old); });
     return Outcome::Done;
   }
 

@@ -85,11 +85,11 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
     {"sub", 2, 1},   {"mul", 2, 1},     {"div", 2, 8},      {"rem", 2, 30},   {"min", 2, 2},    {"max", 2, 2},
     {"and", 2, 1},   {"or", 2, 1},      {"xor", 2, 1},      {"shl", 2, 2},    {"shr", 2, 2},    {"eq", 2, 1},
     {"ne", 2, 1},    {"lt", 2, 1},      {"le", 2, 1},       {"select", 3, 1}, {"fma", 3, 1},    {"copysign", 2, 1},
-    {"sqrt", 1, 10}, {"floor", 1, 1},   {"ceil", 1, 1},     {"trunc", 1, 1},  {"round", 1, 1},  {"exp", 1, 16},
-    {"exp2", 1, 14}, {"expm1", 1, 22},  {"log", 1, 24},     {"log2", 1, 24},  {"log10", 1, 24}, {"log1p", 1, 30},
-    {"sin", 1, 24},  {"cos", 1, 24},    {"tan", 1, 36},     {"asin", 1, 36},  {"acos", 1, 36},  {"atan", 1, 30},
-    {"sinh", 1, 36}, {"cosh", 1, 30},   {"tanh", 1, 26},    {"asinh", 1, 56}, {"acosh", 1, 56}, {"atanh", 1, 44},
-    {"erf", 1, 30},  {"erfc", 1, 50},   {"lgamma", 1, 200}, {"atan2", 2, 44}, {"pow", 2, 80},   {"hypot", 2, 28},
+    {"sqrt", 1, 10}, {"floor", 1, 1},   {"ceil", 1, 1},     {"trunc", 1, 1},  {"round", 1, 1},  {"exp", 1, 12},
+    {"exp2", 1, 10}, {"expm1", 1, 22},  {"log", 1, 15},     {"log2", 1, 16},  {"log10", 1, 16}, {"log1p", 1, 30},
+    {"sin", 1, 20},  {"cos", 1, 20},    {"tan", 1, 36},     {"asin", 1, 36},  {"acos", 1, 36},  {"atan", 1, 30},
+    {"sinh", 1, 36}, {"cosh", 1, 30},   {"tanh", 1, 15},    {"asinh", 1, 56}, {"acosh", 1, 56}, {"atanh", 1, 44},
+    {"erf", 1, 17},  {"erfc", 1, 50},   {"lgamma", 1, 200}, {"atan2", 2, 44}, {"pow", 2, 80},   {"hypot", 2, 28},
 });
 static_assert(kOps.size() == static_cast<size_t>(Op::Hypot) + 1);
 

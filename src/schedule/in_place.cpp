@@ -1,7 +1,6 @@
 #include "schedule/in_place.h"
 
 #include <algorithm>
-#include <limits>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -40,9 +39,11 @@ class InPlaceWriter {
     for (const graph::Write& write : from.writes) input_of_[rewriter_[write.input]] = rewriter_[write.input];
   }
 
-  graph::Graph run() && {
+  InPlaceGraph run() && {
+    effects_ahead_ = std::ranges::count_if(from_.nodes(), &Node::has_effect);
     int position = 0;
     for (const Node& node : from_.nodes()) {
+      if (node.has_effect()) --effects_ahead_;
       overwrites_base(node) ? overwrite(node, position) : rewriter_.keep(rewriter_.translate(node));
       ++position;
     }
@@ -51,7 +52,7 @@ class InPlaceWriter {
     graph::Graph result = std::move(rewriter_).finish();
     result.outputs = std::move(outputs);
     result.writes.clear();
-    return result;
+    return {std::move(result), std::move(journals_)};
   }
 
  private:
@@ -71,6 +72,18 @@ class InPlaceWriter {
     return node == nullptr || node->kind == Kind::Literal || node->kind == Kind::View || input_of_.contains(value);
   }
 
+  /// The scatter's map as a gather, from a tensor that holds the address of each element of the base.
+  ValueId journal_of(const Node& scatter) {
+    constexpr int64_t kMinSaving = 8;
+    const Type base = to().type(scatter.inputs[0]);
+    const Type journal = Type::contiguous(c10::kLong, to().type(scatter.inputs[1]).sizes);
+    if (journal.numel() == 0 || journal.numel().value() * kMinSaving > base.numel().value()) return graph::kNone;
+    Node gather{.kind = Kind::Remap, .inputs = {scatter.inputs.begin() + 1, scatter.inputs.end()}, .map = scatter.map};
+    gather.inputs[0] = to().add({.kind = Kind::Iota, .map = {sym::dot(graph::axes(base.sizes), base.strides)}},
+                                Type::contiguous(c10::kLong, base.sizes));
+    return to().add(std::move(gather), journal);
+  }
+
   void overwrite(const Node& old, int position) {
     Node node = rewriter_.translate(old);
     // Should an operand read the memory being written, its copy is what gets stored first.
@@ -79,7 +92,9 @@ class InPlaceWriter {
     const bool is_ours = !is_borrowed(base) || input_of_.contains(base);
     if (!is_ours || last_use_[old.inputs[0]] > position) base = copy(base, to().type(base));
     auto input = input_of_.extract(base);
+    const ValueId journal = input && node.kind == Kind::Scatter && effects_ahead_ > 0 ? journal_of(node) : graph::kNone;
     rewriter_.keep(std::move(node));
+    if (journal != graph::kNone) journals_[rewriter_[old.result()]] = journal;
     if (input) input_of_[rewriter_[old.result()]] = input.mapped();
   }
 
@@ -112,10 +127,12 @@ class InPlaceWriter {
   std::vector<int> last_use_;
   /// The values that now fill the memory of a written input, and that input.
   std::unordered_map<ValueId, ValueId> input_of_;
+  std::unordered_map<ValueId, ValueId> journals_;
+  std::ptrdiff_t effects_ahead_ = 0;
 };
 
 }  // namespace
 
-graph::Graph write_in_place(const graph::Graph& graph) { return InPlaceWriter(graph).run(); }
+InPlaceGraph write_in_place(const graph::Graph& graph) { return InPlaceWriter(graph).run(); }
 
 }  // namespace fusee::schedule

@@ -5,11 +5,19 @@
 // memory of its own. The copies that this takes are plain casts, most of which fuse away.
 #pragma once
 
+#include <unordered_map>
+
 #include "graph/graph.h"
 
 namespace fusee::schedule {
 
-graph::Graph write_in_place(const graph::Graph& graph);
+struct InPlaceGraph {
+  graph::Graph graph;
+  /// For each Scatter into a small part of an input that may have to be undone: the addresses that it writes.
+  std::unordered_map<graph::ValueId, graph::ValueId> journals;
+};
+
+InPlaceGraph write_in_place(const graph::Graph& graph);
 
 inline bool overwrites_base(const graph::Node& node) {
   return node.kind == graph::Kind::Update || node.kind == graph::Kind::Scatter;

@@ -2,6 +2,7 @@
 
 #include <c10/util/hash.h>
 
+#include <ranges>
 #include <stdexcept>
 
 namespace fusee::schedule {
@@ -136,9 +137,9 @@ Ref Inliner::reduce(const Node& node, sym::Exprs coordinates, Ref mask) {
   Ref result = builder_.identity(node.op, dtype(input));
   for (int64_t term = 0; term < count; ++term) {
     int64_t rest = term;
-    for (auto dim = node.dims.rbegin(); dim != node.dims.rend(); ++dim) {
-      coordinates[*dim] = rest % sizes[*dim].value();
-      rest /= sizes[*dim].value();
+    for (const int dim : std::views::reverse(node.dims)) {
+      coordinates[dim] = rest % sizes[dim].value();
+      rest /= sizes[dim].value();
     }
     const Ref next = element(input, coordinates, mask);
     // A sum does start from zero, which turns a lone -0 into +0 as eager's does.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
+#include <ranges>
 
 #include "schedule/in_place.h"
 #include "schedule/partition.h"
@@ -55,10 +55,10 @@ std::vector<Phase> form_phases(const Group& group) {
   for (int index = 0; std::cmp_less(index, group.stages.size()); ++index) {
     const Stage& stage = group.stages[index];
     Phase* chosen = nullptr;
-    for (auto phase = phases.rbegin(); phase != phases.rend(); ++phase) {
+    for (Phase& phase : std::views::reverse(phases)) {
       const auto shares = [&](int member) { return can_share_loops(group.stages[member], stage, group.outer); };
-      if (std::ranges::all_of(phase->stages, shares)) chosen = &*phase;
-      if (std::ranges::any_of(phase->stages, [&](int member) { return conflict(group.stages[member], stage); })) break;
+      if (std::ranges::all_of(phase.stages, shares)) chosen = &phase;
+      if (std::ranges::any_of(phase.stages, [&](int member) { return conflict(group.stages[member], stage); })) break;
     }
     (chosen != nullptr ? *chosen : phases.emplace_back()).stages.push_back(index);
   }
@@ -207,6 +207,7 @@ LoopPlan plan_loops(Group group, const loops::Target& target) {
   std::vector<Phase> phases = form_phases(group);
   for (Phase& phase : phases) {
     std::vector<const Stage*> stages;
+    stages.reserve(phase.stages.size());
     for (const int index : phase.stages) stages.push_back(all[index]);
     phase.loops = plain_loops(leader(stages), group.outer, stages.front()->rank());
     const int inner = axis == kNoLoop ? choose_inner_vector_loop(stages, group.outer, target).loop : kNoLoop;

@@ -19,10 +19,21 @@ using graph::Kind;
 using graph::Node;
 using graph::ValueId;
 
+using Journals = decltype(InPlaceGraph::journals);
+
+std::vector<ValueId> values_of(const Journals& journals) {
+  const auto values = std::views::values(journals);
+  return {values.begin(), values.end()};
+}
+
 class Scheduler {
  public:
-  Scheduler(const graph::Graph& graph, const loops::Target& target)
-      : graph_(graph), target_(target), storage_(choose_storage(graph)), timeline_(target) {
+  Scheduler(const graph::Graph& graph, const Journals& journals, const loops::Target& target)
+      : graph_(graph),
+        journals_(journals),
+        target_(target),
+        storage_(choose_storage(graph, values_of(journals))),
+        timeline_(target) {
     for (const Node& node : graph.nodes()) add(node);
   }
 
@@ -138,10 +149,14 @@ class Scheduler {
       }
       stages = make_stages(storage_, node);
     }
-    for (Stage& stage : stages) timeline_.add(std::move(stage), overwritten_input(node));
+    const auto journal = node.kind == Kind::Scatter ? journals_.find(node.result()) : journals_.end();
+    if (journal != journals_.end()) timeline_.add(SaveStep{written_by(node), storage_.place(journal->second)}, {});
+    for (Stage& stage : stages)
+      timeline_.add(std::move(stage), journal == journals_.end() ? overwritten_input(node) : std::nullopt);
   }
 
   const graph::Graph& graph_;
+  const Journals& journals_;
   const loops::Target& target_;
   Storage storage_;
   Timeline timeline_;
@@ -150,8 +165,9 @@ class Scheduler {
 }  // namespace
 
 Schedule make_schedule(const graph::Graph& graph, const loops::Target& target) {
-  auto scheduled = std::make_unique<const graph::Graph>(write_in_place(split_reductions(graph)));
-  Scheduler scheduler(*scheduled, target);
+  InPlaceGraph in_place = write_in_place(split_reductions(graph));
+  auto scheduled = std::make_unique<const graph::Graph>(std::move(in_place.graph));
+  Scheduler scheduler(*scheduled, in_place.journals, target);
   return {std::move(scheduled), scheduler.take_steps(), scheduler.outputs()};
 }
 

@@ -17,7 +17,7 @@ std::vector<graph::ValueId> buffers_of(const Step& step) {
                    for (const Place& operand : call.operands) buffers.push_back(operand.buffer);
                  },
                  [&](const CopyStep& copy) { buffers = {copy.to.buffer, copy.from.buffer}; },
-                 [&](const SaveStep& save) { buffers = {save.place.buffer}; }),
+                 [&](const SaveStep& save) { buffers = {save.place.buffer, save.addresses.buffer}; }),
              step);
   std::erase(buffers, graph::kNone);
   return buffers;

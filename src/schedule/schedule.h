@@ -41,6 +41,8 @@ struct CopyStep {
 /// Keeps the part of an input that the next step overwrites, in case a later one misses.
 struct SaveStep {
   Place place;
+  /// If it has a buffer: the only elements to keep, counted from the first of `place`.
+  Place addresses;
 };
 
 using Step = std::variant<KernelStep, CallStep, CopyStep, SaveStep>;

@@ -23,17 +23,22 @@ Storage::Storage(const graph::Graph& graph)
   }
 }
 
-ValueId Storage::strided_source(ValueId value) const {
+Storage::Strided Storage::follow_strides(ValueId value) const {
+  sym::Exprs at = graph::axes(graph_->type(value).sizes);
+  sym::Expr address = sym::dot(at, graph_->type(value).strides);
   while (!is_stored(value)) {
-    const graph::Node* node = graph_->definition(value);
-    if (node == nullptr) break;
-    const bool is_strided =
-        node->kind == Kind::Remap && node->inputs.size() == 1 && std::ranges::all_of(node->map, is_affine);
-    if (node->kind == Kind::View) return node->inputs[0];
-    if (!is_strided) break;
-    value = node->inputs[0];
+    const graph::Node& node = *graph_->definition(value);
+    if (node.kind == Kind::View) return {node.inputs[0], node.offset + address};
+    if (node.kind != Kind::Remap || node.inputs.size() > 1) break;
+    sym::Exprs mapped = node.map;
+    for (sym::Expr& coordinate : mapped) coordinate = coordinate.substitute(at);
+    const sym::Expr deeper = sym::dot(mapped, graph_->type(node.inputs[0]).strides);
+    if (!is_affine(deeper)) break;
+    value = node.inputs[0];
+    at = std::move(mapped);
+    address = deeper;
   }
-  return value;
+  return {value, address};
 }
 
 Place Storage::place(ValueId value) const {
@@ -42,10 +47,9 @@ Place Storage::place(ValueId value) const {
   const graph::Node& node = *graph_->definition(value);
   if (node.kind == Kind::View) return {buffer(node.inputs[0]), node.offset, std::move(type)};
 
-  const Place source = place(node.inputs[0]);
-  const sym::Expr address = source.offset + sym::dot(node.map, source.type.strides);
-  for (int dim = 0; dim < type.rank(); ++dim) type.strides[dim] = address.stride(dim).value();
-  return {source.buffer, address.offset(), std::move(type)};
+  const Strided strided = follow_strides(value);
+  for (int dim = 0; dim < type.rank(); ++dim) type.strides[dim] = strided.address.stride(dim).value();
+  return {buffer(strided.source), strided.address.offset(), std::move(type)};
 }
 
 }  // namespace fusee::schedule

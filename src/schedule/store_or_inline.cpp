@@ -68,7 +68,8 @@ class StorageChooser {
   explicit StorageChooser(const graph::Graph& graph)
       : graph_(graph), storage_(graph), expressions_(graph.value_count()), readers_(graph.value_count()) {}
 
-  Storage run() && {
+  Storage run(std::span<const ValueId> wanted) && {
+    for (const ValueId value : wanted) storage_.store(value);
     for (const ValueId value : graph_.inputs()) storage_.store(value);
     for (const ValueId value : graph_.outputs) storage_.store(value);
     const auto count = static_cast<int>(graph_.nodes().size());
@@ -237,6 +238,8 @@ bool is_interleaving(const graph::Graph& graph, const Node& cat) {
   return type.strides[cat.dims[0]] == 1 && type.sizes[cat.dims[0]].value() <= loops::kMaxShuffledStride;
 }
 
-Storage choose_storage(const graph::Graph& graph) { return StorageChooser(graph).run(); }
+Storage choose_storage(const graph::Graph& graph, std::span<const ValueId> wanted) {
+  return StorageChooser(graph).run(wanted);
+}
 
 }  // namespace fusee::schedule

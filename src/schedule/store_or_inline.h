@@ -9,8 +9,8 @@
 
 namespace fusee::schedule {
 
-/// Needs a graph from `write_in_place`.
-Storage choose_storage(const graph::Graph& graph);
+/// Needs a graph from `write_in_place`. The values in `wanted` are stored whatever it costs.
+Storage choose_storage(const graph::Graph& graph, std::span<const graph::ValueId> wanted);
 
 /// A reduction over so few elements that it is written out, as an elementwise expression.
 bool is_short_reduction(const graph::Graph& graph, const graph::Node& node);

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import randint, randn
 
+import fusee
 from helpers import assert_compiles
 
 WIDTHS = [1, 3, 8, 15, 16, 17, 33, 64, 100]
@@ -149,3 +150,27 @@ def test_in_place_gates_on_chunks_fuse_like_pure_ones():
         return forget.sigmoid_() * state + add.tanh_()
 
     assert_compiles(gates, randn(300, 128), randn(300, 64), kernels=1)
+
+
+def test_a_scatter_into_a_large_argument_is_undone_when_the_data_takes_another_path():
+    def fn(cache, position, row):
+        cache.index_add_(1, position, row)
+        return cache[0, :3] * 2 if row.sum() > 0 else cache[0, :3] - 1
+
+    compiled = fusee.compile(fn, strict=True)
+    cache, twin = torch.zeros(8, 500).t().contiguous().t(), torch.zeros(8, 500)
+    for sign in (1, 1, -1, -1, 1):
+        args = torch.tensor([2, 499, 2]), sign * torch.ones(8, 3)
+        assert torch.equal(compiled(cache, *args), fn(twin, *args))
+        assert torch.equal(cache, twin)
+    assert (compiled.stats.traces, compiled.stats.compiled_calls) == (2, 3)
+
+
+@pytest.mark.parametrize("weight_by_rows", [False, True])
+def test_a_deep_matmul_is_as_close_to_float64_as_eager(weight_by_rows):
+    a, b = randn(40, 3001), randn(70, 3001).t() if weight_by_rows else randn(3001, 70)
+    compiled = fusee.compile(torch.mm, strict=True)
+    compiled(a, b)
+    exact = a.double() @ b.double()
+    assert (compiled(a, b) - exact).norm() <= (a @ b - exact).norm()
+    assert compiled.stats.aten_ops == []
