@@ -91,7 +91,7 @@ class CompiledModule(_Compiled):
         return len(self.__wrapped__)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.__wrapped__)
+        yield from self.__wrapped__
 
     def __getitem__(self, key: Any) -> Any:
         return self.__wrapped__[key]

@@ -86,9 +86,28 @@ std::string hazard_of_change(const Record& record) {
                   "Use a tensor in its place.");
 }
 
+std::optional<std::string> hazard_of_object(const Record& record) {
+  PyObject* object = record.object.ptr();
+  if (record.anatomy.role == Role::Tensor && !is_plain_tensor(object)) {
+    return c10::str("it uses a tensor of class ", class_name(object), ", and subclasses are not compiled yet. ",
+                    "Give it plain tensors.");
+  }
+  // A package's own iterators only hand out serial numbers.
+  if (is_iterator(record) && !record.is_in_package) {
+    return c10::str("it uses an iterator (", class_name(object), ") that outlives the call. ",
+                    "Advance it outside the function, and pass in what it yields.");
+  }
+  if (is_among(native_name(object), {"torch._C.ScriptModule", "torch._C.ScriptMethod"})) {
+    return "it uses a TorchScript module, whose state cannot be watched. Compile the module that was scripted.";
+  }
+  if (!record.fingerprint) return std::nullopt;
+  const py::object now = fingerprint_of(record);
+  return now && now.equal(record.fingerprint) ? std::nullopt : std::optional(hazard_of_change(record));
+}
+
 std::optional<std::string> hazard_of_argument(const Snapshot& snapshot, const Entry& entry) {
   const RecordId id = snapshot.find(entry.value.ptr());
-  if (id == kLeaf || !(is_buffer(snapshot.records()[id]) || is_iterator(snapshot.records()[id]))) return std::nullopt;
+  if (id == kLeaf || !is_buffer(snapshot.records()[id])) return std::nullopt;
   return c10::str("an argument is a ", class_name(entry.value.ptr()), ", whose contents cannot be watched. ",
                   "Pass a tensor, a list or a tuple in its place.");
 }
@@ -130,19 +149,7 @@ py::object fingerprint_of(const Record& record) {
 
 std::optional<std::string> hazard_in(const Snapshot& snapshot) {
   for (const Record& record : snapshot.records()) {
-    PyObject* object = record.object.ptr();
-    if (record.anatomy.role == Role::Tensor && !is_plain_tensor(object)) {
-      return c10::str("it uses a tensor of class ", class_name(object), ", and subclasses are not compiled yet. ",
-                      "Give it plain tensors.");
-    }
-    if (record.fingerprint) {
-      const py::object now = fingerprint_of(record);
-      if (!now || !now.equal(record.fingerprint)) return hazard_of_change(record);
-    }
-    if (snapshot.advances_iterators() && is_iterator(record)) {
-      return c10::str("it calls next(), and can reach an iterator (", class_name(object), ") that outlives the call. ",
-                      "Advance it outside the function, and pass in what it yields.");
-    }
+    if (auto hazard = hazard_of_object(record)) return hazard;
   }
   return hazard_in_arguments(snapshot);
 }

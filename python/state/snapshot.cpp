@@ -221,8 +221,10 @@ void Snapshot::follow(RecordId id, const Slot& slot) {
     value = read_slot(record.object.ptr(), slot);
   }
   const bool in_argument = record.is_argument() && slot.place != Place::Gradient;
-  const Entry& entry = record.slots.emplace_back(reach(slot, value, in_argument));
-  if (entry.record != kLeaf && record.reach == Reach::Package) records_[entry.record].is_in_package = true;
+  record.slots.push_back(reach(slot, value, in_argument));
+  if (const RecordId held = find(value); held != kLeaf && record.reach == Reach::Package) {
+    records_[held].is_in_package = true;
+  }
 }
 
 void Snapshot::follow_function(RecordId id) {
@@ -244,7 +246,6 @@ void Snapshot::learn(const CodeNames& code, Origin origin) {
   }
   const bool users_list = origin == Origin::User && (code.uses_global("vars") || code.uses_attribute("__dict__"));
   if (users_list || code.uses_global("_reconstruct")) widened |= names_->list_attributes();  // The latter is `copy`.
-  advances_iterators_ |= origin == Origin::User && code.uses_global("next");
 
   if (!widened) return;
   for (const auto& [name, slots] : unfollowed_) {

@@ -77,8 +77,6 @@ class Snapshot {
   const std::shared_ptr<Names>& names() const { return names_; }
   /// The record of an object that is not a namespace, or kLeaf.
   RecordId find(PyObject* object) const;
-  /// Whether the user's own code calls `next`.
-  bool advances_iterators() const { return advances_iterators_; }
 
  private:
   struct Unfollowed {
@@ -119,7 +117,6 @@ class Snapshot {
   std::unordered_map<std::string_view, std::vector<Unfollowed>> unfollowed_;
   std::unordered_map<PyObject*, py::object> entered_code_;
   std::unordered_map<PyObject*, std::vector<RecordId>> functions_by_code_;
-  bool advances_iterators_ = false;
 };
 
 }  // namespace fusee::state

@@ -6,12 +6,12 @@ import sys
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import assert_same
 from torch import nn, randn
 from torch.utils.checkpoint import checkpoint
 
 import fusee
 import fusee.backend
+from helpers import assert_same
 
 
 @pytest.fixture
@@ -153,6 +153,7 @@ def test_dynamo_stays_out_of_a_compiled_function(counts):
     assert counts() == [(1, 1, 0)] * 2
 
 
+@pytest.mark.filterwarnings("ignore:Dynamo does not know how to trace")
 @torch.no_grad()
 def test_dynamo_accepts_a_model_with_a_compiled_child(counts):
     model, x = nn.Sequential(nn.Linear(4, 4), nn.Tanh()), randn(2, 4)

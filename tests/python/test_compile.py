@@ -10,12 +10,11 @@ import threading
 import weakref
 from pathlib import Path
 
-import pytest
 import torch
-from helpers import assert_compiles, assert_same
 from torch import nn
 
 import fusee
+from helpers import assert_compiles, assert_same
 
 
 def counts(compiled):

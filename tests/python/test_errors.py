@@ -13,11 +13,11 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same
 from torch import randn
 from torch.overrides import BaseTorchFunctionMode
 
 import fusee
+from helpers import assert_same
 
 MOVE_OUT = (
     'Move that call out of the function, or use torch.compile(backend="fusee"), which splits the function around it.'
@@ -121,7 +121,7 @@ def test_a_warning_points_at_the_callers_line_and_can_be_made_an_error():
         (lambda x: (x + 1, datetime.datetime.now().year), f"calls datetime.now(){NOT_AGAIN}"),
         (lambda x: (x + 1, print("called")), f"calls print(){NOT_AGAIN}"),
         (lambda x: (x + 1, sys.__stdout__.write("")), f"calls file.write(){NOT_AGAIN}"),
-        (lambda x: (x + 1, open(os.devnull).close()), f"calls open(){NOT_AGAIN}"),  # noqa: PTH123, SIM115
+        (lambda x: (x + 1, open(os.devnull).close()), f"calls open(){NOT_AGAIN}"),  # noqa: PTH123
         (lambda x: (x + 1, os.urandom(1)), f"calls os.urandom(){NOT_AGAIN}"),
         (
             lambda x: (x + 1, random.randint(0, 9)),
@@ -153,7 +153,10 @@ def test_numpys_random_generators():
 
 
 def test_arrays_as_arguments_and_writes_to_them():
-    reason = "an argument is a numpy.ndarray, whose contents cannot be watched. Pass a tensor, a list or a tuple in its place."
+    reason = (
+        "an argument is a numpy.ndarray, whose contents cannot be watched. Pass a tensor, a list or a tuple in its "
+        "place."
+    )
     assert_runs_eagerly(lambda x, batch: (x + 1, batch[0][0]), reason, [np.zeros(2)])
 
     counts = np.zeros(2)
@@ -164,10 +167,17 @@ def test_arrays_as_arguments_and_writes_to_them():
 def test_an_iterator_that_outlives_the_call():
     counter = itertools.count()
     reason = (
-        "it calls next(), and can reach an iterator (itertools.count) that outlives the call. Advance it outside the "
-        "function, and pass in what it yields."
+        "it uses an iterator (itertools.count) that outlives the call. Advance it outside the function, and pass in "
+        "what it yields."
     )
     assert_runs_eagerly(lambda x: (x + 1, next(counter)), reason)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_torchscript_module():
+    scripted = torch.jit.script(torch.nn.Tanh())
+    reason = "it uses a TorchScript module, whose state cannot be watched. Compile the module that was scripted."
+    assert_runs_eagerly(lambda x: (x + 1, scripted(x)), reason)
 
 
 def test_flags_of_a_closed_over_tensor():

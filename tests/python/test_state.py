@@ -14,10 +14,10 @@ import weakref
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import assert_same
 from torch import nn, randn
 
 import fusee
+from helpers import assert_same
 
 GAIN = 1.0
 step = 0

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from helpers import assert_same
 from torch import nn, randn
 
 import fusee
+from helpers import assert_same
 
 
 def test_a_graph_lists_and_prints_its_operators():

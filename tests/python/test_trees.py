@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
-from helpers import assert_compiles, assert_same
 from torch import nn, randn
 
 import fusee
+from helpers import assert_compiles, assert_same
 
 
 class Pair(NamedTuple):
