@@ -125,7 +125,7 @@ struct Function::State {
   void answer_by_trace(Invocation& call) {
     count(traces);
     Capture captured = capture(call, tracer_settings());
-    if (!captured.signature || watch(captured.trace.unwatched)) return;
+    if (deserves_second_trace(captured.trace) || !captured.signature) return;
     if (captured.graph && captured.trace.refusal.empty()) {
       if (debugging("graph")) std::cerr << c10::str("fusee: the graph of ", name, "\n", graph::print(*captured.graph));
       try {
@@ -144,9 +144,11 @@ struct Function::State {
     return {generators, [this](const std::string& reason) { throw_if_strict(reason); }};
   }
 
-  /// Whether the next call should trace again, watching these generators too.
-  bool watch(const std::vector<at::Generator>& unwatched) {
+  /// Whether the fault may be gone by the next call, which then traces again.
+  bool deserves_second_trace(const trace::Trace& trace) {
     const std::scoped_lock lock(mutex);
+    if (!std::exchange(last_trace_escaped, trace.has_escapes) && trace.has_escapes) return true;
+    const std::vector<at::Generator>& unwatched = trace.unwatched;
     if (unwatched.empty() || generators.size() >= kMaxVariants) return false;
     generators.insert(generators.end(), unwatched.begin(), unwatched.end());
     return true;
@@ -215,7 +217,9 @@ struct Function::State {
   /// Guards what follows. It is never held while the entrance runs, which may have a lock of its own.
   std::mutex mutex;
   std::set<std::string, std::less<>> reported;
+  /// Those that traces have drawn from, for later ones to watch.
   std::vector<at::Generator> generators;
+  bool last_trace_escaped = false;
 };
 
 Function::Function(std::string name, Options options) : state_(std::make_unique<State>(std::move(name), options)) {}

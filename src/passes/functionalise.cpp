@@ -152,6 +152,7 @@ class Functionaliser {
     for (const trace::AliasId operand : call.operands) added.inputs.push_back(read(operand));
     added.call = std::make_shared<const graph::Call>(std::move(call.call));
     std::vector<std::optional<graph::Type>> types;
+    types.reserve(call.results.size());
     for (const FunctionalCall::Result& result : call.results) types.push_back(type_of_result(result));
 
     const std::vector<graph::ValueId> values = graph_.add(std::move(added), types).results;

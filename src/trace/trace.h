@@ -17,6 +17,8 @@ struct Trace {
   std::string refusal;
   /// If not empty, the only fault is that these were not watched from the start. A second trace can do that.
   std::vector<at::Generator> unwatched;
+  /// Whether the refusal is for a tensor that the function stored. It may have filled a cache, and not do so again.
+  bool has_escapes = false;
   /// Tells calls like this one by their modes and declared tensors alone.
   runtime::Guards likeness;
 

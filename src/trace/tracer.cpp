@@ -96,9 +96,6 @@ struct Tracer::State {
     if (generators && (generators->saw_jump() || generators->saw_private_generator())) {
       verdict.refuse_for("makes, seeds or restores a random generator. Do that outside the function.");
     }
-    if (!verdict.is_abandoned() && trace::has_escapes(ledger, declared)) {
-      verdict.refuse_for("stores a traced tensor where later calls would not. Return it, or write it with copy_().");
-    }
   }
 
   Settings settings;
@@ -169,6 +166,11 @@ Trace Tracer::finish() && {
   state.check_unseen_deeds();
 
   Trace trace;
+  trace.has_escapes = has_escapes();
+  if (trace.has_escapes) {
+    state.verdict.refuse_for(
+        "stores a traced tensor where later calls would not. Return it, or write it with copy_().");
+  }
   trace.boundary.guards.modes = state.likeness.modes;
   trace.boundary.grad_mode = state.grad_mode_after;
   state.verdict.attempt([&] {

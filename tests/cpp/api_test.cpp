@@ -144,6 +144,18 @@ TEST(Api, RefusesAFunctionThatRebindsAClosedOverTensor) {
   EXPECT_THAT(warnings.messages, ElementsAre(HasSubstr("stores a traced tensor")));
 }
 
+TEST(Api, CompilesAFunctionOnceItHasFilledItsCache) {
+  Tensor table;
+  const auto f = fusee::compile(
+      [&](const Tensor& x) {
+        if (!table.defined()) table = at::arange(3);
+        return x + table;
+      },
+      kStrictly);
+  for (int call = 0; call < 3; ++call) EXPECT_THAT(f(at::ones({3})), IsCloseTo(at::arange(1.0, 4.0)));
+  EXPECT_THAT(f.stats(), Counted(2, 1, 0));
+}
+
 TEST(Api, AnAssignmentToAnArgumentReachesTheCaller) {
   Warnings warnings;
   const auto f = fusee::compile([](std::vector<Tensor>& history) { history.back() = history.back() + 1; });

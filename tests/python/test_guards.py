@@ -1,6 +1,9 @@
 """What a trace relies on besides the Python state, and what becomes of a function that cannot be trusted."""
 
 import contextlib
+import os
+import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -117,6 +120,18 @@ def test_disabled(monkeypatch: pytest.MonkeyPatch) -> None:
     compiled = fusee.compile(lambda x: x + 1, strict=True)
     assert compiled(torch.tensor(1)) == 2
     assert (compiled.stats.traces, compiled.stats.eager_calls) == (0, 1)
+
+
+def test_debug_says_why_each_trace_happens() -> None:
+    script = "import fusee, torch; f = fusee.compile(torch.neg); f(torch.ones(2)); f(torch.ones(3))"
+    environment = {**os.environ, "FUSEE_DEBUG": "trace,graph,grpah"}
+    log = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
+    ).stderr
+    assert "tracing neg(): this is its first call" in log
+    assert "tracing neg(): tensor 0 is Float[3] with strides [1] on cpu but was Float[2]" in log
+    assert "call aten::neg(%0)" in log
+    assert log.count("no topic 'grpah'") == 1
 
 
 def test_a_generator_is_drawn_from_on_each_call() -> None:

@@ -64,7 +64,7 @@ class TypedCall final : public Call {
     result_.emplace(std::apply([this](Args&... args) { return run_source(args...); }, args_));
   }
 
-  void run_on(Reader given, Observer observe) override {
+  void run_on([[maybe_unused]] Reader given, Observer observe) override {
     run_on_copies({given.take_argument<std::decay_t<const Args>>()...}, observe, std::index_sequence_for<Args...>());
   }
 
