@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 namespace fusee::ops {
 namespace {
@@ -138,7 +139,7 @@ Value unsqueeze(Value x, int64_t dim) {
 
 Value squeeze(Value x, std::span<const int> dims) {
   Exprs sizes = x.sizes();
-  for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) sizes.erase(sizes.begin() + *dim);
+  for (const int dim : std::views::reverse(dims)) sizes.erase(sizes.begin() + dim);
   Exprs map = axes(sizes);
   for (const int dim : dims) map.insert(map.begin() + dim, 0);
   return remap(x, std::move(sizes), std::move(map));

@@ -1,6 +1,6 @@
 #include "ops/selection.h"
 
-#include <algorithm>
+#include <ranges>
 
 namespace fusee::ops {
 
@@ -26,7 +26,7 @@ Selection select_advanced(Value x, const OptionalValues& indices) {
   const int start = indexed.back() - indexed.front() < std::ssize(indexed) ? indexed.front() : 0;
 
   Exprs sizes = x.sizes();
-  for (auto dim = indexed.rbegin(); dim != indexed.rend(); ++dim) sizes.erase(sizes.begin() + *dim);
+  for (const int dim : std::views::reverse(indexed)) sizes.erase(sizes.begin() + dim);
   const auto following = std::ssize(sizes) - start;
   sizes.insert(sizes.begin() + start, block.begin(), block.end());
   Exprs whole = axes(sizes);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -30,9 +31,9 @@ Graph without_dead_code(const Graph& graph) {
   std::vector<bool> is_used(graph.value_count());
   for (const ValueId value : leaving_values(graph)) is_used[value] = true;
   const auto is_needed = [&](const Node& node) { return node.has_effect() || is_used[node.result()]; };
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    if (!is_needed(*node)) continue;
-    for (const ValueId input : node->inputs) {
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    if (!is_needed(node)) continue;
+    for (const ValueId input : node.inputs) {
       if (input != kNone) is_used[input] = true;
     }
   }
