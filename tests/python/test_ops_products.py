@@ -34,5 +34,6 @@ def test_products(row: Row, dtype: torch.dtype, layout: Layout) -> None:
     row.check(dtype, layout)
 
 
-def test_a_large_product_is_left_to_aten() -> None:
-    assert_compiles(torch.mm, torch.randn(1024, 1024), torch.randn(1024, 1024), aten_ops=["aten::mm"])
+def test_a_product_of_half_types_is_left_to_aten() -> None:
+    matrix = torch.randn(19, 19, dtype=torch.bfloat16)
+    assert_compiles(torch.mm, matrix, matrix.T, aten_ops=["aten::mm"])
