@@ -24,8 +24,8 @@ py::object Arguments::pass_to(py::handle function) const {
   return state::checked(PyObject_Vectorcall(function.ptr(), values, positional, keywords));
 }
 
-bool Call::bind(const api::Signature& base, runtime::Tensors& inputs) {
-  const auto& signature = static_cast<const Signature&>(base);
+bool Call::bind(const api::Signature& candidate, runtime::Tensors& inputs) {
+  const auto& signature = static_cast<const Signature&>(candidate);
   if (arguments_.positional != signature.positional) return false;
   if (!state::interchangeable(arguments_.keywords, signature.keywords)) return false;
   state::Match match;

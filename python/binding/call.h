@@ -57,7 +57,7 @@ class Call final : public api::Invocation {
  public:
   Call(Callee& callee, const Arguments& arguments) : callee_(callee), arguments_(arguments) {}
 
-  bool bind(const api::Signature& signature, runtime::Tensors& inputs) override;
+  bool bind(const api::Signature& candidate, runtime::Tensors& inputs) override;
   void deliver(const api::Signature& signature, runtime::Tensors& results) override;
   void run_eagerly() override;
   std::unique_ptr<api::Signature> trace(trace::Tracer& tracer) override;

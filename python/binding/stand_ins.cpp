@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 
 #include <algorithm>
+#include <queue>
 #include <unordered_set>
 
 namespace fusee::binding {
@@ -26,7 +27,7 @@ class IdentitySearch {
         add(record.object.ptr());
       }
     }
-    for (size_t next = 0; next < pending_.size(); ++next) expand(pending_[next]);
+    for (; !pending_.empty(); pending_.pop()) expand(pending_.front());
   }
 
   bool found(PyObject* object) const { return seen_.contains(object); }
@@ -42,7 +43,7 @@ class IdentitySearch {
 
   void add(PyObject* object) {
     if (!object || !PyObject_IS_GC(object) || PyType_Check(object) || PyModule_Check(object)) return;
-    if (seen_.size() < kMaxObjects && seen_.insert(object).second) pending_.push_back(object);
+    if (seen_.size() < kMaxObjects && seen_.insert(object).second) pending_.push(object);
   }
 
   void expand(PyObject* object) {
@@ -61,7 +62,7 @@ class IdentitySearch {
   }
 
   std::unordered_set<PyObject*> seen_;
-  std::vector<PyObject*> pending_;
+  std::queue<PyObject*> pending_;
 };
 
 /// A proxy is a plain tensor with no attributes.

@@ -41,7 +41,7 @@ NameOperand name_operand(int opcode, int argument) {
     case DELETE_GLOBAL: return {NameUse::Global, argument};
 #if PY_VERSION_HEX < 0x030C0000
     case LOAD_ATTR:
-    case LOAD_METHOD: return {NameUse::Attribute, argument};
+    case LOAD_METHOD:
 #else
     case LOAD_ATTR: return {NameUse::Attribute, argument >> 1};
     case LOAD_SUPER_ATTR: return {NameUse::Attribute, argument >> 2};

@@ -40,8 +40,16 @@ class Witness {
     return value;
   }
 
-  /// Null stands for a change that no word would show.
-  void note_word(const void* address);
+  /// Null stands for a word that this version of CPython does not have.
+  template <typename T>
+  void note_word(const T* word) {
+    static_assert(sizeof(T) == sizeof(uint64_t));  // NOLINT(bugprone-sizeof-expression): most words are pointers.
+    if (!word) return give_up();
+    const auto* address = static_cast<const void*>(word);
+    words_.push_back({address, read(address)});
+  }
+  /// For a part whose change no word would show.
+  void give_up() { is_complete_ = false; }
   void note_items(PyObject* container, Items items);
 
   std::vector<Word> words_;
