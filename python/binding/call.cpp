@@ -45,7 +45,7 @@ void Call::deliver(const api::Signature& signature, runtime::Tensors& results) {
 
 void Call::run_eagerly() { result_ = arguments_.pass_to(callee_.source); }
 
-std::unique_ptr<api::Signature> Call::trace(trace::Tracer& tracer) {
+std::unique_ptr<api::Signature> Call::trace(tracing::Tracer& tracer) {
   std::unique_ptr<Signature> signature = trace_call(callee_, arguments_, tracer, result_);
   if (!signature || tracer.is_refused()) return signature;
   // Garbage may be all that holds a traced tensor, as when a caught exception and its frame refer to each other.

@@ -60,7 +60,7 @@ class Call final : public api::Invocation {
   bool bind(const api::Signature& candidate, runtime::Tensors& inputs) override;
   void deliver(const api::Signature& signature, runtime::Tensors& results) override;
   void run_eagerly() override;
-  std::unique_ptr<api::Signature> trace(trace::Tracer& tracer) override;
+  std::unique_ptr<api::Signature> trace(tracing::Tracer& tracer) override;
   void warn(const std::string& message) override;
   void run_long(c10::function_ref<void()> work) override;
 

@@ -72,7 +72,7 @@ bool is_bare(const Record& tensor) {
 
 }  // namespace
 
-StandIns::StandIns(const state::Snapshot& snapshot, trace::Tracer& tracer) : snapshot_(snapshot) {
+StandIns::StandIns(const state::Snapshot& snapshot, tracing::Tracer& tracer) : snapshot_(snapshot) {
   const IdentitySearch identities(snapshot);
   for (RecordId id = 0; id < std::ssize(snapshot.records()); ++id) {
     const Record& record = snapshot.records()[id];

@@ -14,7 +14,7 @@ namespace fusee::binding {
 class StandIns {
  public:
   /// Declares the tensors of the arguments, which the snapshot must have.
-  StandIns(const state::Snapshot& snapshot, trace::Tracer& tracer);
+  StandIns(const state::Snapshot& snapshot, tracing::Tracer& tracer);
 
   /// The records of the tensors that were declared, in order.
   const std::vector<state::RecordId>& declared() const { return declared_; }

@@ -21,7 +21,7 @@ std::string locate() {
 
 class TracedCall {
  public:
-  TracedCall(Callee& callee, const Arguments& arguments, trace::Tracer& tracer)
+  TracedCall(Callee& callee, const Arguments& arguments, tracing::Tracer& tracer)
       : callee_(callee),
         arguments_(arguments),
         tracer_(tracer),
@@ -85,7 +85,7 @@ class TracedCall {
       const std::string location = find_user_frame().location;
       tracer_.refuse(c10::str(location.empty() ? "it" : location, " ", deed));
     };
-    const state::Watch watch(snapshot_, {trace::Tracer::is_recording, refuse, [&] { dynamo_.renew(); }});
+    const state::Watch watch(snapshot_, {tracing::Tracer::is_recording, refuse, [&] { dynamo_.renew(); }});
     py::object result = arguments.pass_to(callee_.source);
     if (!watch.saw_everything()) {
       tracer_.refuse(
@@ -132,7 +132,7 @@ class TracedCall {
 
   Callee& callee_;
   const Arguments& arguments_;
-  trace::Tracer& tracer_;
+  tracing::Tracer& tracer_;
   state::Keeper keeper_;
   DynamoPause dynamo_;
   state::Snapshot snapshot_;
@@ -140,7 +140,7 @@ class TracedCall {
 
 }  // namespace
 
-std::unique_ptr<Signature> trace_call(Callee& callee, const Arguments& arguments, trace::Tracer& tracer,
+std::unique_ptr<Signature> trace_call(Callee& callee, const Arguments& arguments, tracing::Tracer& tracer,
                                       py::object& result) {
   return TracedCall(callee, arguments, tracer).answer(result);
 }

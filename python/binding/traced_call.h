@@ -7,7 +7,7 @@ namespace fusee::binding {
 
 /// Sets `result`, which like the state then holds only what `tracer` gave for the caller, unless the trace is refused.
 /// Null if the trace is to be dropped.
-std::unique_ptr<Signature> trace_call(Callee& callee, const Arguments& arguments, trace::Tracer& tracer,
+std::unique_ptr<Signature> trace_call(Callee& callee, const Arguments& arguments, tracing::Tracer& tracer,
                                       py::object& result);
 
 }  // namespace fusee::binding

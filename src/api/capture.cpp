@@ -6,12 +6,12 @@
 
 namespace fusee::api {
 
-Capture capture(Invocation& call, trace::Tracer::Settings settings) {
-  trace::Tracer tracer(std::move(settings));
+Capture capture(Invocation& call, tracing::Tracer::Settings settings) {
+  tracing::Tracer tracer(std::move(settings));
   Capture result;
   result.signature = call.trace(tracer);
   result.trace = std::move(tracer).finish();
-  if (const std::optional<trace::Recording> recording = std::exchange(result.trace.recording, std::nullopt)) {
+  if (const std::optional<tracing::Recording> recording = std::exchange(result.trace.recording, std::nullopt)) {
     try {
       result.graph = passes::functionalise(*recording);
     } catch (const Error& error) {

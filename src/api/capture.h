@@ -14,13 +14,13 @@ namespace fusee::api {
 struct Capture {
   std::unique_ptr<Signature> signature;
   /// Its recording has been used up.
-  trace::Trace trace;
+  tracing::Trace trace;
   /// A refused trace may have one too, to be shown but not run.
   std::optional<graph::Graph> graph;
 };
 
 /// Answers `call` by running it under a tracer. The function's own exceptions pass through.
-Capture capture(Invocation& call, trace::Tracer::Settings settings);
+Capture capture(Invocation& call, tracing::Tracer::Settings settings);
 
 /// Checks `call` against a trace, and gathers the graph's inputs.
 inline runtime::Mismatch admit(Invocation& call, const Signature& signature, const runtime::Boundary& boundary,

@@ -33,7 +33,7 @@ class FlatInvocation final : public api::Invocation {
 
   void run_eagerly() override { call_->run(); }
 
-  std::unique_ptr<api::Signature> trace(trace::Tracer& tracer) override {
+  std::unique_ptr<api::Signature> trace(tracing::Tracer& tracer) override {
     auto signature = std::make_unique<FlatSignature>();
     signature->arguments = constants_of(call_->arguments);
     signature->addressed = call_->addressed();
@@ -53,7 +53,7 @@ class FlatInvocation final : public api::Invocation {
   }
 
   /// Gives the tensors of the result, and notes the rest of it in `signature`.
-  runtime::Tensors run_traced(trace::Tracer& tracer, FlatSignature& signature) {
+  runtime::Tensors run_traced(tracing::Tracer& tracer, FlatSignature& signature) {
     runtime::Tensors passed;
     for (const at::Tensor* tensor : call_->arguments.tensors) passed.push_back(tracer.argument(*tensor));
     runtime::Tensors results;

@@ -42,7 +42,7 @@ struct Function::State {
   State(std::string given_name, Options given_options) : name(std::move(given_name)), options(given_options) {}
 
   void answer(Invocation& call) {
-    if (disabled || trace::Tracer::is_active()) return run_eagerly(call);
+    if (disabled || tracing::Tracer::is_active()) return run_eagerly(call);
     Misses misses;
     if (answer_by_program(call, misses)) return;
     if (const EagerVariant* variant = find_eager_variant(call)) return decline(call, variant->reason);
@@ -139,13 +139,13 @@ struct Function::State {
     report(call, reason);
   }
 
-  trace::Tracer::Settings tracer_settings() {
+  tracing::Tracer::Settings tracer_settings() {
     const std::scoped_lock lock(mutex);
     return {generators, [this](const std::string& reason) { throw_if_strict(reason); }};
   }
 
   /// Whether the fault may be gone by the next call, which then traces again.
-  bool deserves_second_trace(const trace::Trace& trace) {
+  bool deserves_second_trace(const tracing::Trace& trace) {
     const std::scoped_lock lock(mutex);
     if (!std::exchange(last_trace_escaped, trace.has_escapes) && trace.has_escapes) return true;
     const std::vector<at::Generator>& unwatched = trace.unwatched;

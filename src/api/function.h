@@ -33,7 +33,7 @@ class Invocation {
   virtual void run_eagerly() = 0;
   /// Answers the call by running the function once under `tracer`. The signature is needed even if the tracer was
   /// refused, so that calls like this one go to eager at once. Without one, a Function drops the trace silently.
-  virtual std::unique_ptr<Signature> trace(trace::Tracer& tracer) = 0;
+  virtual std::unique_ptr<Signature> trace(tracing::Tracer& tracer) = 0;
 
   /// Tells the user that the function runs eagerly, and why.
   virtual void warn(const std::string& message) = 0;

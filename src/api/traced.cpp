@@ -13,7 +13,7 @@ namespace fusee::api {
 struct Traced::State {
   std::string name;
   std::unique_ptr<Signature> signature;
-  trace::Trace trace;
+  tracing::Trace trace;
   graph::Graph graph;
 
   [[noreturn]] void fail(const std::string& why) const {
@@ -22,7 +22,7 @@ struct Traced::State {
 };
 
 Traced::Traced(std::string name, Invocation& call) {
-  if (trace::Tracer::is_active()) throw Error(c10::str("fusee: ", name, " cannot be traced inside another trace."));
+  if (tracing::Tracer::is_active()) throw Error(c10::str("fusee: ", name, " cannot be traced inside another trace."));
   Capture captured = capture(call, {});
   if (!captured.graph) throw Error(c10::str("fusee: ", name, " cannot be traced: ", captured.trace.refusal));
   state_ = std::make_unique<State>(
@@ -53,7 +53,7 @@ const runtime::Boundary& Traced::boundary() const { return state_->trace.boundar
 const Signature& Traced::signature() const { return *state_->signature; }
 
 void Traced::operator()(Invocation& call) const {
-  if (trace::Tracer::is_active()) return call.run_eagerly();
+  if (tracing::Tracer::is_active()) return call.run_eagerly();
   if (!state_->trace.refusal.empty()) state_->fail(state_->trace.refusal);
   runtime::Tensors inputs;
   if (const runtime::Mismatch mismatch = admit(call, signature(), boundary(), inputs)) {

@@ -11,8 +11,8 @@ namespace fusee::passes {
 namespace {
 
 using runtime::Geometry;
-using trace::AliasId;
-using trace::kNoAlias;
+using tracing::AliasId;
+using tracing::kNoAlias;
 
 bool is_inexact(c10::ScalarType dtype) { return c10::isFloatingType(dtype) || c10::isComplexType(dtype); }
 
@@ -26,7 +26,7 @@ bool is_row_major(const Geometry& geometry) {
 
 class StepRewriter {
  public:
-  StepRewriter(const trace::Recording& recording, const trace::Step& step) : recording_(&recording), step_(&step) {
+  StepRewriter(const tracing::Recording& recording, const tracing::Step& step) : recording_(&recording), step_(&step) {
     std::span<const AliasId> operands = step.operands;
     std::span<const AliasId> written = step.written;
     for (const graph::Argument& argument : step.arguments) {
@@ -51,21 +51,22 @@ class StepRewriter {
   const Geometry& geometry(AliasId alias) const { return recording_->aliases[alias].geometry; }
 
   [[noreturn]] void refuse(std::string_view how) const {
-    throw Error(trace::blame(step_->source->location,
-                             c10::str("lets ", step_->source->op, " write to ", how,
-                                      ", so that the result depends on the order of the elements. Clone one first.")));
+    throw Error(
+        tracing::blame(step_->source->location,
+                       c10::str("lets ", step_->source->op, " write to ", how,
+                                ", so that the result depends on the order of the elements. Clone one first.")));
   }
 
   /// An element may be read to compute itself, and for nothing else.
   void require_no_hazard(size_t argument, size_t item) const {
-    const trace::Alias& target = recording_->aliases[after_[argument][item]];
+    const tracing::Alias& target = recording_->aliases[after_[argument][item]];
     if (target.geometry.may_repeat()) refuse("a tensor whose elements share memory");
     for (size_t other = 0; other < before_.size(); ++other) {
       const bool is_written = !after_[other].empty();
       const std::span<const AliasId> tensors = is_written ? after_[other] : before_[other];
       for (size_t i = 0; i < tensors.size(); ++i) {
         if ((other == argument && i == item) || tensors[i] == kNoAlias) continue;
-        const trace::Alias& operand = recording_->aliases[tensors[i]];
+        const tracing::Alias& operand = recording_->aliases[tensors[i]];
         if (operand.buffer != target.buffer) continue;
         const bool is_in_step = after_[argument].size() == 1 || (tensors.size() > 1 && i == item);
         if (!is_written && is_in_step && walk_alike(operand.geometry, target.geometry)) continue;
@@ -136,7 +137,7 @@ class StepRewriter {
 
   FunctionalCall by_twin(const Twin& twin) const {
     auto source =
-        std::make_shared<const graph::Source>(graph::Source{trace::name_of(twin.op), step_->source->location});
+        std::make_shared<const graph::Source>(graph::Source{tracing::name_of(twin.op), step_->source->location});
     FunctionalCall result{{twin.op, {}, {}}, std::move(source), {}, {}};
     const auto add_writes = [&](int argument) {
       for (const AliasId alias : after_[argument]) result.results.push_back({alias, true});
@@ -158,8 +159,8 @@ class StepRewriter {
     return result;
   }
 
-  const trace::Recording* recording_;
-  const trace::Step* step_;
+  const tracing::Recording* recording_;
+  const tracing::Step* step_;
   /// For each argument, its tensors before the call, and after it if it is written.
   std::vector<std::span<const AliasId>> before_;
   std::vector<std::span<const AliasId>> after_;
@@ -167,7 +168,7 @@ class StepRewriter {
 
 }  // namespace
 
-FunctionalCall make_functional(const trace::Recording& recording, const trace::Step& step) {
+FunctionalCall make_functional(const tracing::Recording& recording, const tracing::Step& step) {
   return StepRewriter(recording, step).rewrite();
 }
 

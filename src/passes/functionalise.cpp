@@ -23,19 +23,19 @@ bool covers_buffer(const runtime::Geometry& part, const runtime::Geometry& whole
 
 class Functionaliser {
  public:
-  explicit Functionaliser(const trace::Recording& recording)
+  explicit Functionaliser(const tracing::Recording& recording)
       : recording_(&recording), contents_(recording.buffers.size()), views_(recording.aliases.size()) {}
 
   graph::Graph run() && {
     for (const runtime::Layout& layout : recording_->inputs) graph_.add_input(type_of_layout(layout));
-    for (const trace::Step& step : recording_->steps) {
+    for (const tracing::Step& step : recording_->steps) {
       source_ = step.source;
       if (step.computes) add_call(make_functional(*recording_, step));
-      for (const trace::AliasId alias : step.views)
+      for (const tracing::AliasId alias : step.views)
         views_[alias] = {add_view(alias), content(buffer_of(alias)).value, source_};
     }
-    for (const trace::BufferId buffer : recording_->outputs) graph_.outputs.push_back(content(buffer).value);
-    for (trace::BufferId buffer = 0; buffer < std::ssize(contents_); ++buffer) write_back(buffer);
+    for (const tracing::BufferId buffer : recording_->outputs) graph_.outputs.push_back(content(buffer).value);
+    for (tracing::BufferId buffer = 0; buffer < std::ssize(contents_); ++buffer) write_back(buffer);
     return std::move(graph_);
   }
 
@@ -55,8 +55,8 @@ class Functionaliser {
     SourcePtr source;
   };
 
-  trace::BufferId buffer_of(trace::AliasId alias) const { return recording_->aliases[alias].buffer; }
-  const runtime::Geometry& geometry_of(trace::AliasId alias) const { return recording_->aliases[alias].geometry; }
+  tracing::BufferId buffer_of(tracing::AliasId alias) const { return recording_->aliases[alias].buffer; }
+  const runtime::Geometry& geometry_of(tracing::AliasId alias) const { return recording_->aliases[alias].geometry; }
 
   graph::Node node(graph::Kind kind, std::vector<graph::ValueId> inputs) const {
     graph::Node result;
@@ -67,8 +67,8 @@ class Functionaliser {
   }
 
   /// Inputs and literals get their value when it is first needed.
-  Content& content(trace::BufferId id) {
-    const trace::Buffer& buffer = recording_->buffers[id];
+  Content& content(tracing::BufferId id) {
+    const tracing::Buffer& buffer = recording_->buffers[id];
     if (contents_[id].value != graph::kNone) return contents_[id];
     if (buffer.input >= 0) return contents_[id] = {graph_.inputs()[buffer.input], &buffer.whole, nullptr};
     graph::Node literal = node(graph::Kind::Literal, {});
@@ -79,8 +79,8 @@ class Functionaliser {
   }
 
   /// What a widened buffer has around its first tensor is uninitialised in eager.
-  void define(trace::BufferId id, graph::ValueId first) {
-    const trace::Buffer& buffer = recording_->buffers[id];
+  void define(tracing::BufferId id, graph::ValueId first) {
+    const tracing::Buffer& buffer = recording_->buffers[id];
     contents_[id] = {first, &buffer.first, nullptr};
     if (buffer.whole == buffer.first) return;
     graph::Node zeros = node(graph::Kind::Constant, {});
@@ -89,26 +89,26 @@ class Functionaliser {
     write(id, buffer.first, first);
   }
 
-  int64_t offset_in(trace::BufferId buffer, const runtime::Geometry& part) const {
+  int64_t offset_in(tracing::BufferId buffer, const runtime::Geometry& part) const {
     if (part.numel() == 0) return 0;
     const int64_t bytes = part.bytes().begin - recording_->buffers[buffer].whole.bytes().begin;
     if (bytes % part.itemsize() != 0) {
       throw Error(
-          trace::blame(source_->location, "views a tensor as larger elements, out of step with its first one."));
+          tracing::blame(source_->location, "views a tensor as larger elements, out of step with its first one."));
     }
     return bytes / part.itemsize();
   }
 
-  graph::ValueId add_view(trace::BufferId buffer, const runtime::Geometry& part, SourcePtr source) {
+  graph::ValueId add_view(tracing::BufferId buffer, const runtime::Geometry& part, SourcePtr source) {
     graph::Node view = node(graph::Kind::View, {content(buffer).value});
     view.offset = offset_in(buffer, part);
     view.source = std::move(source);
     return graph_.add(std::move(view), type_of_layout(part));
   }
-  graph::ValueId add_view(trace::AliasId alias) { return add_view(buffer_of(alias), geometry_of(alias), source_); }
+  graph::ValueId add_view(tracing::AliasId alias) { return add_view(buffer_of(alias), geometry_of(alias), source_); }
 
-  graph::ValueId read(trace::AliasId alias) {
-    if (alias == trace::kNoAlias) return graph::kNone;
+  graph::ValueId read(tracing::AliasId alias) {
+    if (alias == tracing::kNoAlias) return graph::kNone;
     const Content& base = content(buffer_of(alias));
     CachedView& view = views_[alias];
     if (view.base == base.value) return view.value;
@@ -117,12 +117,12 @@ class Functionaliser {
     return view.value = add_view(buffer_of(alias), geometry_of(alias), view.source ? view.source : source_);
   }
 
-  bool is_replaced_by(trace::BufferId buffer, const runtime::Geometry& part) const {
+  bool is_replaced_by(tracing::BufferId buffer, const runtime::Geometry& part) const {
     return covers_buffer(part, recording_->buffers[buffer].whole);
   }
 
   /// `value` has the dtype and the sizes of `part`, and its strides too if it replaces the buffer.
-  void write(trace::BufferId buffer, const runtime::Geometry& part, graph::ValueId value) {
+  void write(tracing::BufferId buffer, const runtime::Geometry& part, graph::ValueId value) {
     if (part.numel() == 0) return;
     if (is_replaced_by(buffer, part)) {
       contents_[buffer] = {value, &part, source_};
@@ -137,7 +137,7 @@ class Functionaliser {
   }
 
   std::optional<graph::Type> type_of_result(const FunctionalCall::Result& result) const {
-    if (result.alias == trace::kNoAlias) return std::nullopt;
+    if (result.alias == tracing::kNoAlias) return std::nullopt;
     graph::Type type = type_of_layout(geometry_of(result.alias));
     // A part is only on its way into an Update, and needs none of its gaps.
     if (result.is_write && !is_replaced_by(buffer_of(result.alias), geometry_of(result.alias))) {
@@ -149,7 +149,7 @@ class Functionaliser {
   void add_call(FunctionalCall call) {
     source_ = call.source;
     graph::Node added = node(graph::Kind::Call, {});
-    for (const trace::AliasId operand : call.operands) added.inputs.push_back(read(operand));
+    for (const tracing::AliasId operand : call.operands) added.inputs.push_back(read(operand));
     added.call = std::make_shared<const graph::Call>(std::move(call.call));
     std::vector<std::optional<graph::Type>> types;
     types.reserve(call.results.size());
@@ -160,14 +160,14 @@ class Functionaliser {
       const auto [alias, is_write] = call.results[i];
       if (is_write) {
         write(buffer_of(alias), geometry_of(alias), values[i]);
-      } else if (alias != trace::kNoAlias) {
+      } else if (alias != tracing::kNoAlias) {
         define(buffer_of(alias), values[i]);
       }
     }
   }
 
-  void write_back(trace::BufferId id) {
-    const trace::Buffer& buffer = recording_->buffers[id];
+  void write_back(tracing::BufferId id) {
+    const tracing::Buffer& buffer = recording_->buffers[id];
     const Content& last = contents_[id];
     if (buffer.input < 0 || !last.last_writer) return;
     const bool has_type = *last.geometry == buffer.whole;
@@ -175,7 +175,7 @@ class Functionaliser {
         {graph_.inputs()[buffer.input], has_type ? last.value : add_view(id, buffer.whole, last.last_writer)});
   }
 
-  const trace::Recording* recording_;
+  const tracing::Recording* recording_;
   graph::Graph graph_;
   std::vector<Content> contents_;
   std::vector<CachedView> views_;
@@ -185,6 +185,6 @@ class Functionaliser {
 
 }  // namespace
 
-graph::Graph functionalise(const trace::Recording& recording) { return Functionaliser(recording).run(); }
+graph::Graph functionalise(const tracing::Recording& recording) { return Functionaliser(recording).run(); }
 
 }  // namespace fusee::passes

@@ -11,6 +11,6 @@ namespace fusee::passes {
 
 /// The graph has the recording's inputs and outputs, in order; an output is the memory of its buffer, in any dense
 /// shape. Throws fusee::Error, with a reason for the user, if eager's answer is not defined by the values alone.
-graph::Graph functionalise(const trace::Recording& recording);
+graph::Graph functionalise(const tracing::Recording& recording);
 
 }  // namespace fusee::passes

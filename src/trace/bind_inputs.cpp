@@ -5,7 +5,7 @@
 
 #include "trace/verdict.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 namespace {
 
 using Role = Declarations::Input::Role;
@@ -178,4 +178,4 @@ void bind_inputs(Ledger& ledger, const Declarations& declared, runtime::Boundary
   InputBinder(ledger, declared, boundary).bind();
 }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

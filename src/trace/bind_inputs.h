@@ -4,11 +4,11 @@
 #include "trace/declarations.h"
 #include "trace/ledger.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 /// Gives each outsider's buffer an input, or makes it a literal. A temporary such as `weight.data` gets the input of
 /// the tensor that it was made from. Fills in the inputs of the recording and of `boundary`, all but the windows.
 /// Throws Untraceable.
 void bind_inputs(Ledger& ledger, const Declarations& declared, runtime::Boundary& boundary);
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

@@ -7,7 +7,7 @@
 
 #include "trace/verdict.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 namespace {
 
 using Result = runtime::Boundary::Result;
@@ -131,4 +131,4 @@ void rebase_results(const Recording& recording, runtime::Boundary& boundary) {
   }
 }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

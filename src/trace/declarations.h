@@ -7,7 +7,7 @@
 #include "runtime/boundary.h"
 #include "trace/recording.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 struct Declarations {
   struct Input {
@@ -43,4 +43,4 @@ struct Declarations {
   }
 };
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

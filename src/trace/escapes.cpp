@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 bool has_escapes(const Ledger& ledger, const Declarations& declared) {
   std::unordered_map<const c10::StorageImpl*, size_t> proxies_in;
@@ -19,4 +19,4 @@ bool has_escapes(const Ledger& ledger, const Declarations& declared) {
   });
 }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

@@ -4,8 +4,8 @@
 #include "trace/declarations.h"
 #include "trace/ledger.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 bool has_escapes(const Ledger& ledger, const Declarations& declared);
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

@@ -9,7 +9,7 @@
 #include <map>
 #include <mutex>
 
-namespace fusee::trace {
+namespace fusee::tracing {
 namespace {
 
 using EngineState = at::mt19937_data_pod;
@@ -139,4 +139,4 @@ GeneratorWatch::Entry& GeneratorWatch::entry_of(const at::Generator& generator) 
   return entry;
 }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

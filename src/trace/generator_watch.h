@@ -6,7 +6,7 @@
 
 #include <vector>
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 /// For CPU generators only.
 class GeneratorWatch {
@@ -51,4 +51,4 @@ class GeneratorWatch {
   bool stopped_ = false;
 };
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

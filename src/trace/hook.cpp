@@ -11,7 +11,7 @@
 #include "runtime/guards.h"
 #include "trace/verdict.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 namespace {
 
 // The one key below Python that also sees factories. It is included through TLS only: on a tensor, it would make
@@ -124,4 +124,4 @@ bool Hook::is_listening() { return is_active() && !c10::impl::tls_is_dispatch_ke
 
 const std::string& Hook::enclosing_operator() { return outermost_operator; }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

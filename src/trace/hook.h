@@ -9,7 +9,7 @@
 
 #include <string>
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 class Listener {
  public:
@@ -43,4 +43,4 @@ class Hook {
   bool autocast_cached_;
 };
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

@@ -3,7 +3,7 @@
 #include "trace/limits.h"
 #include "trace/verdict.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 using runtime::Geometry;
 
@@ -106,4 +106,4 @@ AliasId& Ledger::alias_slot(const at::Tensor& tensor) {
   return outsiders[outsider].alias;
 }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

@@ -9,7 +9,7 @@
 #include "trace/proxy.h"
 #include "trace/recording.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 /// A tensor that no recorded operator made, as it was when first met. It has a buffer of its own.
 struct Outsider {
@@ -99,4 +99,4 @@ inline bool owns_memory(const at::Tensor& tensor) {
   return storage_of(tensor).resizable() && storage_of(tensor).use_count() == 1;
 }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

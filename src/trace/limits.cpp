@@ -3,7 +3,7 @@
 #include "runtime/guards.h"
 #include "trace/verdict.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 namespace {
 
 const char* kind_of(const at::Tensor& tensor) {
@@ -59,4 +59,4 @@ void require_plain(const runtime::Modes& modes) {
   throw Untraceable(c10::str("is called under ", mode, ", which must see every operator."));
 }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

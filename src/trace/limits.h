@@ -5,7 +5,7 @@
 
 #include "runtime/modes.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 /// Whether it is described in full by a storage, a dtype, sizes and strides.
 bool is_plain(const at::Tensor& tensor);
@@ -16,4 +16,4 @@ void require_constant(const c10::IValue& value, const std::string& op);
 
 void require_plain(const runtime::Modes& modes);
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

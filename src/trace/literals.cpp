@@ -1,6 +1,6 @@
 #include "trace/literals.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 at::Tensor Literals::lift(const at::Tensor& tensor) {
   if (ledger_->proxies->alias_of(tensor) != nullptr) return tensor;
@@ -32,4 +32,4 @@ void Literals::settle(const at::Tensor& tensor, AliasId alias) {
   ledger_->recording.steps[blank.mapped().step].computes = false;
 }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

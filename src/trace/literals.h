@@ -6,7 +6,7 @@
 
 #include "trace/ledger.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 class Literals {
  public:
@@ -32,4 +32,4 @@ class Literals {
   std::unordered_map<BufferId, Blank> blanks_;
 };
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

@@ -1,6 +1,6 @@
 #include "trace/proxy.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 class ProxyImpl final : public c10::TensorImpl {
  public:
@@ -69,4 +69,4 @@ ProxyObserver* Proxies::observer() {
   return nullptr;
 }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

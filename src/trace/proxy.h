@@ -12,7 +12,7 @@
 #include "runtime/boundary.h"
 #include "trace/recording.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 class ProxyImpl;
 
@@ -67,4 +67,4 @@ class Proxies : public std::enable_shared_from_this<Proxies> {
   std::atomic<bool> used_by_another_thread_ = false;
 };
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

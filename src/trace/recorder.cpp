@@ -8,7 +8,7 @@
 
 #include "trace/limits.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 namespace {
 
 using Form = graph::Argument::Form;
@@ -264,4 +264,4 @@ void Recorder::check_effects(const Step& step) {
   if (has_lasting_effect(step.op)) lasting_effect_ = step.source->op;
 }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

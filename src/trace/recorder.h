@@ -12,7 +12,7 @@
 #include "trace/schema.h"
 #include "trace/verdict.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 inline constexpr std::string_view kNeedsGradient =
     "computes a tensor that needs a gradient, and fusee cannot compile those yet. If no gradient is wanted, call it "
@@ -65,4 +65,4 @@ class Recorder final : public Listener, public ProxyObserver {
   std::string lasting_effect_;
 };
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

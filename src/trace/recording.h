@@ -7,7 +7,7 @@
 #include "graph/graph.h"
 #include "runtime/geometry.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 using BufferId = int32_t;
 using AliasId = int32_t;
@@ -59,4 +59,4 @@ struct Recording {
   std::vector<BufferId> outputs;
 };
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

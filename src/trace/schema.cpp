@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-namespace fusee::trace {
+namespace fusee::tracing {
 namespace {
 
 /// Their schemas do not admit that they update the running statistics.
@@ -72,4 +72,4 @@ bool has_absolute_offset(const c10::OperatorHandle& op, Arguments arguments) {
   return offset != nullptr && !offset->isNone();
 }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

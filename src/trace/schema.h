@@ -5,7 +5,7 @@
 
 #include <string>
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 using Arguments = c10::ArrayRef<c10::IValue>;
 
@@ -34,4 +34,4 @@ bool addresses_storage(const c10::OperatorHandle& op);
 /// Whether this call places its view by an offset from the start of the storage.
 bool has_absolute_offset(const c10::OperatorHandle& op, Arguments arguments);
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

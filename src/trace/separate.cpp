@@ -7,7 +7,7 @@
 
 #include "trace/verdict.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 namespace {
 
 using runtime::ByteRange;
@@ -137,4 +137,4 @@ class Separator {
 
 void separate_buffers(Ledger& ledger, runtime::Boundary& boundary) { Separator(ledger, boundary).separate(); }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

@@ -6,7 +6,7 @@
 
 #include "trace/limits.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 namespace {
 
 /// The proxy was written with values that need a gradient. The copy moves no element, as both have the same.
@@ -86,4 +86,4 @@ const StandIns::Entry* StandIns::find(const at::TensorBase& stand_in) const {
   return found == entries_.end() ? nullptr : &found->second;
 }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

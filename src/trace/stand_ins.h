@@ -6,7 +6,7 @@
 
 #include "trace/ledger.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 class StandIns {
  public:
@@ -38,4 +38,4 @@ class StandIns {
   std::unordered_map<const c10::TensorImpl*, at::Tensor> views_for_caller_;
 };
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

@@ -10,7 +10,7 @@
 #include "runtime/boundary.h"
 #include "trace/recording.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 struct Trace {
   /// Why it may not answer other calls; empty if it may.
@@ -28,4 +28,4 @@ struct Trace {
   runtime::Boundary boundary;
 };
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

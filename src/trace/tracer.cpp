@@ -13,7 +13,7 @@
 #include "trace/stand_ins.h"
 #include "trace/trace.h"
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 using Role = Declarations::Input::Role;
 
@@ -157,7 +157,7 @@ void Tracer::refuse(std::string reason) { state_->verdict.refuse(std::move(reaso
 
 bool Tracer::is_refused() const { return state_->verdict.is_refused(); }
 
-bool Tracer::has_escapes() const { return !is_refused() && trace::has_escapes(state_->ledger, state_->declared); }
+bool Tracer::has_escapes() const { return !is_refused() && tracing::has_escapes(state_->ledger, state_->declared); }
 
 Trace Tracer::finish() && {
   State& state = *state_;
@@ -187,4 +187,4 @@ Trace Tracer::finish() && {
   return trace;
 }
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 struct Trace;
 
@@ -63,4 +63,4 @@ class Tracer {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing

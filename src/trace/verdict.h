@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-namespace fusee::trace {
+namespace fusee::tracing {
 
 /// The function did something that cannot be recorded. The text is a deed: what follows a subject, as in
 /// "uses a sparse tensor. Make it dense."
@@ -62,4 +62,4 @@ class Verdict {
   bool abandoned_ = false;
 };
 
-}  // namespace fusee::trace
+}  // namespace fusee::tracing
