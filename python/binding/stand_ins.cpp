@@ -79,7 +79,9 @@ StandIns::StandIns(const state::Snapshot& snapshot, tracing::Tracer& tracer) : s
     PyObject* object = record.object.ptr();
     if (!record.is_argument() || !state::is_plain_tensor(object)) continue;
     const at::Tensor& tensor = THPVariable_Unpack(object);
-    const at::Tensor passed = tracer.argument(tensor, !is_bare(record) || identities.found(object));
+    // A call that is already refused is left as it is: a jagged tensor, for one, knows its offsets by their identity.
+    const bool keeps_identity = tracer.is_refused() || !is_bare(record) || identities.found(object);
+    const at::Tensor passed = tracer.argument(tensor, keeps_identity);
     declared_.push_back(id);
     if (!passed.is_same(tensor)) add(id, state::checked(THPVariable_Wrap(passed)));
   }

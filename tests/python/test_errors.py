@@ -221,6 +221,14 @@ def test_tensor_subclasses():
     assert_runs_eagerly(lambda x, tagged: (x + 1, tagged * 2), reason, randn(3).as_subclass(Tagged))
 
 
+def test_a_jagged_argument_keeps_its_offsets():
+    jagged = torch.nested.nested_tensor([randn(2, 4), randn(3, 4)], layout=torch.jagged)
+    with pytest.warns(fusee.EagerWarning, match="a tensor of class NestedTensor"):
+        result = fusee.compile(lambda x: x + x.sin())(jagged)
+    assert result.shape == jagged.shape
+    assert_same(result.values(), jagged.values() + jagged.values().sin())
+
+
 def test_torch_function_modes():
     reason = (
         "it is called under the torch function mode BaseTorchFunctionMode, and modes are not compiled yet. Call it "
