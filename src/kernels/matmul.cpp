@@ -110,11 +110,12 @@ class MatmulBuilder {
   void choose_row_tiles() {
     // The fewer the rows, the longer the runs of b that a tile can take, and memory likes long runs.
     int64_t vectors = target_.vector_registers / (rows_.extent == 1 ? 2 : rows_.extent <= 3 ? 4 : 8);
+    const auto covered = [&](int64_t tile) { return divide_up(columns_.extent, tile) * tile; };
     const auto is_too_wide = [&](int64_t tile) {
-      const bool repeats_too_much = divide_up(columns_.extent, tile) * tile * 4 > columns_.extent * 5;
+      const bool wastes_lanes = covered(tile) * 7 > covered(lanes_) * 8;
       const bool outgrows_cache =
           rows_.extent > kMaxRows && tile > 2 * lanes_ && panel_bytes(tile) > kMaxPanelBytes / 2;
-      return tile > columns_.extent || repeats_too_much || outgrows_cache;
+      return wastes_lanes || outgrows_cache;
     };
     while (vectors > 1 && is_too_wide(vectors * lanes_)) vectors /= 2;
     columns_.tile = std::min(vectors * lanes_, round_up_to_power_of_two(columns_.extent));
