@@ -19,6 +19,7 @@ constexpr int64_t kMaxPanelBytes = 1 << 20;
 constexpr int64_t kMaxRows = 8;
 /// A longer sum is made of partial sums this long, or it would drift further than BLAS's.
 constexpr int64_t kMaxChain = 128;
+constexpr int64_t kRowsToPack = 128;
 constexpr int64_t kTasksPerThread = 4;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -91,9 +92,13 @@ class MatmulBuilder {
     return sums;
   }
 
-  /// Totalling the lanes of each result is cheaper than packing b, unless the depth is very short.
+  /// Totalling the lanes of each result is cheaper than packing b, unless the depth is short or the rows are many.
   bool suits_dot_tiles() const {
-    return a_.column == 1 && b_.row == 1 && (depth_ > lanes_ || rows_.extent <= 4 || 2 * columns_.extent <= lanes_);
+    if (a_.column != 1 || b_.row != 1) return false;
+    if (rows_.extent <= 4 || 2 * columns_.extent <= lanes_) return true;
+    const bool repays_packing =
+        rows_.extent >= kRowsToPack && columns_.extent >= 4 * lanes_ && panel_bytes(2 * lanes_) <= kMaxPanelBytes / 2;
+    return depth_ > lanes_ && !repays_packing;
   }
 
   /// Rows are shared evenly among the tiles, so that the last overlaps little.
