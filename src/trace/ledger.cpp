@@ -1,5 +1,7 @@
 #include "trace/ledger.h"
 
+#include <malloc.h>
+
 #include "trace/limits.h"
 #include "trace/verdict.h"
 
@@ -71,8 +73,19 @@ AliasId Ledger::refresh(const at::Tensor& tensor) {
   return alias;
 }
 
+/// The recording's small allocations land between the tensors, so glibc can reuse none of the holes that dead ones
+/// leave. Unless their pages are given back, a trace takes as much memory as all its intermediates together.
+void Ledger::release_dead_memory(const at::Tensor& made) {
+  constexpr size_t kBytesBetweenTrims = size_t{128} << 20;
+  bytes_since_trim_ += made.is_cpu() ? made.nbytes() : 0;
+  if (bytes_since_trim_ < kBytesBetweenTrims) return;
+  malloc_trim(0);
+  bytes_since_trim_ = 0;
+}
+
 AliasId Ledger::add_buffer(const at::Tensor& tensor) {
   require_plain(tensor);
+  release_dead_memory(tensor);
   const Geometry geometry = Geometry::of(tensor);
   recording.buffers.push_back({.first = geometry, .whole = geometry, .input = -1, .literal = {}});
   usages.push_back({.storage = storage_of(tensor).getWeakStorageImpl(), .reach = geometry.bytes()});

@@ -85,8 +85,10 @@ class Ledger {
 
  private:
   AliasId& alias_slot(const at::Tensor& tensor);
+  void release_dead_memory(const at::Tensor& made);
 
   std::unordered_map<const c10::TensorImpl*, int> outsider_by_identity_;
+  size_t bytes_since_trim_ = 0;
 };
 
 /// Its storage, without alerting a proxy.
