@@ -64,8 +64,8 @@ Value* Memory::load_elements(const Access& access, Value* mask) {
     Value* reversed_mask = mask == nullptr ? nullptr : ir_.CreateVectorReverse(mask);
     return ir_.CreateVectorReverse(load_run(first(1 - lanes), element, lanes, reversed_mask));
   }
-  if (stride && *stride > 1 && *stride <= loops::kMaxShuffledStride && mask == nullptr) {
-    return load_strided(first(0), element, static_cast<int>(*stride));
+  if (stride && *stride > 1 && *stride <= loops::kMaxShuffledStride) {
+    return load_strided(first(0), element, static_cast<int>(*stride), mask);
   }
   llvm::Type* vector = with_lanes(element, lanes);
   return ir_.CreateMaskedGather(vector, indices_.addresses(access.base, element, access.index), alignment_of(element),
@@ -79,15 +79,22 @@ Value* Memory::load_run(Value* address, llvm::Type* element, int lanes, Value* m
 }
 
 /// Whole vectors from the first element to the last, and not beyond; each gives its lanes to the result by a shuffle.
-Value* Memory::load_strided(Value* address, llvm::Type* element, int stride) {
+Value* Memory::load_strided(Value* address, llvm::Type* element, int stride, Value* mask) {
   const int lanes = indices_.lanes();
   const int span = (lanes - 1) * stride + 1;
   Value* result = llvm::PoisonValue::get(with_lanes(element, lanes));
   for (int lane = 0; lane < lanes;) {
     const int start = std::min(lane * stride, span - lanes);
     llvm::SmallVector<int, 16> picks = llvm::createSequentialMask(0, lane, lanes - lane);
-    for (; lane < lanes && lane * stride < start + lanes; ++lane) picks[lane] = lanes + lane * stride - start;
-    Value* run = load_run(ir_.CreateConstGEP1_64(element, address, start), element, lanes, nullptr);
+    llvm::SmallVector<int, 16> owners(lanes, lanes);
+    for (; lane < lanes && lane * stride < start + lanes; ++lane) {
+      picks[lane] = lanes + lane * stride - start;
+      owners[lane * stride - start] = lane;
+    }
+    Value* run_mask = mask == nullptr
+                          ? nullptr
+                          : ir_.CreateShuffleVector(mask, llvm::Constant::getNullValue(mask->getType()), owners);
+    Value* run = load_run(ir_.CreateConstGEP1_64(element, address, start), element, lanes, run_mask);
     result = ir_.CreateShuffleVector(result, run, picks);
   }
   return result;

@@ -37,7 +37,7 @@ class Memory {
   llvm::Type* element_type(scalar::DType dtype) const;
   llvm::Value* load_elements(const Access& access, llvm::Value* mask);
   llvm::Value* load_run(llvm::Value* address, llvm::Type* element, int lanes, llvm::Value* mask);
-  llvm::Value* load_strided(llvm::Value* address, llvm::Type* element, int stride);
+  llvm::Value* load_strided(llvm::Value* address, llvm::Type* element, int stride, llvm::Value* mask);
   void store_run(llvm::Value* address, llvm::Value* value, llvm::Value* mask);
   void store_by_lane(const Access& access, llvm::Value* value, scalar::Op combine);
   llvm::Value* or_nowhere(llvm::Value* condition, llvm::Value* address);

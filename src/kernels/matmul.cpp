@@ -262,9 +262,24 @@ class MatmulBuilder {
   Expr column_block_;
 };
 
+/// The same product, as that of the transposes in the other order.
+Matmul transposed(Matmul matmul) {
+  const auto flip = [](sym::Exprs& exprs) { std::swap(exprs.end()[-2], exprs.back()); };
+  std::swap(matmul.a, matmul.b);
+  for (sym::Exprs* exprs : {&matmul.sizes, &matmul.a.strides, &matmul.b.strides, &matmul.result.strides}) flip(*exprs);
+  if (matmul.addend) flip(matmul.addend->strides);
+  return matmul;
+}
+
 }  // namespace
 
-loops::Nest build(const Matmul& matmul, const loops::Target& target) { return MatmulBuilder(matmul, target).build(); }
+loops::Nest build(const Matmul& matmul, const loops::Target& target) {
+  const int64_t columns = matmul.sizes.back().value();
+  const bool has_lanes_down_rows = matmul.a.strides.end()[-2] == 1 && matmul.sizes.end()[-2].value() > columns;
+  if (!has_lanes_down_rows || columns * size_of(matmul.dtype) >= target.vector_bytes)
+    return MatmulBuilder(matmul, target).build();
+  return MatmulBuilder(transposed(matmul), target).build();
+}
 
 double cost(const Matmul& matmul, const loops::Target& target) {
   // With few rows it is the loads of b that count.

@@ -12,7 +12,7 @@ namespace fusee::loops {
 class Builder {
  public:
   /// Loops get the symbols 0, 1, 2, ... in the order in which they open. Those of `bind` start here.
-  static constexpr int kFirstBoundSymbol = 1000;
+  static constexpr int kFirstBoundSymbol = 1'000'000;
 
   /// Loads from a buffer that is `written` stay where they are made.
   int add_buffer(Buffer buffer);

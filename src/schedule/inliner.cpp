@@ -88,16 +88,9 @@ sym::Exprs Inliner::apply_map(const Node& node, const sym::Exprs& coordinates, R
 
 Ref Inliner::view(const Node& node, const sym::Exprs& coordinates, Ref mask) {
   const ValueId base = node.inputs[0];
-  sym::Expr address = node.offset + sym::dot(coordinates, graph_.type(node.result()).strides);
+  const sym::Expr address = node.offset + sym::dot(coordinates, graph_.type(node.result()).strides);
   if (storage_.is_stored(base)) return load_(base, dtype(node.result()), address, mask);
-  const Type& type = graph_.type(base);
-  sym::Exprs in_base(type.rank());
-  for (const int dim : type.order()) {
-    if (type.sizes[dim] == 1) continue;
-    in_base[dim] = sym::floor_div(address, type.strides[dim]);
-    address = sym::mod(address, type.strides[dim]);
-  }
-  return element(base, std::move(in_base), mask);
+  return element(base, coordinates_of(address, graph_.type(base)), mask);
 }
 
 Ref Inliner::element_if(Ref condition, ValueId value, sym::Exprs coordinates, Ref mask, Ref otherwise) {

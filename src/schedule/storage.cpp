@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "schedule/in_place.h"
 
@@ -13,6 +14,27 @@ using graph::ValueId;
 bool is_affine(const sym::Expr& expr) {
   return std::ranges::all_of(expr.terms(),
                              [](const sym::Term& term) { return term.atom->kind == sym::Atom::Kind::Symbol; });
+}
+
+bool has_nested_strides(const graph::Type& type) {
+  int64_t span = 1;
+  const std::vector<int> order = type.order();
+  for (const int dim : std::views::reverse(order)) {
+    if (type.sizes[dim] == 1) continue;
+    if (type.strides[dim].value() < span) return false;
+    span += (type.sizes[dim].value() - 1) * type.strides[dim].value();
+  }
+  return true;
+}
+
+sym::Exprs coordinates_of(sym::Expr address, const graph::Type& type) {
+  sym::Exprs coordinates(type.rank());
+  for (const int dim : type.order()) {
+    if (type.sizes[dim] == 1) continue;
+    coordinates[dim] = sym::floor_div(address, type.strides[dim]);
+    address = sym::mod(address, type.strides[dim]);
+  }
+  return coordinates;
 }
 
 Storage::Storage(const graph::Graph& graph)

@@ -26,27 +26,17 @@ constexpr double kGatherCost = 8;
 constexpr double kMaxInlineCatCost = 16;
 /// What one more loop nest costs, in the units of a cost times a number of elements.
 constexpr double kStageCost = 2000;
-/// These two keep kernels, and so compile time, linear in the graph.
+/// These keep kernels, and so compile time, linear in the graph.
 constexpr double kMaxRepeatedCost = 250;
 constexpr int kMaxDepth = 96;
+/// An index that is divided stands several times in the next, so few such steps may be nested.
+constexpr int kDivisionDepth = 20;
 constexpr size_t kMaxContexts = 64;
 
 int64_t reduced_count(const graph::Graph& graph, const Node& node) {
   int64_t count = 1;
   for (const int dim : node.dims) count *= graph.type(node.inputs[0]).sizes[dim].value();
   return count;
-}
-
-/// Whether an address in the layout can be turned back into coordinates by division.
-bool has_nested_strides(const Type& type) {
-  int64_t span = 1;
-  const std::vector<int> order = type.order();
-  for (const int dim : std::views::reverse(order)) {
-    if (type.sizes[dim] == 1) continue;
-    if (type.strides[dim].value() < span) return false;
-    span += (type.sizes[dim].value() - 1) * type.strides[dim].value();
-  }
-  return true;
 }
 
 /// What computing a value takes if all that may be inlined into it is.
@@ -140,6 +130,14 @@ class StorageChooser {
     return node.op == scalar::Op::Cast && graph_.type(node.inputs[0]).dtype == graph_.type(node.result()).dtype;
   }
 
+  bool divides_its_index(const Node& node) const {
+    if (node.kind != Kind::View) return !std::ranges::all_of(node.map, is_affine);
+    const Type& type = graph_.type(node.result());
+    if (storage_.is_stored(node.inputs[0]) || type.numel() == 0) return false;
+    const sym::Expr address = node.offset + sym::dot(graph::axes(type.sizes), type.strides);
+    return !std::ranges::all_of(coordinates_of(address, graph_.type(node.inputs[0])), is_affine);
+  }
+
   void measure(const Node& node, int position) {
     if (!can_inline(node) || storage_.is_stored(node.result())) return;
     Expression expression{.cost = own_cost(node)};
@@ -151,6 +149,7 @@ class StorageChooser {
       // An operand whose deadline has passed will be stored in time.
       if (operand.deadline > position) expression.deadline = std::min(expression.deadline, operand.deadline);
     }
+    if (divides_its_index(node)) expression.depth += kDivisionDepth;
     if (node.kind == Kind::Reduce) expression.cost *= static_cast<double>(reduced_count(graph_, node));
     const bool computes_unused_parts =
         node.kind == Kind::Cat && !is_interleaving(graph_, node) && expression.cost > kMaxInlineCatCost;

@@ -1,6 +1,7 @@
 """What becomes one kernel, and that it is right around the vector width and across threads."""
 
 import math
+from pathlib import Path
 
 import pytest
 import torch
@@ -124,6 +125,12 @@ def test_matmul_tiles_cover_their_edges(dtype, m, k, n, weight_by_rows):
     assert_compiles(torch.addmm, whole_numbers(n), whole_numbers(m, k), weight, kernels=1, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("columns", [1, 3])
+def test_a_transposed_matrix_times_a_few_columns(columns):
+    bias, a, b = (randint(-8, 9, shape).float() for shape in ((columns,), (150, 70), (150, columns)))
+    assert_compiles(torch.addmm, bias, a.t(), b, kernels=1, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("place", [0, 77_777, 199_999])
 def test_a_bad_index_on_any_thread_is_eagers_error_and_undoes_nothing_twice(place):
     def fn(counter, table, rows):
@@ -174,3 +181,18 @@ def test_a_deep_matmul_is_as_close_to_float64_as_eager(weight_by_rows):
     exact = a.double() @ b.double()
     assert (compiled(a, b) - exact).norm() <= (a @ b - exact).norm()
     assert compiled.stats.aten_ops == []
+
+
+def test_a_long_chain_of_shuffles_compiles():
+    def fn(x):
+        for rows in (6, 35, 10, 21) * 15:
+            x = x.view(rows, -1).t().reshape(-1)
+        return x
+
+    assert_compiles(fn, randn(210))
+
+
+def test_only_amd_hosts_generate_the_largest_matmuls():
+    is_amd = "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
+    a, b = randint(-4, 5, (512, 300)).float(), randint(-4, 5, (512, 300)).float()
+    assert_compiles(F.linear, a, b, aten_ops=[] if is_amd else ["aten::mm"], rtol=0, atol=0)

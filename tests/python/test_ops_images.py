@@ -66,11 +66,15 @@ def test_images(row: Row, dtype: torch.dtype, layout: Layout) -> None:
 
 @pytest.mark.parametrize(
     ("weight", "stride", "padding"),
-    [((5, 6, 1, 1), 1, 0), ((5, 6, 1, 1), 2, 0), ((7, 6, 3, 2), 2, 1), ((7, 6, 3), 1, 2)],
+    [((5, 6, 1, 1), 1, 0), ((5, 6, 1, 1), 2, 0), ((7, 6, 3, 2), 2, 1), ((7, 6, 3), 1, 3)],
 )
 def test_dense_convolutions_are_matrix_products(weight: tuple[int, ...], stride: int, padding: int) -> None:
     convolve = F.conv2d if len(weight) == 4 else F.conv1d
-    args = torch.randn((2, 6, 9, 19)[: len(weight)]), torch.randn(weight), torch.randn(weight[0])
+    args = (
+        torch.randn((2 if weight[2] == 1 else 1, 6, 9, 19)[: len(weight)]),
+        torch.randn(weight),
+        torch.randn(weight[0]),
+    )
     assert_compiles(lambda x, w, b: convolve(x, w, b, stride, padding), *args)
 
 

@@ -1,6 +1,7 @@
 // Convolutions in which each result reads one channel are stencils. The others are matrix products.
 #include <algorithm>
 
+#include "ops/functions.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
 #include "ops/table.h"
@@ -10,6 +11,10 @@ namespace fusee::ops {
 namespace {
 
 constexpr int64_t kMaxStencilTaps = 49;
+constexpr int64_t kFewTaps = 9;
+constexpr int64_t kFewLanes = 12;
+constexpr int64_t kWideImage = 128;
+/// In elements, so that the unfolded matrix stays in the cache.
 constexpr int64_t kMaxUnfolded = 1 << 21;
 
 /// x with the channel that each of `channels` results reads in that result's place.
@@ -21,20 +26,49 @@ Value spread_channels(Value x, const Expr& channels) {
   return x.size(1) == 1 ? x : remap(x, sizes, map);
 }
 
-Value stencil(Value input, Value weight, std::optional<Value> bias, const Window& window) {
-  decline_unless(sym::floor_div(weight.numel(), weight.size(0)).value() <= kMaxStencilTaps);
-  const Value x = spread_channels(input.widened(), weight.size(0));
-  const Value weights = weight.widened();
-  const Value y = fold(Op::Add, window, [&](const Tap& tap) {
-    Exprs entry{axes(window.sizes)[1], 0};
-    entry.insert(entry.end(), tap.offsets().begin(), tap.offsets().end());
-    return tap.read(x, 0) * remap(weights, tap.sizes(), entry);
-  });
-  return bias ? y + along(bias->widened(), 1, y.rank()) : y;
+/// x with all the zeros around it that the window reaches, and the window over that. Where the taps are many, the
+/// scheduler then pads once, and no tap needs a mask.
+std::pair<Value, Window> with_padding(Value x, Window window) {
+  Exprs sizes = x.sizes();
+  Exprs shifts(x.rank());
+  for (int dim = 2; dim < x.rank(); ++dim) {
+    Window::Reach& reach = window.reaches[dim - 2];
+    shifts[dim] = reach.first.bounds().lo;
+    reach = {reach.first - shifts[dim], reach.taps, reach.step, reach.end - shifts[dim]};
+    sizes[dim] = (reach.end - reach.step).bounds().hi + 1;
+  }
+  Exprs map = axes(sizes);
+  for (int dim = 0; dim < x.rank(); ++dim) map[dim] = map[dim] + shifts[dim];
+  return {pad(x, sizes, std::move(map), 0), std::move(window)};
 }
 
-/// The weight times a matrix with a row per channel and tap, and a column per window. No weight is repacked.
-Value unfolded_product(Value x, Value weight, std::optional<Value> bias, const Window& window) {
+/// Written out tap by tap. Each row of taps is a chain of its own, so that they do not all wait on each other.
+Value stencil(Value input, Value weight, std::optional<Value> bias, const Window& sliding) {
+  const Exprs weight_sizes = weight.sizes();
+  const std::span<const Expr> kernel = std::span(weight_sizes).subspan(2);
+  const auto [padded, window] = with_padding(input.widened(), sliding);
+  const Value x = spread_channels(padded, weight.size(0));
+  const Value weights = weight.widened();
+  Exprs channel_sizes(x.rank(), 1);
+  channel_sizes[1] = weight.size(0);
+
+  std::optional<Value> total = bias ? std::optional(along(bias->widened(), 1, x.rank())) : std::nullopt;
+  std::optional<Value> row;
+  for (int64_t index = 0; index < sym::product(kernel).value(); ++index) {
+    const Tap tap(window, window.sizes, unflatten(index, kernel));
+    Exprs entry{axes(channel_sizes)[1], 0};
+    entry.insert(entry.end(), tap.offsets().begin(), tap.offsets().end());
+    const Value factor = remap(weights, channel_sizes, entry);
+    row = row ? multiply_add(tap.read(x, 0), factor, *row) : tap.read(x, 0) * factor;
+    if (tap.offsets().back() + 1 != kernel.back()) continue;
+    total = total ? *total + *row : *row;
+    row.reset();
+  }
+  return *total;
+}
+
+/// A tensor over batch, channel, tap and window, with the element of x that the tap of the window reads.
+Value unfold(Value x, Value weight, const Window& window) {
   Exprs sizes = weight.sizes();
   sizes.front() = x.size(0);
   sizes.insert(sizes.end(), window.sizes.begin() + 2, window.sizes.end());
@@ -45,27 +79,49 @@ Value unfolded_product(Value x, Value weight, std::optional<Value> bias, const W
   for (const Window::Reach& reach : window.reaches) {
     map.push_back(reach.first.substitute(result_at) + at[map.size()] * reach.step);
   }
-
-  const Expr depth = sym::floor_div(weight.numel(), weight.size(0));
-  const Value columns =
-      reshape(pad(x, sizes, map, 0), {x.size(0), depth, sym::product(std::span(window.sizes).subspan(2))});
-  const Value rows = expand(reshape(weight, {weight.size(0), depth}), {x.size(0), weight.size(0), depth});
-  return reshape(matmul(rows, columns, bias ? std::optional(along(*bias, 1, 3)) : std::nullopt), window.sizes);
+  return pad(x, sizes, map, 0);
 }
 
+/// The weight, as it is, times a matrix with a row per channel and tap, and a column per window.
+Value unfolded_product(Value x, Value weight, std::optional<Value> bias, const Window& window) {
+  const Expr batch = x.size(0);
+  const Expr channels = weight.size(0);
+  const Expr depth = sym::floor_div(weight.numel(), channels);
+  const Expr windows = sym::product(std::span(window.sizes).subspan(2));
+  const Value columns = reshape(unfold(x, weight, window), {batch, depth, windows});
+  const Value rows = reshape(weight, {channels, depth});
+  const auto product = [&](Value a, Value b) {
+    return matmul(a, b, bias ? std::optional(unsqueeze(*bias, 1)) : std::nullopt);
+  };
+  if (batch == 1 || windows.value() >= kWideImage) {
+    return reshape(product(expand(rows, {batch, channels, depth}), columns), window.sizes);
+  }
+  // One small image would leave lanes empty, so all stand side by side.
+  const Value joined = product(rows, reshape(transpose(columns, 0, 1), {depth, batch * windows}));
+  return reshape(transpose(reshape(joined, {channels, batch, windows}), 0, 1), window.sizes);
+}
+
+/// The lanes of both kinds run along the image. ATen's run along the channels, which wins where those are last in
+/// memory, or the image is tiny, or a stencil has many of both channels and taps.
 Value convolution(const Site& site, Value x, Value weight, std::optional<Value> bias, const Ints& stride,
                   const Ints& padding, const Ints& dilation, bool transposed) {
   decline_unless(!transposed && x.is_float() && !x.is_empty() && !weight.is_empty() && x.rank() == weight.rank());
   const Exprs weight_sizes = weight.sizes();
   const Ints kernel = sym::values(std::span(weight_sizes).subspan(2));
   const Window window = Window::sliding(site.result().sizes, x.rank() - 2, kernel, stride, padding, dilation);
-  if (weight.size(1) == 1) return stencil(x, weight, bias, window);
-  // Channels-last is the layout that ATen's own kernels want, and the unfolded matrix must not dwarf the input.
+  const int64_t depth = sym::floor_div(weight.numel(), weight.size(0)).value();
+  const int64_t windows = sym::floor_div(site.result().numel(), weight.size(0)).value();
   const bool is_channels_first = site.result() == graph::Type::contiguous(x.dtype(), window.sizes);
-  const Expr unfolded =
-      sym::floor_div(site.result().numel(), weight.size(0)) * sym::floor_div(weight.numel(), weight.size(0));
-  const bool is_compact = unfolded.value() <= std::max(kMaxUnfolded, x.numel().value());
-  decline_unless(weight.size(1) == x.size(1) && !x.is_half() && is_channels_first && is_compact);
+
+  if (weight.size(1) == 1) {
+    const bool has_few_channels = weight.size(0).value() < kFewLanes;
+    decline_unless(has_few_channels ? depth <= kMaxStencilTaps : is_channels_first && depth <= kFewTaps);
+    return stencil(x, weight, bias, window);
+  }
+  decline_unless(weight.size(1) == x.size(1) && !x.is_half() && is_channels_first && std::ranges::max(stride) <= 2);
+  // Unfolding pays for one image, for which ATen would have to repack the whole weight.
+  const bool unfolds_cheaply = depth == x.size(1) || (x.size(0) == 1 && windows * depth <= kMaxUnfolded);
+  decline_unless(unfolds_cheaply && (windows == 1 || windows >= kFewLanes));
   return unfolded_product(x, weight, bias, window);
 }
 

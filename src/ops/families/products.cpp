@@ -7,10 +7,23 @@
 namespace fusee::ops {
 namespace {
 
-/// Too small for register tiles. As a product and a sum it fuses with its neighbours.
+/// Too small for register tiles. Written out, it fuses with its neighbours.
 bool is_tiny(Value a, Value b) {
   const int64_t depth = a.size(-1).value();
   return depth <= 4 || (depth <= 8 && b.size(-1).value() <= 8) || a.is_empty() || b.is_empty();
+}
+
+/// BLAS's order of summation changes with the shape, so it cannot be matched. A product so small that double precision
+/// costs nothing beside the call is rounded only once, which no order beats.
+Value chain_of_products(Value a, Value b, std::optional<Value> c) {
+  constexpr int64_t kMaxExactMultiplications = 1024;
+  const ScalarType dtype = a.widened().dtype();
+  const ScalarType wide = (a.numel() * b.size(-1)).value() <= kMaxExactMultiplications ? ScalarType::Double : dtype;
+  const auto column = [&](int64_t k) { return narrow(a, -1, k, 1).to(wide); };
+  const auto row = [&](int64_t k) { return narrow(b, -2, k, 1).to(wide); };
+  Value sum = column(0) * row(0);
+  for (int64_t k = 1; k < a.size(-1).value(); ++k) sum = multiply_add(column(k), row(k), sum);
+  return (c ? sum + c->to(wide) : sum).to(dtype);
 }
 
 /// `a @ b + c`, for operands of one rank. Half types give float.
@@ -19,6 +32,7 @@ Value matrix_product(Value a, Value b, std::optional<Value> c = std::nullopt) {
     decline_unless(!a.is_half());
     return matmul(a, b, c);
   }
+  if (a.is_float() && !a.is_empty() && !b.is_empty()) return chain_of_products(a, b, c);
   const Dims depth{a.rank() - 1};
   const Value product = squeeze(sum(unsqueeze(a.widened(), -1) * unsqueeze(b.widened(), -3), depth), depth);
   return c ? product + *c : product;
