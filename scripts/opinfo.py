@@ -12,7 +12,7 @@ import math
 import re
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -143,7 +143,7 @@ def _selected(options: argparse.Namespace) -> list[OpInfo]:
     return [op for op in supported[part - 1 :: parts] if re.search(options.match, op.full_name)]
 
 
-def main(argv: Sequence[str]) -> int:
+def parse_options(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dtype", type=lambda name: getattr(torch, name), default="float32")
     parser.add_argument("--match", default="", help="only the operators whose name matches this pattern")
@@ -151,16 +151,22 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--samples", type=int, default=1000, help="the most samples to try of each operator")
     parser.add_argument("--noncontiguous", action="store_true")
     parser.add_argument("--extreme", action="store_true", help="add special values, mixed dtypes and larger sizes")
-    options = parser.parse_args(argv)
+    return parser.parse_args(argv)
 
+
+def outcomes(options: argparse.Namespace) -> Iterator[tuple[str, Outcome]]:
+    """The outcome of each selected operator, by name."""
     # The suite seeds inside its random operators, which would hide their stream. `_run` seeds outside them.
     vars(suite)["wrapper_set_seed"] = lambda op, *args, **kwargs: op(*args, **kwargs)
     warnings.simplefilter("ignore")
-    counts: collections.Counter[Verdict] = collections.Counter()
     for op in _selected(options):
-        print(f"{op.full_name:48}", end=" ", flush=True)  # Before it runs, so that a crash has a name.
-        outcome = _check(op, options)
-        print(f"{outcome.verdict.name.lower()} {outcome.detail}".rstrip())
+        yield op.full_name, _check(op, options)
+
+
+def main(argv: Sequence[str]) -> int:
+    counts: collections.Counter[Verdict] = collections.Counter()
+    for name, outcome in outcomes(parse_options(argv)):
+        print(f"{name:48} {outcome.verdict.name.lower()} {outcome.detail}".rstrip(), flush=True)
         counts[outcome.verdict] += 1
     print(", ".join(f"{counts[verdict]} {verdict.name.lower()}" for verdict in Verdict))
     return 1 if counts[Verdict.WRONG] else 0

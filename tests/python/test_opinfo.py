@@ -1,4 +1,4 @@
-"""A seeded slice of PyTorch's OpInfo suite. `python -m scripts.opinfo` runs all of it."""
+"""A seeded slice of PyTorch's OpInfo suite. `make operators` runs all of it."""
 
 import subprocess
 import sys

@@ -27,5 +27,6 @@ def test_a_planted_bug_is_caught_and_shrunk():
 
     seeds = (seed for seed in range(600) if len(generate(seed).lines) > 8 and "maximum" in generate(seed).source())
     text = next(filter(None, (report(seed, compile_wrongly) for seed in seeds)))
-    assert "torch.maximum" in text and "Mismatched elements" in text
+    assert "torch.maximum" in text
+    assert "Mismatched elements" in text
     assert text.count(" = ") <= 4
