@@ -39,7 +39,13 @@ class StepRewriter {
   }
 
   FunctionalCall rewrite() const {
-    if (step_->written.empty()) return as_it_is();
+    FunctionalCall result = step_->written.empty() ? as_it_is() : without_writes();
+    result.source = source_of(result.call);
+    return result;
+  }
+
+ private:
+  FunctionalCall without_writes() const {
     for (size_t argument = 0; argument < after_.size(); ++argument) {
       for (size_t item = 0; item < after_[argument].size(); ++item) require_no_hazard(argument, item);
     }
@@ -47,7 +53,6 @@ class StepRewriter {
     return twin != nullptr && computes_the_same(*twin) ? by_twin(*twin) : as_it_is();
   }
 
- private:
   const Geometry& geometry(AliasId alias) const { return recording_->aliases[alias].geometry; }
 
   [[noreturn]] void refuse(std::string_view how) const {
@@ -115,8 +120,15 @@ class StepRewriter {
     return as_precise == std::max<int64_t>(std::ranges::count_if(dtypes, is_inexact), 1);
   }
 
+  std::shared_ptr<const graph::Source> source_of(const graph::Call& call) const {
+    const bool writes = call.op.schema().is_mutable() || std::ranges::any_of(call.arguments, &graph::Argument::written);
+    if (!writes && call.op == step_->op) return step_->source;
+    return std::make_shared<const graph::Source>(
+        graph::Source{writes ? functional_name(call.op) : tracing::name_of(call.op), step_->source->location});
+  }
+
   FunctionalCall as_it_is() const {
-    FunctionalCall result{{step_->op, step_->arguments, step_->answers}, step_->source, step_->operands, {}};
+    FunctionalCall result{{step_->op, step_->arguments, step_->answers}, nullptr, step_->operands, {}};
     for (const AliasId alias : step_->written) result.results.push_back({alias, true});
     for (const AliasId alias : step_->results) result.results.push_back({alias, false});
     return result;
@@ -136,9 +148,7 @@ class StepRewriter {
   }
 
   FunctionalCall by_twin(const Twin& twin) const {
-    auto source =
-        std::make_shared<const graph::Source>(graph::Source{tracing::name_of(twin.op), step_->source->location});
-    FunctionalCall result{{twin.op, {}, {}}, std::move(source), {}, {}};
+    FunctionalCall result{{twin.op, {}, {}}, nullptr, {}, {}};
     const auto add_writes = [&](int argument) {
       for (const AliasId alias : after_[argument]) result.results.push_back({alias, true});
     };

@@ -134,4 +134,13 @@ const Twin* twin_of(const c10::OperatorHandle& op) {
   return twin ? &*twin : nullptr;
 }
 
+std::string functional_name(const c10::OperatorHandle& op) {
+  const Twin* twin = twin_of(op);
+  if (twin != nullptr && !twin->op.schema().is_mutable()) return toString(twin->op.operator_name());
+  const auto& [name, overload] = op.operator_name();
+  const bool has_out =
+      overload.ends_with("out") || std::ranges::any_of(op.schema().arguments(), &c10::Argument::is_out);
+  return toString(c10::OperatorName(without_in_place_mark(name) + "_functional", has_out ? "" : overload));
+}
+
 }  // namespace fusee::passes

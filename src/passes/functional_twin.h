@@ -3,6 +3,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include <string>
 #include <vector>
 
 namespace fusee::passes {
@@ -22,5 +23,8 @@ struct Twin {
 
 /// Null if there is none. Only ATen's operators are known to follow the naming that this relies on.
 const Twin* twin_of(const c10::OperatorHandle& op);
+
+/// The name of `op` called on private copies of what it writes: that of its twin, or else as in "aten::foo_functional".
+std::string functional_name(const c10::OperatorHandle& op);
 
 }  // namespace fusee::passes

@@ -48,5 +48,25 @@ TEST(FunctionalTwin, ExistsForEveryOverloadThatWritesButAFewInternalOnes) {
                   "aten::adaptive_avg_pool3d_backward.grad_input", "aten::record_stream", "aten::shallow_copy_data_"));
 }
 
+TEST(FunctionalName, OfAnyOverloadThatWritesIsThatOfNoneThatWrites) {
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  int walked = 0;
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    const std::optional<c10::OperatorHandle> op = dispatcher.findSchema(name);
+    if (!op || !op->schema().is_mutable()) continue;
+    ++walked;
+    const std::string functional = functional_name(*op);
+    const size_t dot = functional.find('.');
+    const c10::OperatorName parts(functional.substr(0, dot), dot == functional.npos ? "" : functional.substr(dot + 1));
+    if (const std::optional<c10::OperatorHandle> named = dispatcher.findSchema(parts)) {
+      EXPECT_FALSE(named->schema().is_mutable()) << name << " is shown as " << functional;
+    } else {
+      EXPECT_THAT(parts.name, testing::EndsWith("_functional"));
+      EXPECT_THAT(parts.overload_name, testing::Not(testing::ContainsRegex("(^|_)out$")));
+    }
+  }
+  EXPECT_GT(walked, 1400);
+}
+
 }  // namespace
 }  // namespace fusee::passes

@@ -49,6 +49,31 @@ def test_the_graph_holds_the_twin(op: str) -> None:
     assert fusee.trace(OUTS[op], randn(4, 6), stale(4, 6)).ops[-1] == op
 
 
+@pytest.mark.parametrize(
+    ("write", "op"),
+    [
+        (lambda x: x.t().uniform_(), "aten::uniform"),
+        (lambda x: torch.cat([x, x], out=stale(8, 6, dtype=torch.float64)), "aten::cat"),
+        (
+            lambda x: torch.native_batch_norm(x[2:], None, None, *x[:2], True, 0.1, 1),
+            "aten::native_batch_norm_functional",
+        ),
+    ],
+)
+def test_an_overload_that_runs_on_private_copies_is_named_as_functional(
+    write: Callable[[Tensor], Any], op: str
+) -> None:
+    assert fusee.trace(write, randn(4, 6)).ops[-1] == op
+
+
+@pytest.mark.parametrize("buffer", BUFFERS)
+def test_out_fuses_with_its_producer(buffer: str) -> None:
+    stats = assert_replays(
+        lambda x, out: torch.tanh(x * 2 + 1, out=out), lambda _: (randn(4, 6), BUFFERS[buffer]())
+    ).stats
+    assert (stats.kernels, stats.aten_ops) == (1, [])
+
+
 def test_a_local_out_is_resized_and_fuses_with_its_neighbours() -> None:
     def chain(x: Tensor) -> Tensor:
         local = torch.empty(0)
