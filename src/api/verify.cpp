@@ -1,3 +1,6 @@
+// Results alone cannot tell a fault from rounding that has grown on its way, as through an argmax. So where they
+// differ, the graph is compiled again to give every operator's results, and each is held to what ATen makes of the
+// compiled operands.
 #include "api/verify.h"
 
 #include <ATen/CPUGeneratorImpl.h>
@@ -5,84 +8,184 @@
 #include <c10/util/ScopeExit.h>
 #include <fusee/error.h>
 
+#include <algorithm>
+#include <limits>
 #include <utility>
 #include <vector>
 
+#include "driver/compile.h"
 #include "driver/interpret.h"
+#include "runtime/geometry.h"
 
 namespace fusee::api {
 namespace {
 
-std::vector<std::pair<at::Generator, at::Tensor>> generator_states(const graph::Graph& graph) {
-  std::vector<std::pair<at::Generator, at::Tensor>> states;
-  const auto save = [&](const at::Generator& generator) { states.emplace_back(generator, generator.get_state()); };
-  save(at::detail::getDefaultCPUGenerator());
-  for (const graph::Node& node : graph.nodes()) {
-    if (!node.call) continue;
-    for (const graph::Argument& argument : node.call->arguments) {
-      if (argument.constant.isGenerator() && argument.constant.toGenerator().defined())
-        save(argument.constant.toGenerator());
+/// The states of the generators that a graph draws from, as they were when this was made.
+class RandomState {
+ public:
+  explicit RandomState(const graph::Graph& graph) {
+    save(at::detail::getDefaultCPUGenerator());
+    for (const graph::Node& node : graph.nodes()) {
+      if (!node.call) continue;
+      for (const graph::Argument& argument : node.call->arguments) {
+        if (argument.constant.isGenerator()) save(argument.constant.toGenerator());
+      }
     }
   }
-  return states;
-}
 
-/// Nothing if it misses or raises.
-std::optional<driver::Evaluation> evaluate_unseen(const graph::Graph& graph, std::span<const at::Tensor> inputs) {
-  auto states = generator_states(graph);
-  const auto restore = c10::make_scope_exit([&] {
-    for (auto& [generator, state] : states) generator.set_state(state);
-  });
-  try {
-    return driver::evaluate(graph, inputs);
-  } catch (const c10::Error&) {
-    return std::nullopt;
+  void restore() const {
+    for (auto [generator, state] : states_) generator.set_state(state);
   }
+
+ private:
+  void save(const at::Generator& generator) {
+    if (generator.defined()) states_.emplace_back(generator, generator.get_state());
+  }
+
+  std::vector<std::pair<at::Generator, at::Tensor>> states_;
+};
+
+bool has_rounding(const at::Tensor& tensor) { return tensor.is_floating_point() || tensor.is_complex(); }
+
+at::Tensor widened(const at::Tensor& tensor) {
+  return tensor.to(tensor.is_complex() ? c10::kComplexDouble : c10::kDouble);
 }
 
-/// Wide enough for the rounding of a whole model, whose errors scale with its largest values: this looks for bugs.
-double tolerance_of(c10::ScalarType dtype) {
-  const size_t bytes = c10::elementSize(c10::toRealValueType(dtype));
-  return bytes == sizeof(double) ? 1e-7 : (bytes == sizeof(float) ? 1e-4 : 2e-2);
+/// Without infinities, NaNs and the huge numbers that mask attention, any of which would excuse every error.
+at::Tensor magnitudes_of(const at::Tensor& tensor) {
+  const at::Tensor magnitudes = widened(tensor).abs();
+  return magnitudes.where(magnitudes.lt(1e30), 0);
 }
 
-bool is_close(const at::Tensor& got, const at::Tensor& want) {
+/// Errors scale with the largest values, and this looks for faults and not for the last bits.
+bool is_close(const at::Tensor& got, const at::Tensor& want, double slack = 0) {
   if (want.is_meta() || want.numel() == 0) return true;
-  if (!want.is_floating_point() && !want.is_complex()) return got.equal(want);
-  const c10::ScalarType wide = want.is_complex() ? c10::kComplexDouble : c10::kDouble;
-  const at::Tensor reference = want.to(wide);
-  const double tolerance = tolerance_of(want.scalar_type());
-  const auto scale = reference.abs().nan_to_num(0, 0, 0).max().item<double>();
-  return got.to(wide).allclose(reference, tolerance, tolerance * scale, /*equal_nan=*/true);
+  if (!has_rounding(want)) return got.equal(want);
+  const size_t bytes = c10::elementSize(c10::toRealValueType(want.scalar_type()));
+  const double tolerance = bytes == sizeof(double) ? 1e-7 : (bytes == sizeof(float) ? 1e-4 : 2e-2);
+  const auto scale = magnitudes_of(want).max().item<double>();
+  return widened(got).allclose(widened(want), tolerance, (tolerance * scale) + slack, /*equal_nan=*/true);
 }
 
-std::string origin_of(const graph::Graph& graph, graph::ValueId value) {
-  const graph::Source& source = *graph.definition(value)->source;
+/// The terms of a sum may cancel, and leave nothing but their rounding errors.
+double cancellation_in(const runtime::Tensors& operands, const at::Tensor& result) {
+  constexpr double kRoundings = 8;
+  double slack = 0;
+  for (const at::Tensor& operand : operands) {
+    if (!operand.defined() || operand.is_meta() || !has_rounding(operand) || operand.numel() <= result.numel())
+      continue;
+    const bool is_double = c10::toRealValueType(operand.scalar_type()) == c10::kDouble;
+    const double epsilon = is_double ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
+    slack += kRoundings * epsilon * magnitudes_of(operand).norm().item<double>();
+  }
+  return slack;
+}
+
+std::string origin_of(const graph::Node& node) {
+  const graph::Source& source = *node.source;
   return source.location.empty() ? source.op : c10::str(source.op, " at ", source.location);
 }
 
-[[noreturn]] void report(const std::string& name, const std::string& what) {
-  throw Error(c10::str("fusee: once compiled, ", name, " differs from ATen in ", what,
-                       ". This is a bug in fusee; FUSEE_DEBUG=passes shows the graph after each pass."));
+/// `graph` with no writes, and with the results of its calls as outputs.
+graph::Graph with_calls_exposed(graph::Graph graph) {
+  graph.outputs.clear();
+  graph.writes.clear();
+  for (const graph::Node& node : graph.nodes()) {
+    if (!node.call) continue;
+    std::ranges::copy_if(node.results, std::back_inserter(graph.outputs),
+                         [](graph::ValueId result) { return result != graph::kNone; });
+  }
+  return graph;
 }
+
+/// Made before the program runs, to keep what that overwrites.
+class Verification {
+ public:
+  Verification(const std::string& name, const graph::Graph& graph, std::span<const at::Tensor> inputs)
+      : name_(name), graph_(graph), inputs_(inputs), before_(inputs.begin(), inputs.end()), random_(graph) {
+    for (const graph::Write& write : graph.writes) {
+      at::Tensor& input = before_[std::ranges::find(graph.inputs(), write.input) - graph.inputs().begin()];
+      input = runtime::copy_as(input, runtime::Geometry::of(input));
+    }
+  }
+
+  void check(const runtime::Tensors& outputs) const {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    const auto restore = c10::make_scope_exit([after = RandomState(graph_)] { after.restore(); });
+    const std::optional<driver::Evaluation> want = evaluate({});
+    if (want && first_difference(outputs, *want) == nullptr) return;
+    if (const graph::Node* node = first_difference(outputs, check_each_operator())) {
+      report(origin_of(*node) + ", though only when operators are fused");
+    }
+  }
+
+ private:
+  /// Nothing if it misses or raises.
+  std::optional<driver::Evaluation> evaluate(driver::Inspector inspect) const {
+    random_.restore();
+    try {
+      return driver::evaluate(graph_, before_, inspect);
+    } catch (const c10::Error&) {
+      return std::nullopt;
+    }
+  }
+
+  /// The earliest node that gives an output or a write other than `want` has, or null.
+  const graph::Node* first_difference(const runtime::Tensors& outputs, const driver::Evaluation& want) const {
+    std::vector<int> positions;
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      if (!is_close(outputs[i], want.outputs[i])) positions.push_back(graph_.position(graph_.outputs[i]));
+    }
+    for (size_t i = 0; i < graph_.writes.size(); ++i) {
+      const auto& [input, values] = want.writes[i];
+      if (!is_close(inputs_[input], values)) positions.push_back(graph_.position(graph_.writes[i].value));
+    }
+    return positions.empty() ? nullptr : &graph_.nodes()[std::ranges::min(positions)];
+  }
+
+  /// Gives what the graph comes to with the compiled results of its calls.
+  driver::Evaluation check_each_operator() const {
+    random_.restore();
+    runtime::Tensors compiled;
+    if (driver::compile(with_calls_exposed(graph_))->run(before_, compiled) != runtime::Outcome::Done) {
+      report("that it answers where ATen raises or takes another path");
+    }
+    size_t nodes_done = 0;
+    const at::Tensor* next = compiled.begin();
+    std::optional<driver::Evaluation> evaluation =
+        evaluate([&](const graph::Node& node, const runtime::Tensors& operands, runtime::Tensors& results) {
+          ++nodes_done;
+          for (at::Tensor& result : results) {
+            if (!node.call || !result.defined()) continue;
+            const bool is_uninitialised = node.source->op.find("empty") != std::string::npos;
+            if (!is_uninitialised && !is_close(*next, result, cancellation_in(operands, result)))
+              report(origin_of(node));
+            result = *next++;
+          }
+        });
+    if (!evaluation) report(origin_of(graph_.nodes()[nodes_done]) + ", where ATen raises or takes another path");
+    return std::move(*evaluation);
+  }
+
+  [[noreturn]] void report(const std::string& where) const {
+    throw Error(c10::str("fusee: once compiled, ", name_, " first differs from ATen in ", where,
+                         ". This is a bug in fusee; FUSEE_DEBUG=passes shows the graph after each pass."));
+  }
+
+  const std::string& name_;
+  const graph::Graph& graph_;
+  std::span<const at::Tensor> inputs_;
+  std::vector<at::Tensor> before_;
+  RandomState random_;
+};
 
 }  // namespace
 
 runtime::Outcome run_verified(const std::string& name, const graph::Graph& graph, const runtime::Program& program,
                               std::span<const at::Tensor> inputs, runtime::Tensors& outputs) {
-  const std::optional<driver::Evaluation> want = evaluate_unseen(graph, inputs);
+  const Verification verification(name, graph, inputs);
   const runtime::Outcome outcome = program.run(inputs, outputs);
-  if (outcome != runtime::Outcome::Done) return outcome;
-
-  if (!want) report(name, "that it gives an answer where ATen raises or takes another path");
-  const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  for (size_t i = 0; i < graph.outputs.size(); ++i) {
-    if (!is_close(outputs[i], want->outputs[i])) report(name, "the result of " + origin_of(graph, graph.outputs[i]));
-  }
-  for (size_t i = 0; i < graph.writes.size(); ++i) {
-    const auto& [input, values] = want->writes[i];
-    if (!is_close(inputs[input], values)) report(name, "what is written by " + origin_of(graph, graph.writes[i].value));
-  }
+  if (outcome == runtime::Outcome::Done) verification.check(outputs);
   return outcome;
 }
 

@@ -8,8 +8,8 @@
 
 namespace fusee::api {
 
-/// Runs `program` as usual, and `graph` on ATen with the same inputs and random numbers. Throws fusee::Error, with the
-/// operator and the line behind the first tensor that differs. `name` is the function's.
+/// Runs `program` as usual, and `graph` on ATen with the same inputs and random numbers. If they disagree by more than
+/// rounding explains, throws fusee::Error with the first operator at fault and its line. `name` is the function's.
 runtime::Outcome run_verified(const std::string& name, const graph::Graph& graph, const runtime::Program& program,
                               std::span<const at::Tensor> inputs, runtime::Tensors& outputs);
 

@@ -54,7 +54,7 @@ at::Tensor value_of(const graph::Graph& graph, const graph::Node& node, const ru
 }
 
 /// Runs one node on `values`, which are indexed by their ids. False on a miss.
-bool execute(const graph::Graph& graph, const graph::Node& node, std::vector<at::Tensor>& values) {
+bool execute(const graph::Graph& graph, const graph::Node& node, std::vector<at::Tensor>& values, Inspector inspect) {
   runtime::Tensors operands;
   for (const graph::ValueId input : node.inputs)
     operands.push_back(input == graph::kNone ? at::Tensor() : values[input]);
@@ -64,6 +64,7 @@ bool execute(const graph::Graph& graph, const graph::Node& node, std::vector<at:
   } else if (!make_operator_call(graph, node).run({operands.data(), operands.size()}, results)) {
     return false;
   }
+  if (inspect) inspect(node, operands, results);
   for (size_t i = 0; i < results.size(); ++i) {
     if (node.results[i] != graph::kNone) values[node.results[i]] = std::move(results[i]);
   }
@@ -72,7 +73,7 @@ bool execute(const graph::Graph& graph, const graph::Node& node, std::vector<at:
 
 }  // namespace
 
-std::optional<Evaluation> evaluate(const graph::Graph& graph, std::span<const at::Tensor> inputs) {
+std::optional<Evaluation> evaluate(const graph::Graph& graph, std::span<const at::Tensor> inputs, Inspector inspect) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
   std::vector<at::Tensor> values(graph.value_count());
   for (size_t i = 0; i < graph.inputs().size(); ++i) values[graph.inputs()[i]] = inputs[i];
@@ -80,7 +81,7 @@ std::optional<Evaluation> evaluate(const graph::Graph& graph, std::span<const at
   const std::vector<size_t> last = last_readers(graph);
   for (size_t position = 0; position < graph.nodes().size(); ++position) {
     const graph::Node& node = graph.nodes()[position];
-    if (!execute(graph, node, values)) return std::nullopt;
+    if (!execute(graph, node, values, inspect)) return std::nullopt;
     for (const graph::ValueId input : node.inputs) {
       if (input != graph::kNone && last[input] == position) values[input].reset();
     }

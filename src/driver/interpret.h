@@ -1,6 +1,8 @@
 // Runs a graph on ATen, node by node: the reference that compiled programs are held to.
 #pragma once
 
+#include <c10/util/FunctionRef.h>
+
 #include <optional>
 #include <span>
 #include <vector>
@@ -20,9 +22,14 @@ struct Evaluation {
   std::vector<Write> writes;
 };
 
+/// Sees what each node read and gave, and may put other results of the same types in their place.
+using Inspector =
+    c10::function_ref<void(const graph::Node&, const runtime::Tensors& operands, runtime::Tensors& results)>;
+
 /// Takes a graph as functionalisation gives it. The inputs stay as they are; random numbers are drawn, even on a miss,
 /// which gives nothing.
-std::optional<Evaluation> evaluate(const graph::Graph& graph, std::span<const at::Tensor> inputs);
+std::optional<Evaluation> evaluate(const graph::Graph& graph, std::span<const at::Tensor> inputs,
+                                   Inspector inspect = {});
 
 /// Evaluates, makes the writes and appends the outputs, as a Program does. False on a miss.
 bool interpret(const graph::Graph& graph, std::span<const at::Tensor> inputs, runtime::Tensors& outputs);
