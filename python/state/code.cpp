@@ -31,6 +31,7 @@ CodeNames::CodeNames(PyObject* code) {
   for (Py_ssize_t i = 0; i < PyBytes_GET_SIZE(bytecode.ptr()); i += 2) {
     argument = argument << 8 | bytes[i + 1];
     if (bytes[i] == EXTENDED_ARG) continue;
+    matches_class = matches_class || bytes[i] == MATCH_CLASS;
     const auto [use, index] = name_operand(bytes[i], std::exchange(argument, 0));
     if (use == NameUse::None) continue;
     auto& names = use == NameUse::Global ? globals : use == NameUse::Attribute ? attributes : imports;

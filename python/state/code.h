@@ -19,6 +19,8 @@ struct CodeNames {
   std::vector<PyObject*> imports;
   /// Its string constants, those in constant tuples and sets too.
   std::vector<PyObject*> strings;
+  /// Whether it has a class pattern, which reads the attributes that the class's `__match_args__` names.
+  bool matches_class = false;
 };
 
 }  // namespace fusee::state

@@ -31,17 +31,24 @@ std::optional<std::string> hazard_of_function(std::string_view module, std::stri
   return c10::str("calls ", prefix, function, "(), which compiled code would not call again.", kMoveOut);
 }
 
-std::optional<std::string> hazard_of_method(PyObject* self, std::string_view method, const Snapshot& snapshot) {
-  // The tracer sees raw reads of the tensors that it made.
+bool is_proxy(const at::Tensor& tensor) {
+  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+  return typeid(impl) != typeid(c10::TensorImpl);
+}
+
+std::optional<std::string> hazard_of_method(PyObject* self, std::string_view method) {
+  // The tracer sees raw reads of its proxies. The `.data` of a closed-over tensor is none.
   if (is_among(method, {"tolist", "numpy", "data_ptr", "const_data_ptr", "storage_offset", "untyped_storage"})) {
-    const RecordId id = snapshot.find(self);
-    if (id == kLeaf || snapshot.records()[id].anatomy.role != Role::Tensor) return std::nullopt;
+    if (!THPVariable_Check(self) || is_proxy(THPVariable_Unpack(self))) return std::nullopt;
     return c10::str("calls .", method, "() on a tensor whose contents may change between calls.", kMoveOut);
   }
   const std::string_view type = PyType_Check(self) ? reinterpret_cast<PyTypeObject*>(self)->tp_name : native_name(self);
   if (type == "_random.Random") {
     return "draws from Python's random module, and compiled code would keep the number. Draw it with torch, or pass "
            "it in a tensor.";
+  }
+  if (type == "torch._C.Generator" && method == "initial_seed") {
+    return "reads a generator's seed, and compiled code would keep the number. Read it outside the function.";
   }
   const bool reads_clock = type.starts_with("datetime.") && is_among(method, {"now", "utcnow", "today"});
   const bool uses_file = is_among(type, {"_io.TextIOWrapper", "_io.BufferedWriter", "_io.BufferedReader"}) &&
@@ -127,12 +134,22 @@ std::optional<std::string> hazard_in_arguments(const Snapshot& snapshot) {
 
 }  // namespace
 
-std::optional<std::string> hazard_of_call(PyObject* builtin, const Snapshot& snapshot) {
+std::optional<std::string> hazard_of_call(PyObject* builtin) {
   PyObject* self = PyCFunction_Check(builtin) ? PyCFunction_GET_SELF(builtin) : nullptr;
   if (!self) return std::nullopt;
   const std::string_view name = reinterpret_cast<PyCFunctionObject*>(builtin)->m_ml->ml_name;
-  if (!PyModule_Check(self)) return hazard_of_method(self, name, snapshot);
+  if (!PyModule_Check(self)) return hazard_of_method(self, name);
   return hazard_of_function(text_of(reinterpret_cast<PyCFunctionObject*>(builtin)->m_module), name);
+}
+
+std::optional<std::string> hazard_of_code(PyObject* code, PyObject* globals) {
+  // They hand their bodies to Dynamo, which reads the state with no code of ours looking.
+  if (text_of(reinterpret_cast<PyCodeObject*>(code)->co_name) != "setup_compilation_env" ||
+      text_of(PyDict_GetItemString(globals, "__name__")) != "torch._higher_order_ops.utils") {
+    return std::nullopt;
+  }
+  return "calls torch.cond() or another higher-order operator, whose state cannot be watched. Write a Python branch or "
+         "loop, or use torch.compile(backend=\"fusee\").";
 }
 
 py::object fingerprint_of(const Record& record) {

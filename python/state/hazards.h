@@ -9,7 +9,9 @@
 namespace fusee::state {
 
 /// Why a trace that calls `builtin`, a function written in C, cannot be trusted. It lacks its subject, the caller.
-std::optional<std::string> hazard_of_call(PyObject* builtin, const Snapshot& snapshot);
+std::optional<std::string> hazard_of_call(PyObject* builtin);
+/// The same for a function written in Python.
+std::optional<std::string> hazard_of_code(PyObject* code, PyObject* globals);
 
 /// Sums up what an object holds outside its slots, such as a NumPy generator's state. Null for most objects.
 py::object fingerprint_of(const Record& record);

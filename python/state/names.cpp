@@ -21,6 +21,14 @@ bool is_special_method(std::string_view name, PyObject* value) {
 
 }  // namespace
 
+std::vector<std::string_view> parts_of_path(std::string_view text) {
+  std::vector<std::string_view> parts;
+  for (size_t begin = 0; begin <= text.size(); begin += parts.back().size() + 1) {
+    if (!may_be_in_name(parts.emplace_back(text.substr(begin, text.find('.', begin) - begin)))) return {};
+  }
+  return parts;
+}
+
 bool Names::spell(std::string_view name) { return may_be_in_name(name) && spelled_.emplace(name).second; }
 bool Names::guess(std::string_view name) { return may_be_in_name(name) && guessed_.emplace(name).second; }
 bool Names::guess_affix(std::string_view affix) { return may_be_in_name(affix) && affixes_.emplace(affix).second; }

@@ -23,6 +23,9 @@ struct TextHash {
   size_t operator()(std::string_view text) const { return std::hash<std::string_view>()(text); }
 };
 
+/// The parts of a path such as "config.head.limit". Nothing for any other text.
+std::vector<std::string_view> parts_of_path(std::string_view text);
+
 class Names {
  public:
   // Each returns whether that was news.

@@ -102,8 +102,10 @@ Entry Snapshot::reach(const Slot& slot, PyObject* value, bool in_argument) {
 void Snapshot::guess_names(PyObject* value) {
   if (PyTuple_Check(value)) {
     for (py::handle item : py::handle(value)) guess_names(item.ptr());
-  } else if (const std::string_view text = text_of(value); names_->guess(text)) {
-    new_names_.emplace_back(text);
+    return;
+  }
+  for (const std::string_view name : parts_of_path(text_of(value))) {
+    if (names_->guess(name)) new_names_.emplace_back(name);
   }
 }
 
@@ -235,11 +237,15 @@ void Snapshot::follow_function(RecordId id) {
 }
 
 void Snapshot::learn(const CodeNames& code, Origin origin) {
-  for (const auto* names : {&code.attributes, &code.strings}) {
-    for (PyObject* name : *names) {
-      if (names_->spell(text_of(name))) new_names_.emplace_back(text_of(name));
-    }
+  const auto spell = [&](std::string_view name) {
+    if (names_->spell(name)) new_names_.emplace_back(name);
+  };
+  for (PyObject* name : code.attributes) spell(text_of(name));
+  for (PyObject* text : code.strings) {
+    spell(text_of(text));
+    if (origin == Origin::User) guess_names(text);
   }
+  if (code.matches_class) spell("__match_args__");
   bool widened = false;
   if (is_watched(origin) && (code.uses_global("getattr") || code.uses_global("hasattr"))) {
     for (PyObject* affix : code.strings) widened |= names_->guess_affix(text_of(affix));

@@ -45,7 +45,7 @@ void Watch::observe(PyFrameObject* frame, int event, PyObject* argument) {
   } else if (event == PyTrace_CALL && listener_.is_recording()) {
     enter(frame);
   } else if (event == PyTrace_C_CALL && listener_.is_recording()) {
-    if (const auto hazard = hazard_of_call(argument, snapshot_)) listener_.on_hazard(*hazard);
+    if (const auto hazard = hazard_of_call(argument)) listener_.on_hazard(*hazard);
   }
 }
 
@@ -56,6 +56,7 @@ void Watch::enter(PyFrameObject* frame) {
   Origin& origin = found->second;
   if (is_new) {
     kept_.insert(kept_.end(), {code, globals});
+    if (const auto hazard = hazard_of_code(code.ptr(), globals.ptr())) listener_.on_hazard(*hazard);
     origin = origin_of_globals(globals.ptr());
     if (origin != Origin::Silent) snapshot_.enter(code.ptr(), globals.ptr(), origin);
   }
