@@ -8,6 +8,12 @@
 
 namespace fusee::binding {
 
+/// The tensors of a traced call, each in the order in which they were declared.
+struct Example {
+  py::list inputs;
+  py::list made;
+};
+
 /// What all the calls of one function share.
 struct Callee {
   py::object source;
@@ -17,6 +23,8 @@ struct Callee {
   bool is_forgiving = false;
   /// Owns all that the signatures point to, so that the garbage collector can find cycles through them.
   py::list kept = py::list();
+  /// If not null, a trace leaves its tensors here.
+  Example* example = nullptr;
 
   /// A first call may set up state in a way that compiled code could not, and leave nothing of the kind for the next.
   /// Whether this trace may be dropped in that hope, rather than refused.

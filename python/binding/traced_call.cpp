@@ -98,22 +98,30 @@ class TracedCall {
   void declare_inputs(const StandIns& stand_ins, Signature& signature) {
     std::vector<bool> is_declared(snapshot_.records().size());
     for (const RecordId id : stand_ins.declared()) {
-      signature.inputs.push_back(signature.pattern.node_of(id));
+      add_input(id, signature);
       is_declared[id] = true;
     }
     for (RecordId id = 0; id < std::ssize(snapshot_.records()); ++id) {
       PyObject* object = snapshot_.records()[id].object.ptr();
       if (is_declared[id] || !state::is_plain_tensor(object)) continue;
       tracer_.state(THPVariable_Unpack(object));
-      signature.inputs.push_back(signature.pattern.node_of(id));
+      add_input(id, signature);
     }
+  }
+
+  void add_input(RecordId id, Signature& signature) const {
+    signature.inputs.push_back(signature.pattern.node_of(id));
+    if (callee_.example) callee_.example->inputs.append(snapshot_.records()[id].object);
   }
 
   /// Writes the recipe, and follows it at once, which takes the proxies out of the result and the state.
   py::object repeat(const Recipe::Trace& trace, Signature& signature) {
     runtime::Tensors tensors;
     const Recipe& recipe = signature.recipe.emplace(trace, keeper_, tensors);
-    for (at::Tensor& tensor : tensors) tensor = tracer_.result(tensor);
+    for (at::Tensor& tensor : tensors) {
+      tensor = tracer_.result(tensor);
+      if (callee_.example) callee_.example->made.append(state::checked(THPVariable_Wrap(tensor)));
+    }
 
     Held found;
     for (const RecordId id : recipe.found()) {

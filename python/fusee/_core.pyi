@@ -1,5 +1,8 @@
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, Self
+
+from torch import Tensor
 
 class Error(RuntimeError): ...
 class EagerWarning(UserWarning): ...
@@ -36,11 +39,21 @@ class Function:
     def stats(self) -> Stats: ...
 
 class Graph:
-    """Traces one call of `source`. Calling it runs the graph on ATen."""
+    """Traces one call of `source`. Calling it runs the graph on ATen.
+
+    `observe` is told that call's input tensors, the tensors that it made, and its result.
+    """
 
     def __new__(
-        cls, source: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any], /
+        cls,
+        source: Callable[..., Any],
+        name: str,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        observe: Callable[[list[Tensor], list[Tensor], Any], None],
+        /,
     ) -> Self: ...
+    def _describe(self) -> SimpleNamespace: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     @property
     def ops(self) -> list[str]: ...

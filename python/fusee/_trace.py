@@ -1,14 +1,36 @@
 """fusee.trace: the graph of one call, to read and to run."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
+
+from torch import fx
 
 from fusee import _core
 from fusee._arguments import check_callable, name_of
+from fusee._fx import build_module
+from fusee._outline import Outline
 
 
 class Graph(_core.Graph):
     """The functional graph of one call: `str(graph)` prints it, `graph.ops` lists it, and `graph(*args)` runs it."""
+
+    _outline: Outline
+
+    def __new__(cls, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Self:
+        outline = Outline(args, kwargs)
+        self = super().__new__(cls, fn, name_of(fn), args, kwargs, outline.finish)
+        self._outline = outline
+        return self
+
+    def to_fx(self) -> fx.GraphModule:
+        """The graph as a module of `torch.ops.aten` calls, which takes the arguments that `trace` was given."""
+        trace = self._describe()
+        if self._outline.stores:
+            raise _core.Error(
+                "fusee: the traced function stores a tensor in Python state, which a torch.fx graph cannot do. "
+                "Return that tensor instead."
+            )
+        return build_module(trace, self._outline)
 
     def __repr__(self) -> str:
         return f"<fusee.Graph of {len(self.ops)} operators>"
@@ -17,4 +39,4 @@ class Graph(_core.Graph):
 def trace(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     """Calls `fn(*args, **kwargs)` once, and returns the graph of what it did."""
     check_callable(fn, "trace")
-    return Graph(fn, name_of(fn), args, kwargs)
+    return Graph(fn, args, kwargs)

@@ -1,5 +1,6 @@
 #include "api/traced.h"
 
+#include <c10/core/GradMode.h>
 #include <fusee/error.h>
 
 #include <unordered_set>
@@ -15,6 +16,13 @@ struct Traced::State {
   std::unique_ptr<Signature> signature;
   tracing::Trace trace;
   graph::Graph graph;
+  /// Answers in the graph's place if results need gradients.
+  std::unique_ptr<autograd::Replay> replay;
+
+  runtime::Outcome run(const runtime::Tensors& inputs, runtime::Tensors& results) const {
+    if (replay) return replay->run(span_of(inputs), results);
+    return driver::interpret(graph, span_of(inputs), results) ? runtime::Outcome::Done : runtime::Outcome::Missed;
+  }
 
   [[noreturn]] void fail(const std::string& why) const {
     throw Error(c10::str("fusee: the trace of ", name, " cannot answer this call: ", why));
@@ -25,8 +33,9 @@ Traced::Traced(std::string name, Invocation& call) {
   if (tracing::Tracer::is_active()) throw Error(c10::str("fusee: ", name, " cannot be traced inside another trace."));
   Capture captured = capture(call, {});
   if (!captured.graph) throw Error(c10::str("fusee: ", name, " cannot be traced: ", captured.trace.refusal));
-  state_ = std::make_unique<State>(
-      State{std::move(name), std::move(captured.signature), std::move(captured.trace), std::move(*captured.graph)});
+  if (captured.replay) captured.trace.refusal.clear();
+  state_ = std::make_unique<State>(State{std::move(name), std::move(captured.signature), std::move(captured.trace),
+                                         std::move(*captured.graph), std::move(captured.replay)});
 }
 
 Traced::~Traced() = default;
@@ -52,18 +61,26 @@ const runtime::Boundary& Traced::boundary() const { return state_->trace.boundar
 
 const Signature& Traced::signature() const { return *state_->signature; }
 
+void Traced::require_trusted() const {
+  const std::string& refusal = state_->trace.refusal;
+  if (!refusal.empty()) throw Error(c10::str("fusee: the trace of ", state_->name, " cannot be run: ", refusal));
+}
+
 void Traced::operator()(Invocation& call) const {
   if (tracing::Tracer::is_active()) return call.run_eagerly();
-  if (!state_->trace.refusal.empty()) state_->fail(state_->trace.refusal);
+  require_trusted();
   runtime::Tensors inputs;
   if (const runtime::Mismatch mismatch = admit(call, signature(), boundary(), inputs)) {
     state_->fail(boundary().guards.explain(mismatch, span_of(inputs)) + ". Trace it again.");
   }
   runtime::Tensors outputs;
-  bool is_done = false;
-  call.run_long([&] { is_done = driver::interpret(graph(), span_of(inputs), outputs); });
-  if (!is_done) state_->fail("the data leads down a path that was not traced. Trace it again.");
-  boundary().leave(inputs, outputs);
+  runtime::Outcome outcome = runtime::Outcome::Failed;
+  call.run_long([&] { outcome = state_->run(inputs, outputs); });
+  if (outcome == runtime::Outcome::Failed) return call.run_eagerly();
+  if (outcome == runtime::Outcome::Missed)
+    state_->fail("the data leads down a path that was not traced. Trace it again.");
+  if (!state_->replay) boundary().leave(inputs, outputs);
+  if (const std::optional<bool> mode = boundary().grad_mode) c10::GradMode::set_enabled(*mode);
   call.deliver(signature(), outputs);
 }
 

@@ -34,6 +34,8 @@ class Traced {
   const runtime::Boundary& boundary() const;
   const Signature& signature() const;
 
+  /// Throws fusee::Error, with the cause, if the graph may not stand for the function.
+  void require_trusted() const;
   /// Answers `call` by running the graph on ATen. Throws fusee::Error, with the cause, if the trace was refused or the
   /// call does not fit it.
   void operator()(Invocation& call) const;

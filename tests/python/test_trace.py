@@ -31,6 +31,15 @@ def test_a_graph_reads_the_present_weights():
     assert_same(graph(x), model(x))
 
 
+def test_a_graph_whose_results_need_gradients_runs_and_exports():
+    model, x = nn.Sequential(nn.Linear(4, 2), nn.Tanh()), randn(3, 4)
+    graph = fusee.trace(model, randn(3, 4))
+    got, want = graph(x), model(x)
+    assert_same(got, want)
+    assert_same(*(torch.autograd.grad(y.sum(), model[0].weight) for y in (got, want)))
+    assert_same(graph.to_fx()(x), want.detach())
+
+
 def test_tracing_makes_the_writes_once_and_the_graph_repeats_them():
     x = torch.zeros(3)
     graph = fusee.trace(lambda x: x.add_(1), x)
