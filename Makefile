@@ -17,16 +17,23 @@ LINT_PACKAGES := clang-format-19 clang-tidy-19
 FOLDERS ?= bench examples include python scripts src tests
 CPP_FILES = $(shell find $(FOLDERS) -name build -prune -o \( -name '*.cpp' -o -name '*.h' \) -print | sort)
 
+# Acceptance cases that are kept outside the repository, in a folder that may be absent or read-only.
+CASES ?= ../shared/cases
+CASE_FILES := out_overloads proxy_arguments python_state reported_mutation reported_numerics
+# Under fusee.compile these need symbolic sizes.
+CASES_LEFT_OUT := test_sizes_inside_lists_stay_symbolic or test_results_that_are_not_tensors_follow_the_input
+RUN_CASES = PYTHONDONTWRITEBYTECODE=1 $(BIN)/pytest -p no:cacheprovider $(CASE_FILES:%=$(CASES)/test_%.py)
+
 .NOTPARALLEL:
-.PHONY: build test test-cpp test-python demo bench lint lint-format lint-python lint-cpp format clean \
-        build-packages lint-packages
+.PHONY: build test test-cpp test-python test-cases demo bench lint lint-format lint-python lint-cpp format clean \
+        operators fuzz build-packages lint-packages
 
 build: $(VENV)
 	@echo "Building fusee and installing it into .venv. The first build takes some minutes."
 	$(BIN)/pip install --verbose --no-build-isolation --no-deps --editable . \
 	    -C build-dir=$(BUILD) -C cmake.define.FUSEE_BUILD_TESTS=ON
 
-test: test-cpp test-python
+test: test-cpp test-python test-cases
 
 test-cpp: build
 	cmake --build $(BUILD) --target fusee_tests --parallel $(shell nproc)
@@ -35,11 +42,25 @@ test-cpp: build
 test-python: build
 	$(BIN)/pytest $(ARGS)
 
+test-cases: build
+ifeq ($(wildcard $(CASES)),)
+	@echo "There is no $(CASES), so its cases are not run."
+else
+	$(RUN_CASES) --compiler fusee -k 'not ($(CASES_LEFT_OUT))'
+	$(RUN_CASES) --compiler backend
+endif
+
 demo: build
 	$(BIN)/python -m examples.embed_sentences
 
 bench: build
 	$(BIN)/python -m bench $(ARGS)
+
+operators: build
+	$(BIN)/python -m scripts.operator_table docs/operators.md
+
+fuzz: build
+	$(BIN)/python tests/python/random_programs.py $(or $(ARGS),10000 100000)
 
 lint: lint-format lint-python lint-cpp
 
