@@ -11,11 +11,14 @@ Capture capture(Invocation& call, tracing::Tracer::Settings settings) {
   Capture result;
   result.signature = call.trace(tracer);
   result.trace = std::move(tracer).finish();
-  if (const std::optional<tracing::Recording> recording = std::exchange(result.trace.recording, std::nullopt)) {
+  if (std::optional<tracing::Recording> recording = std::exchange(result.trace.recording, std::nullopt)) {
     try {
       result.graph = passes::functionalise(*recording);
     } catch (const Error& error) {
       if (result.trace.refusal.empty()) result.trace.refusal = error.what();
+    }
+    if (std::optional<tracing::Tape> tape = std::exchange(result.trace.tape, std::nullopt)) {
+      result.replay = std::make_unique<autograd::Replay>(std::move(recording->steps), std::move(*tape));
     }
   }
   return result;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "api/function.h"
+#include "autograd/replay.h"
 #include "graph/graph.h"
 #include "trace/trace.h"
 
@@ -13,10 +14,12 @@ namespace fusee::api {
 
 struct Capture {
   std::unique_ptr<Signature> signature;
-  /// Its recording has been used up.
+  /// Its recording and its tape have been used up.
   tracing::Trace trace;
   /// A refused trace may have one too, to be shown but not run.
   std::optional<graph::Graph> graph;
+  /// Set if the trace was refused only because results need gradients, and can be replayed under autograd.
+  std::unique_ptr<autograd::Replay> replay;
 };
 
 /// Answers `call` by running it under a tracer. The function's own exceptions pass through.

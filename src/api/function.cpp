@@ -1,5 +1,6 @@
 #include "api/function.h"
 
+#include <c10/core/GradMode.h>
 #include <fusee/error.h>
 
 #include <algorithm>
@@ -19,12 +20,15 @@ namespace {
 
 using runtime::Outcome;
 
-/// How many programs one call may start and find to be for other data.
+/// How many variants one call may start and find to be for other data.
 constexpr size_t kMaxPaths = 8;
 
 constexpr std::string_view kTooManyPaths =
     "it depends on a value that it reads from a tensor, by .item() or a branch, and that value keeps changing. Keep "
     "the value in a tensor, and select with torch.where().";
+
+constexpr std::string_view kReplayed =
+    " Calls like this one repeat its operators under autograd, unfused and without its Python.";
 
 bool is_disabled() {
   const char* setting = std::getenv("FUSEE_DISABLE");  // NOLINT(concurrency-mt-unsafe): fusee never sets a variable.
@@ -34,7 +38,7 @@ bool is_disabled() {
 void count(std::atomic<int64_t>& counter) { counter.fetch_add(1, std::memory_order_relaxed); }
 
 /// The variants that fit a call, but not its data.
-using Misses = c10::SmallVector<CompiledVariant*, kMaxPaths>;
+using Misses = c10::SmallVector<KeptTrace*, kMaxPaths>;
 
 }  // namespace
 
@@ -44,11 +48,11 @@ struct Function::State {
   void answer(Invocation& call) {
     if (disabled || tracing::Tracer::is_active()) return run_eagerly(call);
     Misses misses;
-    if (answer_by_program(call, misses)) return;
+    if (answer_from(compiled, call, misses) || answer_from(replayed, call, misses)) return;
     if (const EagerVariant* variant = find_eager_variant(call)) return decline(call, variant->reason);
 
     if (misses.size() >= kMaxPaths) {
-      for (CompiledVariant* variant : misses) variant->is_retired = true;
+      for (KeptTrace* variant : misses) variant->is_retired = true;
       return decline(call, kTooManyPaths);
     }
     if (compiled.is_full() || eager.is_full()) {
@@ -60,15 +64,16 @@ struct Function::State {
   }
 
   /// Starts with the variant that answered last.
-  bool answer_by_program(Invocation& call, Misses& misses) {
-    const int first = recent.load(std::memory_order_acquire);
-    const int size = compiled.size();
+  template <typename Variant>
+  bool answer_from(VariantList<Variant>& variants, Invocation& call, Misses& misses) {
+    const int first = variants.recent();
+    const int size = variants.size();
     runtime::Tensors inputs;
     for (int tried = 0, index = first; tried < size; ++tried, index = index + 1 == size ? 0 : index + 1) {
-      CompiledVariant& variant = compiled[index];
+      Variant& variant = variants[index];
       if (admit(call, *variant.signature, variant.boundary, inputs)) continue;
       if (answer_by(variant, call, inputs)) {
-        if (index != first) recent.store(index, std::memory_order_release);
+        if (index != first) variants.set_recent(index);
         return true;
       }
       misses.push_back(&variant);
@@ -77,7 +82,8 @@ struct Function::State {
   }
 
   /// False if the data leads down another path.
-  bool answer_by(CompiledVariant& variant, Invocation& call, const runtime::Tensors& inputs) {
+  template <typename Variant>
+  bool answer_by(Variant& variant, Invocation& call, const runtime::Tensors& inputs) {
     if (variant.is_retired.load(std::memory_order_relaxed)) {
       decline(call, kTooManyPaths);
       return true;
@@ -86,10 +92,26 @@ struct Function::State {
     const Outcome outcome = run(variant, call, span_of(inputs), outputs);
     if (outcome == Outcome::Failed) run_eagerly(call);
     if (outcome != Outcome::Done) return outcome == Outcome::Failed;
-    variant.boundary.leave(inputs, outputs);
-    count(compiled_calls);
+    leave(variant, inputs, outputs);
     call.deliver(*variant.signature, outputs);
     return true;
+  }
+
+  void leave(const CompiledVariant& variant, const runtime::Tensors& inputs, runtime::Tensors& outputs) {
+    variant.boundary.leave(inputs, outputs);
+    count(compiled_calls);
+  }
+
+  void leave(const ReplayedVariant& variant, const runtime::Tensors& /*inputs*/, runtime::Tensors& /*outputs*/) {
+    if (variant.boundary.grad_mode) c10::GradMode::set_enabled(*variant.boundary.grad_mode);
+    count(eager_calls);
+  }
+
+  static Outcome run(const ReplayedVariant& variant, Invocation& call, std::span<const at::Tensor> inputs,
+                     runtime::Tensors& outputs) {
+    Outcome outcome = Outcome::Failed;
+    call.run_long([&] { outcome = variant.replay->run(inputs, outputs); });
+    return outcome;
   }
 
   Outcome run(CompiledVariant& variant, Invocation& call, std::span<const at::Tensor> inputs,
@@ -115,8 +137,11 @@ struct Function::State {
 
   std::string why_traced(Invocation& call, const Misses& misses) const {
     if (!misses.empty()) return "the data leads down a new path";
-    if (compiled.size() == 0) return traces == 0 ? "this is its first call" : "no trace so far was kept";
-    const CompiledVariant& last = compiled[recent];
+    if (compiled.size() + replayed.size() == 0) {
+      return traces == 0 ? "this is its first call" : "no trace so far was kept";
+    }
+    const KeptTrace& last =
+        compiled.size() > 0 ? static_cast<const KeptTrace&>(compiled[compiled.recent()]) : replayed[replayed.recent()];
     runtime::Tensors inputs;
     const runtime::Mismatch mismatch = admit(call, *last.signature, last.boundary, inputs);
     return last.boundary.guards.explain(mismatch, span_of(inputs));
@@ -135,6 +160,10 @@ struct Function::State {
       }
     }
     const std::string reason = captured.trace.refusal;
+    if (captured.replay && !options.strict && !replayed.is_full()) {
+      replayed.publish(make_replayed_variant(std::move(captured)));
+      return report(call, c10::str(reason, kReplayed));
+    }
     eager.publish(make_eager_variant(std::move(captured)));
     report(call, reason);
   }
@@ -163,6 +192,14 @@ struct Function::State {
     variant->is_long = variant->program->is_long();
     variant->signature = std::move(captured.signature);
     variant->boundary = std::move(captured.trace.boundary);
+    return variant;
+  }
+
+  static std::unique_ptr<ReplayedVariant> make_replayed_variant(Capture captured) {
+    auto variant = std::make_unique<ReplayedVariant>();
+    variant->signature = std::move(captured.signature);
+    variant->boundary = std::move(captured.trace.boundary);
+    variant->replay = std::move(captured.replay);
     return variant;
   }
 
@@ -207,8 +244,8 @@ struct Function::State {
   const bool disabled = is_disabled();
 
   VariantList<CompiledVariant> compiled;
+  VariantList<ReplayedVariant> replayed;
   VariantList<EagerVariant> eager;
-  std::atomic<int> recent = 0;
 
   std::atomic<int64_t> traces = 0;
   std::atomic<int64_t> compiled_calls = 0;

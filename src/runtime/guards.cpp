@@ -21,6 +21,8 @@ bool has_tangent(const at::Tensor& tensor, const torch::autograd::AutogradMeta* 
   return meta != nullptr && (meta->fw_grad_ || meta->is_view_) && tensor._fw_grad(/*level=*/0).defined();
 }
 
+bool has_history(const torch::autograd::AutogradMeta* meta) { return meta != nullptr && meta->grad_fn_; }
+
 bool has_grad(const torch::autograd::AutogradMeta* meta) { return meta != nullptr && meta->grad_.defined(); }
 
 Cause check_tensor(const TensorGuard& guard, const at::Tensor& tensor) {
@@ -28,6 +30,7 @@ Cause check_tensor(const TensorGuard& guard, const at::Tensor& tensor) {
   if (impl.key_set() != guard.keys) return Cause::Kind;
   const torch::autograd::AutogradMeta* meta = autograd_of(tensor);
   if ((meta != nullptr && meta->requires_grad()) != guard.requires_grad) return Cause::Kind;
+  if (has_history(meta) != guard.has_history) return Cause::Kind;
   if (has_tangent(tensor, meta) != guard.has_tangent || has_grad(meta) != guard.has_grad) return Cause::Kind;
   if (impl.dtype() != guard.layout.dtype || impl.device() != guard.layout.device) return Cause::Layout;
   if (!guard.has_shape) return Cause::None;
@@ -58,6 +61,7 @@ std::string explain_layout(const TensorGuard& guard, const at::Tensor& tensor) {
 
 std::string explain_kind(const TensorGuard& guard, const at::Tensor& tensor) {
   if (tensor.requires_grad() != guard.requires_grad) return "differs in requires_grad";
+  if (has_history(autograd_of(tensor)) != guard.has_history) return "differs in is_leaf";
   if (has_grad(autograd_of(tensor)) != guard.has_grad) return "has gained or lost its .grad";
   if (tensor.device() != guard.layout.device) return c10::str("is on ", tensor.device(), ", not ", guard.layout.device);
   return "is another kind of tensor";
@@ -67,15 +71,13 @@ std::string explain_kind(const TensorGuard& guard, const at::Tensor& tensor) {
 
 bool has_tangent(const at::Tensor& tensor) { return has_tangent(tensor, autograd_of(tensor)); }
 
-bool has_history(const at::Tensor& tensor) {
-  const torch::autograd::AutogradMeta* meta = autograd_of(tensor);
-  return meta != nullptr && meta->grad_fn_;
-}
+bool has_history(const at::Tensor& tensor) { return has_history(autograd_of(tensor)); }
 
 TensorGuard TensorGuard::of(const at::Tensor& tensor, bool with_shape) {
   TensorGuard guard;
   guard.keys = tensor.key_set();
   guard.requires_grad = tensor.requires_grad();
+  guard.has_history = runtime::has_history(tensor);
   guard.has_tangent = runtime::has_tangent(tensor);
   guard.has_grad = runtime::has_grad(autograd_of(tensor));
   guard.has_shape = with_shape;

@@ -32,6 +32,7 @@ bool has_history(const at::Tensor& tensor);
 struct TensorGuard {
   c10::DispatchKeySet keys;
   bool requires_grad = false;
+  bool has_history = false;
   bool has_tangent = false;
   /// Whether `.grad` is set. The dispatcher does not see a function ask.
   bool has_grad = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "trace/escapes.h"
 #include "trace/verdict.h"
 
 namespace fusee::tracing {
@@ -15,7 +16,7 @@ class InputBinder {
   InputBinder(Ledger& ledger, const Declarations& declared, runtime::Boundary& boundary)
       : ledger_(&ledger), declared_(&declared), boundary_(&boundary) {}
 
-  void bind() {
+  std::vector<const Outsider*> bind() && {
     for (const Outsider& outsider : ledger_->outsiders) require_seen_changes(outsider);
     for (const Declarations::Input& input : declared_->inputs) declare(input);
     guard_distinct_arguments();
@@ -23,6 +24,7 @@ class InputBinder {
     for_each_unbound(&InputBinder::fetch_as_gradient);
     for (const Outsider& outsider : ledger_->outsiders) replay_changes(outsider);
     for_each_unbound(&InputBinder::bind_temporary);
+    return std::move(inputs_);
   }
 
  private:
@@ -104,6 +106,7 @@ class InputBinder {
   /// Whether it would be alive without the results, as far as can be told.
   bool is_closed_over(const Outsider& outsider) const {
     if (declared_->state_is_hidden) return declared_->other_references(outsider.tensor) > 0;
+    if (declared_->needs_gradient && !is_held_by_python(outsider.tensor)) return false;
     return !outsider.tensor.expired() && !declared_->result_references.contains(outsider.tensor._unsafe_get_target());
   }
 
@@ -174,8 +177,8 @@ class InputBinder {
 
 }  // namespace
 
-void bind_inputs(Ledger& ledger, const Declarations& declared, runtime::Boundary& boundary) {
-  InputBinder(ledger, declared, boundary).bind();
+std::vector<const Outsider*> bind_inputs(Ledger& ledger, const Declarations& declared, runtime::Boundary& boundary) {
+  return InputBinder(ledger, declared, boundary).bind();
 }
 
 }  // namespace fusee::tracing

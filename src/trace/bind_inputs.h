@@ -8,7 +8,7 @@ namespace fusee::tracing {
 
 /// Gives each outsider's buffer an input, or makes it a literal. A temporary such as `weight.data` gets the input of
 /// the tensor that it was made from. Fills in the inputs of the recording and of `boundary`, all but the windows.
-/// Throws Untraceable.
-void bind_inputs(Ledger& ledger, const Declarations& declared, runtime::Boundary& boundary);
+/// Gives the outsider that each input is. Throws Untraceable.
+std::vector<const Outsider*> bind_inputs(Ledger& ledger, const Declarations& declared, runtime::Boundary& boundary);
 
 }  // namespace fusee::tracing

@@ -50,7 +50,8 @@ class ResultBinder {
     } else {
       bind_to_output(declared, alias.buffer, result);
     }
-    if (result.requires_grad && (result.as == Result::As::Detached || result.as == Result::As::Data)) {
+    const bool is_unrelated = result.as == Result::As::Detached || result.as == Result::As::Data;
+    if (result.requires_grad && is_unrelated && !declared_->needs_gradient) {
       throw Untraceable("returns a reinterpreted view of a tensor that requires a gradient. Detach that view.");
     }
     return result;

@@ -32,6 +32,8 @@ struct Declarations {
   std::vector<Input> inputs;
   std::vector<Result> results;
   bool state_is_hidden = false;
+  /// Whether a result does. Then autograd's graph holds tensors too, and how many is not known.
+  bool needs_gradient = false;
   /// How many references to a tensor the results account for, as themselves or as their base.
   std::unordered_map<const c10::TensorImpl*, size_t> result_references;
 

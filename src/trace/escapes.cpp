@@ -5,7 +5,18 @@
 
 namespace fusee::tracing {
 
+bool is_held_by_python(const runtime::WeakTensor& tensor) {
+  const auto alive = tensor.lock();
+  // The references from C++, this one among them, count as one on the Python object.
+  return alive && alive->pyobj_slot()->load_pyobj() != nullptr && !alive->pyobj_slot()->has_unique_reference();
+}
+
 bool has_escapes(const Ledger& ledger, const Declarations& declared) {
+  if (declared.needs_gradient) {
+    return std::ranges::any_of(ledger.proxies->all(), [&](const runtime::WeakTensor& proxy) {
+      return !declared.result_references.contains(proxy._unsafe_get_target()) && is_held_by_python(proxy);
+    });
+  }
   std::unordered_map<const c10::StorageImpl*, size_t> proxies_in;
   for (const runtime::WeakTensor& proxy : ledger.proxies->all()) {
     if (proxy.expired()) continue;

@@ -6,6 +6,9 @@
 
 namespace fusee::tracing {
 
+/// Whether Python code holds it, as against C++ alone.
+bool is_held_by_python(const runtime::WeakTensor& tensor);
+
 bool has_escapes(const Ledger& ledger, const Declarations& declared);
 
 }  // namespace fusee::tracing

@@ -9,6 +9,7 @@
 #include <array>
 
 #include "runtime/guards.h"
+#include "trace/schema.h"
 #include "trace/verdict.h"
 
 namespace fusee::tracing {
@@ -45,11 +46,21 @@ void keep_whole(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::
   op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
 }
 
+bool cuts_gradient(const at::RecordFunction& call) {
+  const std::string_view name = call.name();
+  // `zeros_like` and its kin are always called from below autograd, and have no derivative.
+  const bool skips_autograd = c10::GradMode::is_enabled() && !name.ends_with("_like") &&
+                              c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutogradFunctionality);
+  return (skips_autograd || name == "aten::detach_") && needs_gradient(call.inputs());
+}
+
 struct Outermost : at::ObserverContext {};
 
-/// Composite operators are taken apart above the key, so only the profiler's callbacks tell of them.
+/// Composite operators are taken apart above the key, and `detach_` ends there, so only the profiler's callbacks tell
+/// of them.
 at::CallbackHandle observe_operators() {
   const auto enter = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
+    if (Hook::is_listening() && cuts_gradient(call)) current_listener->on_unheard_detach();
     if (!outermost_operator.empty() || !std::string_view(call.name()).starts_with("aten::")) return nullptr;
     outermost_operator = call.name();
     const std::string overload = c10::str(call.name(), ".", call.overload_name());
@@ -61,7 +72,8 @@ at::CallbackHandle observe_operators() {
   const auto leave = [](const at::RecordFunction& /*call*/, at::ObserverContext* context) {
     if (context != nullptr) outermost_operator.clear();
   };
-  return at::addThreadLocalCallback(at::RecordFunctionCallback(enter, leave).scopes({at::RecordScope::FUNCTION}));
+  return at::addThreadLocalCallback(
+      at::RecordFunctionCallback(enter, leave).needsInputs(true).scopes({at::RecordScope::FUNCTION}));
 }
 
 /// Autograd's keys take composite operators apart. Without them, as in inference mode, these arrive whole.

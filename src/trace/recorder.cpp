@@ -22,11 +22,6 @@ at::Tensor copy_number(const at::Tensor& number) {
   return copy;
 }
 
-bool needs_gradient(const c10::IValue& value) {
-  if (value.isList()) return std::ranges::any_of(value.toListRef(), needs_gradient);
-  return value.isTensor() && value.toTensor().defined() && value.toTensor().requires_grad();
-}
-
 bool is_accelerator(c10::Device device) { return !device.is_cpu() && !device.is_meta(); }
 
 bool names_accelerator(const c10::IValue& value) {
@@ -48,10 +43,11 @@ std::optional<at::Generator> generator_of(const c10::OperatorHandle& op, Argumen
 
 }  // namespace
 
-Recorder::Recorder(Ledger& ledger, Literals& literals, GeneratorWatch& generators, Verdict& verdict)
+Recorder::Recorder(Ledger& ledger, Literals& literals, GeneratorWatch& generators, TapeWriter& tape, Verdict& verdict)
     : ledger_(&ledger),
       literals_(&literals),
       generators_(&generators),
+      tape_(&tape),
       verdict_(&verdict),
       graph_task_(torch::autograd::get_current_graph_task_id()),
       default_dtype_(c10::get_default_dtype_as_scalartype()) {}
@@ -79,6 +75,8 @@ void Recorder::on_unheard_read(const std::string& op) {
                                 "the function."));
 }
 
+void Recorder::on_unheard_detach() { tape_->spoil("calls detach_(), or an operator from below autograd"); }
+
 void Recorder::on_memory_access(AliasId alias) {
   // torch.tensor([x[0]]) calls item() with the hook switched off.
   const std::string& op = Hook::enclosing_operator();
@@ -103,6 +101,7 @@ bool Recorder::lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& st
   at::Tensor literal;
   verdict_->attempt([&] { literal = literals_->lift(stack.back().toTensor()); });
   if (!literal.defined()) return false;
+  tape_->add_literal(literal);
   stack.back() = std::move(literal);
   return true;
 }
@@ -122,7 +121,7 @@ void Recorder::check_context(const c10::OperatorHandle& op) const {
 Recorder::Pending Recorder::begin(const c10::OperatorHandle& op, Arguments arguments) {
   check_context(op);
   auto source = std::make_shared<const graph::Source>(graph::Source{name_of(op), verdict_->location()});
-  Pending pending{{op, std::move(source), {}, {}, {}, {}, {}, {}}, {}, {}, generator_of(op, arguments)};
+  Pending pending{{op, std::move(source), {}, {}, {}, {}, {}, {}}, {}, {}, generator_of(op, arguments), {}};
   for (size_t i = 0; i < arguments.size(); ++i) add_argument(pending, arguments[i], writes(op, arguments, i));
   check_gradients(pending, arguments);
   check_storage_access(pending.step, arguments);
@@ -165,7 +164,7 @@ void Recorder::add_operand(Pending& pending, const at::Tensor& tensor, bool writ
 
 /// What happens to the function's own tensors shows in its results. An outsider's history must be caught here.
 void Recorder::check_gradients(const Pending& pending, Arguments arguments) {
-  if (!c10::GradMode::is_enabled() || !std::ranges::any_of(arguments, needs_gradient)) return;
+  if (!c10::GradMode::is_enabled() || !needs_gradient(arguments) || updates_statistics(pending.step.op)) return;
   for (const at::Tensor& tensor : pending.written) {
     if (ledger_->usage_of(ledger_->use(tensor)).is_outsider) verdict_->refuse_for(kNeedsGradient);
   }
@@ -202,6 +201,7 @@ void Recorder::end(Pending pending, torch::jit::Stack& stack) {
   const bool is_view = !step.views.empty() || returns_views(step.op);
   step.computes = makes_values || !is_view || !is_builtin(step.op);
   check_effects(step);
+  tape_->add_step(step, {pending.operands, pending.written, pending.returned, pending.generator.has_value()});
   const bool is_blank = step.source->op == "aten::empty.memory_format";
   ledger_->recording.steps.push_back(std::move(step));
   if (is_blank) literals_->add_blank();
@@ -209,10 +209,10 @@ void Recorder::end(Pending pending, torch::jit::Stack& stack) {
 
 void Recorder::add_return(Pending& pending, c10::IValue& value) {
   if (value.isTensor()) {
-    value = add_result(pending, value.toTensor());
+    value = pending.returned.emplace_back(add_result(pending, value.toTensor()));
   } else if (value.isTensorList()) {
     std::vector<at::Tensor> tensors = value.toTensorVector();
-    for (at::Tensor& tensor : tensors) tensor = add_result(pending, std::move(tensor));
+    for (at::Tensor& tensor : tensors) tensor = pending.returned.emplace_back(add_result(pending, std::move(tensor)));
     value = std::move(tensors);
   } else {
     require_constant(value, pending.step.source->op);

@@ -10,6 +10,7 @@
 #include "trace/ledger.h"
 #include "trace/literals.h"
 #include "trace/schema.h"
+#include "trace/tape_writer.h"
 #include "trace/verdict.h"
 
 namespace fusee::tracing {
@@ -21,10 +22,11 @@ inline constexpr std::string_view kNeedsGradient =
 /// Lives for as long as the function runs.
 class Recorder final : public Listener, public ProxyObserver {
  public:
-  Recorder(Ledger& ledger, Literals& literals, GeneratorWatch& generators, Verdict& verdict);
+  Recorder(Ledger& ledger, Literals& literals, GeneratorWatch& generators, TapeWriter& tape, Verdict& verdict);
 
   void on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) override;
   void on_unheard_read(const std::string& op) override;
+  void on_unheard_detach() override;
 
   void on_memory_access(AliasId alias) override;
   void on_storage_access(AliasId alias) override;
@@ -38,6 +40,8 @@ class Recorder final : public Listener, public ProxyObserver {
     std::vector<at::Tensor> written;
     /// Set if it may draw; undefined for the default generator.
     std::optional<at::Generator> generator;
+    /// Once it has run: what the function gets.
+    std::vector<at::Tensor> returned;
   };
 
   bool lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& stack);
@@ -57,6 +61,7 @@ class Recorder final : public Listener, public ProxyObserver {
   Ledger* ledger_;
   Literals* literals_;
   GeneratorWatch* generators_;
+  TapeWriter* tape_;
   Verdict* verdict_;
   /// The backward pass that the function was called from, if any.
   int graph_task_;

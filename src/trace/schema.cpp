@@ -48,6 +48,17 @@ bool is_random(const c10::OperatorHandle& op, Arguments arguments) {
   return op.hasTag(at::Tag::nondeterministic_seeded) && !drops_nothing;
 }
 
+bool needs_gradient(Arguments arguments) {
+  return std::ranges::any_of(arguments, [](const c10::IValue& value) {
+    if (value.isList()) return needs_gradient(value.toListRef());
+    return value.isTensor() && value.toTensor().defined() && value.toTensor().requires_grad();
+  });
+}
+
+bool updates_statistics(const c10::OperatorHandle& op) {
+  return std::ranges::count(kBatchNorms, base_name(op)) > 0 && !op.schema().is_mutable();
+}
+
 bool writes(const c10::OperatorHandle& op, Arguments arguments, size_t index) {
   const c10::Argument& argument = op.schema().arguments()[index];
   if (argument.alias_info() != nullptr && argument.alias_info()->isWrite()) return true;

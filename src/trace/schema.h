@@ -23,6 +23,10 @@ bool has_lasting_effect(const c10::OperatorHandle& op);
 /// Whether this call draws random numbers, by its tag.
 bool is_random(const c10::OperatorHandle& op, Arguments arguments);
 
+/// Whether an argument is, or holds, a tensor that requires a gradient.
+bool needs_gradient(Arguments arguments);
+/// Whether all that it writes are a batch norm's running statistics, which autograd does not follow.
+bool updates_statistics(const c10::OperatorHandle& op);
 /// Whether this call changes the elements, or the geometry, of the argument at `index`.
 bool writes(const c10::OperatorHandle& op, Arguments arguments, size_t index);
 /// Whether all that it changes is its first argument's sizes, strides or offset.

@@ -9,6 +9,7 @@
 
 #include "runtime/boundary.h"
 #include "trace/recording.h"
+#include "trace/tape.h"
 
 namespace fusee::tracing {
 
@@ -26,6 +27,8 @@ struct Trace {
   std::optional<Recording> recording;
   /// That of the recording.
   runtime::Boundary boundary;
+  /// Set if the only fault is that results need gradients, and the steps alone build the function's autograd graph.
+  std::optional<Tape> tape;
 };
 
 }  // namespace fusee::tracing

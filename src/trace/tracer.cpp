@@ -37,6 +37,7 @@ struct Tracer::State {
   at::Tensor declare_proxied(const at::Tensor& tensor) {
     at::Tensor stand_in = stand_ins.make(tensor);
     const int outsider = stand_ins.outsider_of(stand_in);
+    tape.add_stand_in(stand_in, outsider);
     declared.inputs.push_back({Role::ProxiedArgument, outsider});
     likeness.tensors.push_back(ledger.outsiders[outsider].guard);
     return stand_in;
@@ -45,7 +46,7 @@ struct Tracer::State {
   void record(c10::function_ref<void()> function) {
     generators.emplace(settings.generators);
     const auto stop_watching = c10::make_scope_exit([&] { generators->stop(); });
-    Recorder recorder(ledger, literals, *generators, verdict);
+    Recorder recorder(ledger, literals, *generators, tape, verdict);
     std::optional<Hook> hook;
     verdict.attempt([&] { hook.emplace(recorder); });
     const Proxies::Alert alert(*ledger.proxies, &recorder);
@@ -72,7 +73,9 @@ struct Tracer::State {
     const int outsider = std::max(stand_ins.outsider_of(tensor), ledger.find_outsider(tensor));
     // An input comes back as it is, and a view made without gradients has only its base's flag.
     const bool is_bare_view = tensor.is_view() && !runtime::has_history(tensor) && ledger.usage_of(alias).is_outsider;
-    if (tensor.requires_grad() && outsider < 0 && !is_bare_view) verdict.refuse_for(kNeedsGradient);
+    if (tensor.requires_grad() && outsider < 0 && !is_bare_view) declared.needs_gradient = true;
+    tape.add_result(tensor, alias);
+    refuse_flawed_tape();
     declared.results.push_back({.tensor = runtime::WeakTensor(tensor.getIntrusivePtr()),
                                 .alias = alias,
                                 .outsider = outsider,
@@ -80,6 +83,11 @@ struct Tracer::State {
                                 .keys = tensor.key_set(),
                                 .is_view = tensor.is_view(),
                                 .requires_grad = tensor.requires_grad()});
+  }
+
+  void refuse_flawed_tape() {
+    if (!declared.needs_gradient || tape.flaw().empty()) return;
+    verdict.refuse_for(c10::str(kNeedsGradient, " Its own code runs on every call, as it ", tape.flaw(), "."));
   }
 
   /// `count` is how many references the entrance holds.
@@ -90,6 +98,11 @@ struct Tracer::State {
   }
 
   void check_unseen_deeds() {
+    // A custom Function writes with the grad mode off, and adds its node afterwards.
+    for (const Outsider& outsider : ledger.outsiders) {
+      const at::Tensor tensor(outsider.tensor.lock());
+      if (tensor.defined() && history.was_extended(tensor)) verdict.refuse_for(kNeedsGradient);
+    }
     if (ledger.proxies->was_used_by_another_thread()) {
       verdict.refuse_for("uses a traced tensor on another thread. Move that work out of the function.");
     }
@@ -103,6 +116,8 @@ struct Tracer::State {
   Ledger ledger;
   Literals literals{ledger};
   StandIns stand_ins{ledger};
+  HistoryCheck history;
+  TapeWriter tape{ledger, history};
   std::optional<GeneratorWatch> generators;
   Declarations declared;
   runtime::Guards likeness;
@@ -143,7 +158,10 @@ void Tracer::run(c10::function_ref<void()> function, std::function<std::string()
 
 void Tracer::state(const at::Tensor& tensor) { state_->declare_bare(tensor, Role::State); }
 
-void Tracer::hide_state() { state_->declared.state_is_hidden = true; }
+void Tracer::hide_state() {
+  state_->declared.state_is_hidden = true;
+  state_->tape.spoil("may store tensors where fusee cannot tell them from those that autograd saves");
+}
 
 at::Tensor Tracer::result(const at::Tensor& tensor) {
   state_->verdict.attempt([&] { state_->declare_result(tensor); });
@@ -173,8 +191,10 @@ Trace Tracer::finish() && {
   }
   trace.boundary.guards.modes = state.likeness.modes;
   trace.boundary.grad_mode = state.grad_mode_after;
+  Tape tape;
   state.verdict.attempt([&] {
-    bind_inputs(state.ledger, state.declared, trace.boundary);
+    tape = state.tape.finish(bind_inputs(state.ledger, state.declared, trace.boundary));
+    state.refuse_flawed_tape();
     bind_results(state.ledger, state.declared, trace.boundary);
     separate_buffers(state.ledger, trace.boundary);
     rebase_results(state.ledger.recording, trace.boundary);
@@ -182,6 +202,10 @@ Trace Tracer::finish() && {
   });
   if (!is_refused() && state.generators) trace.unwatched = state.generators->latecomers();
   if (!trace.unwatched.empty()) state.verdict.refuse_for("draws from a generator that it may have seeded itself.");
+  if (state.declared.needs_gradient && !is_refused()) {
+    trace.tape = std::move(tape);
+    state.verdict.refuse_for(kNeedsGradient);
+  }
   trace.refusal = state.verdict.reason();
   trace.likeness = std::move(state.likeness);
   return trace;

@@ -112,7 +112,8 @@ def test_refused_calls_leave_room_for_others() -> None:
     with torch.no_grad():
         compiled(randn(3, 2))
         compiled(randn(3, 2))
-    assert (compiled.stats.traces, compiled.stats.compiled_calls) == (3, 1)
+    # 32 traces are replayed, two more are refused (the second for all sizes), and the last is compiled.
+    assert (compiled.stats.traces, compiled.stats.compiled_calls) == (35, 1)
 
 
 def test_disabled(monkeypatch: pytest.MonkeyPatch) -> None:
