@@ -58,6 +58,9 @@ const std::unordered_map<PyTypeObject*, Anatomy>& known_types() {
     for (PyTypeObject* type : {&_PyWeakref_RefType, &_PyWeakref_ProxyType, &_PyWeakref_CallableProxyType}) {
       types[type] = {Role::Unique, Items::None, {member_at(offsetof(PyWeakReference, wr_object))}};
     }
+    // A bound special method, such as `counter.__next__`, holds its descriptor and then its object.
+    types[Py_TYPE(py::object(py::none().attr("__repr__")).ptr())] = {
+        Role::Unique, Items::None, {member_at(sizeof(PyObject) + sizeof(PyObject*))}};
     const auto add_with_members = [&](PyTypeObject* type, Role role, Items items) {
       add_members(type, (types[type] = {role, items, {}}).members);
     };

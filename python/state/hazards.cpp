@@ -13,6 +13,10 @@ constexpr Py_ssize_t kMaxFingerprintBytes = 1 << 16;
 constexpr const char* kMoveOut =
     " Move that call out of the function, or use torch.compile(backend=\"fusee\"), which splits the function around "
     "it.";
+constexpr std::string_view kPythonGenerator = "_random.Random";
+constexpr const char* kDrawsInPython =
+    "draws from Python's random module, and compiled code would keep the number. Draw it with torch, or pass "
+    "it in a tensor.";
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::find(names, name) != names.end();
@@ -43,10 +47,7 @@ std::optional<std::string> hazard_of_method(PyObject* self, std::string_view met
     return c10::str("calls .", method, "() on a tensor whose contents may change between calls.", kMoveOut);
   }
   const std::string_view type = PyType_Check(self) ? reinterpret_cast<PyTypeObject*>(self)->tp_name : native_name(self);
-  if (type == "_random.Random") {
-    return "draws from Python's random module, and compiled code would keep the number. Draw it with torch, or pass "
-           "it in a tensor.";
-  }
+  if (type == kPythonGenerator) return kDrawsInPython;
   if (type == "torch._C.Generator" && method == "initial_seed") {
     return "reads a generator's seed, and compiled code would keep the number. Read it outside the function.";
   }
@@ -85,6 +86,7 @@ std::string hazard_of_change(const Record& record) {
     return "it assigns to .data or .requires_grad of a tensor that outlives the call. Write to the tensor in place, "
            "as with .copy_(), and set .requires_grad outside the function.";
   }
+  if (native_name(record.object.ptr()) == kPythonGenerator) return c10::str("it ", kDrawsInPython);
   if (is_numpy_generator(record.object.ptr())) {
     return "it draws from NumPy's random generator, and compiled code would keep the numbers. Draw them with torch, "
            "or pass them in a tensor.";
@@ -159,6 +161,10 @@ py::object fingerprint_of(const Record& record) {
     const auto* storage = tensor.unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl();
     // A write in place may make a tensor require a gradient, but then it is no leaf.
     return py::make_tuple(reinterpret_cast<uintptr_t>(storage), tensor.is_leaf() && tensor.requires_grad());
+  }
+  // A draw by code written in C, such as a `partial`, is no call that the profile hook hears of.
+  if (native_name(object) == kPythonGenerator) {
+    return py::handle(as_object(native_base(Py_TYPE(object)))).attr("getstate")(record.object);
   }
   if (is_numpy_generator(object)) return py::module_::import("pickle").attr("dumps")(record.object);
   return is_buffer(record) ? bytes_if_small(object) : py::object();

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 import operator
+import random
 import types
 from collections.abc import Callable
 from typing import Any
@@ -51,6 +53,16 @@ def test_the_data_of_a_closed_over_tensor_is_not_kept() -> None:
 
 def test_the_seed_is_not_kept() -> None:
     assert_refused(lambda x: x + torch.initial_seed(), lambda _: (randn(3),), "reads a generator's seed")
+
+
+@pytest.mark.parametrize(
+    ("draw", "reason"),
+    [(itertools.count().__next__, "uses an iterator"), (functools.partial(random.random), "Python's random module")],
+)
+def test_numbers_from_a_bound_method_are_not_kept(draw: Callable[[], float], reason: str) -> None:
+    compiled = fusee.compile(lambda x: x + draw())
+    with pytest.warns(fusee.EagerWarning, match=reason):
+        assert len({compiled(torch.zeros((), dtype=torch.float64)).item() for _ in range(4)}) == 4
 
 
 def branches(x: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """In-place operators: on arguments, on closed-over tensors, on views of them, and on a tensor's geometry."""
 
+import resource
 from collections.abc import Callable
 from typing import Any
 
@@ -98,6 +99,37 @@ def test_a_local_that_grows_keeps_its_values() -> None:
 
 def test_a_row_of_an_expanded_argument_is_every_row() -> None:
     assert_replays(lambda x: (x[0].add_(1), x.sum(0)), lambda _: (randn(5).expand(3, 5),))
+
+
+def test_a_write_to_a_slice_touches_no_more_of_a_large_buffer() -> None:
+    def store(cache: Tensor, row: Tensor, position: Tensor) -> Tensor:
+        cache[3].add_(row.exp())
+        cache[position] = row
+        return cache[:4].sum(0)
+
+    compiled = fusee.compile(store, strict=True)
+    for _ in range(3):
+        # A gigabyte that the system has yet to provide: even in huge pages, touching it all would take 512 faults.
+        args = torch.empty(2**20, 256), randn(256), torch.tensor([9])
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        compiled(*args)
+        faults = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+    assert compiled.stats.compiled_calls == 2
+    assert faults < 64
+    assert_same(args[0][9], args[1])
+
+
+@pytest.mark.parametrize("place", [0, 200_000, -1])
+def test_a_zero_divisor_on_any_thread_is_eagers_error_after_eagers_writes(place: int) -> None:
+    def args(_: int) -> tuple[Tensor, Tensor]:
+        return torch.zeros(400_001, dtype=torch.int64), torch.full((400_001,), 2)
+
+    compiled = assert_replays(lambda x, y: x.add_(7) // y, args)
+    x, y = args(0)
+    y[place] = 0
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        compiled(x, y)
+    assert_same(x, torch.full_like(x, 7))
 
 
 def test_closed_over_tensors_are_written() -> None:
