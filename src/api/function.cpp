@@ -156,7 +156,7 @@ struct Function::State {
       try {
         return compiled.publish(compile(call, std::move(*captured.graph), captured));
       } catch (const std::exception& error) {
-        captured.trace.refusal = c10::str("fusee failed to compile it, which is a bug: ", error.what());
+        captured.trace.refusal = c10::str("compiling it failed: ", error.what());
       }
     }
     const std::string reason = captured.trace.refusal;

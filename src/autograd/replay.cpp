@@ -6,12 +6,11 @@
 #include <c10/core/GradMode.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <optional>
 
-#include "autograd/rollback.h"
 #include "runtime/geometry.h"
+#include "runtime/operator_call.h"
+#include "runtime/rollback.h"
 #include "trace/history.h"
 
 namespace fusee::autograd {
@@ -49,15 +48,6 @@ class StepModes {
   c10::ScalarType autocast_dtype_ = at::autocast::get_autocast_dtype(c10::kCPU);
   bool autocast_cached_ = at::autocast::is_autocast_cache_enabled();
 };
-
-/// Floats are compared by their bits, as a zero of the other sign may lead elsewhere.
-bool is_traced_answer(const c10::IValue& got, const c10::IValue& traced) {
-  if (!got.isScalar() || got.isInt() || got.isBool() || got.isUnsigned()) return got == traced;
-  const auto bits = [](const c10::IValue& value) {
-    return std::bit_cast<std::array<uint64_t, 2>>(value.toScalar().toComplexDouble());
-  };
-  return traced.isScalar() && bits(got) == bits(traced);
-}
 
 std::vector<std::vector<SlotId>> find_last_uses(const Tape& tape) {
   std::vector<std::vector<SlotId>> last_uses(tape.entries.size());
@@ -155,18 +145,7 @@ class Replay::Run {
 
   bool unpack(std::span<const c10::IValue> answers, std::span<const Tape::Returned> returned) {
     runtime::Tensors tensors;
-    for (c10::IValue& value : stack_) {
-      if (value.isTensor()) {
-        tensors.push_back(std::move(value).toTensor());
-      } else if (value.isTensorList()) {
-        for (const c10::IValue& item : value.toListRef()) tensors.push_back(item.toTensor());
-      } else if (answers.empty() || !is_traced_answer(value, answers.front())) {
-        return false;
-      } else {
-        answers = answers.subspan(1);
-      }
-    }
-    if (!answers.empty() || tensors.size() != returned.size()) return false;
+    if (!runtime::unpack_returns(stack_, answers, tensors) || tensors.size() != returned.size()) return false;
     for (size_t i = 0; i < tensors.size(); ++i) {
       if (!keep(std::move(tensors[i]), returned[i])) return false;
     }
@@ -184,7 +163,7 @@ class Replay::Run {
   const Replay* replay_;
   std::vector<at::Tensor> slots_;
   torch::jit::Stack stack_;
-  Rollback rollback_;
+  runtime::Rollback rollback_;
 };
 
 Replay::Replay(std::vector<tracing::Step> steps, Tape tape)

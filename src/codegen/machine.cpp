@@ -38,7 +38,7 @@ MachineBuilder builder_for(const std::string& cpu, const MachineBuilder& host) {
     const std::string name = feature.substr(1);
     if (feature.starts_with('+') || !has_feature(*subtarget, name)) continue;
     if (name == "avx2" || name == "avx512f") {
-      throw Error("FUSEE_TARGET=" + cpu + " needs " + name + ", which this machine lacks.");
+      throw Error((llvm::Twine("FUSEE_TARGET=") + cpu + " needs " + name + ", which this machine lacks.").str());
     }
     builder.getFeatures().AddFeature(feature);
   }

@@ -28,11 +28,11 @@ ScalarType Site::promote(std::span<const size_t> operands, Promotion promotion) 
   for (const size_t index : operands) {
     if (!is_none(index)) present.push_back(read<Value>(index));
   }
-  const ScalarType dtype = ops::promote(present, promotion);
+  promoted_ = ops::promote(present, promotion);
   for (const size_t index : operands) {
-    if (!is_none(index)) arguments_[index].tensors = {read<Value>(index).to(dtype).widened()};
+    if (!is_none(index)) arguments_[index].tensors = {read<Value>(index).to(promoted_).widened()};
   }
-  return dtype;
+  return promoted_;
 }
 
 const c10::IValue& Site::constant(size_t index) const {

@@ -33,6 +33,8 @@ class Site {
 
   /// Converts the arguments at `operands` to their promoted dtype, which it returns, and then widens them.
   ScalarType promote(std::span<const size_t> operands, Promotion promotion);
+  /// What `promote` returned.
+  ScalarType promoted() const { return promoted_; }
 
  private:
   struct Argument {
@@ -62,6 +64,7 @@ class Site {
   const graph::Node* call_;
   graph::Graph* expansion_;
   std::vector<Argument> arguments_;
+  ScalarType promoted_ = ScalarType::Undefined;
 };
 
 }  // namespace fusee::ops

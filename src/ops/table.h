@@ -69,6 +69,11 @@ class Table {
     return {(std::is_same_v<Parameters, Value> || std::is_same_v<Parameters, std::optional<Value>>)...};
   }
 
+  template <class Result, class... Parameters>
+  static std::vector<bool> operands(Result (* /*formula*/)(const Site&, Parameters...)) {
+    return operands(static_cast<Result (*)(Parameters...)>(nullptr));
+  }
+
   static Formula promoting(Formula formula, const std::vector<bool>& is_operand, Promotion promotion);
   void insert(std::string_view names, const Formula& formula);
 

@@ -48,22 +48,6 @@ bool is_same_answer(const c10::IValue& a, const c10::IValue& b) {
   return a == b;
 }
 
-/// Appends the tensors that were returned to `out`. False if the other answers are not the traced ones.
-bool unpack_returns(torch::jit::Stack stack, std::span<const c10::IValue> answers, Tensors& out) {
-  for (c10::IValue& value : stack) {
-    if (value.isTensor()) {
-      out.push_back(std::move(value).toTensor());
-    } else if (value.isTensorList()) {
-      for (const c10::IValue& item : value.toListRef()) out.push_back(item.toTensor());
-    } else if (answers.empty() || !is_same_answer(value, answers.front())) {
-      return false;
-    } else {
-      answers = answers.subspan(1);
-    }
-  }
-  return answers.empty();
-}
-
 /// Whether `tensor` is fresh memory that holds its elements as `layout`, which has its sizes, says.
 bool is_fresh_as(const at::Tensor& tensor, const Layout& layout) {
   if (tensor.scalar_type() != layout.dtype || tensor.storage_offset() != 0) return false;
@@ -87,13 +71,28 @@ bool conform(at::Tensor& tensor, const Layout& layout) {
 
 }  // namespace
 
+bool unpack_returns(torch::jit::Stack& stack, std::span<const c10::IValue> answers, Tensors& out) {
+  for (c10::IValue& value : stack) {
+    if (value.isTensor()) {
+      out.push_back(std::move(value).toTensor());
+    } else if (value.isTensorList()) {
+      for (const c10::IValue& item : value.toListRef()) out.push_back(item.toTensor());
+    } else if (answers.empty() || !is_same_answer(value, answers.front())) {
+      return false;
+    } else {
+      answers = answers.subspan(1);
+    }
+  }
+  return answers.empty();
+}
+
 bool OperatorCall::run(std::span<const at::Tensor> inputs, Tensors& out) const {
   const c10::impl::ExcludeDispatchKeyGuard below_autograd(c10::autograd_dispatch_keyset_with_ADInplaceOrView |
                                                           c10::autocast_dispatch_keyset);
   Tensors made;
   torch::jit::Stack stack = pack_arguments(*this, inputs, made);
   op.callBoxed(stack);
-  if (!unpack_returns(std::move(stack), answers, made) || made.size() != results.size()) return false;
+  if (!unpack_returns(stack, answers, made) || made.size() != results.size()) return false;
   // What is of no interest goes first, as it may be a second handle on a result.
   for (size_t i = 0; i < made.size(); ++i) {
     if (!results[i]) made[i].reset();

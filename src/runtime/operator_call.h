@@ -32,4 +32,7 @@ struct OperatorCall {
   bool run(std::span<const at::Tensor> inputs, Tensors& out) const;
 };
 
+/// Moves the tensors that an operator returned to `out`. False if its other answers are not the traced ones.
+bool unpack_returns(torch::jit::Stack& stack, std::span<const c10::IValue> answers, Tensors& out);
+
 }  // namespace fusee::runtime

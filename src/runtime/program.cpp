@@ -5,11 +5,11 @@
 #include <ATen/ops/empty_strided.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "runtime/arena.h"
 #include "runtime/parallel.h"
 #include "runtime/plan.h"
+#include "runtime/rollback.h"
 
 namespace fusee::runtime {
 namespace {
@@ -77,33 +77,17 @@ class Run {
   }
 
   Outcome operator()(const SaveTensor& save) {
-    const at::AutoDispatchBelowADInplaceOrView no_versions;
     const at::Tensor tensor = tensor_of(save.tensor);
-    if (save.addresses.slot == kNoSlot) {
-      undo_.emplace_back([tensor, old = tensor.clone()] { tensor.copy_(old); });
-      return Outcome::Done;
-    }
-    const auto span = static_cast<int64_t>(at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), 1));
-    const at::Tensor memory = tensor.as_strided({span}, {1});
-    const at::Tensor addresses = tensor_of(save.addresses).clone();
-    undo_.emplace_back([memory, addresses, old = memory.take(addresses)] { memory.put_(addresses, old); });
+    save.addresses.slot == kNoSlot ? rollback_.save(tensor) : rollback_.save(tensor, tensor_of(save.addresses));
     return Outcome::Done;
   }
 
   Outcome operator()(const SaveGenerator& save) {
-    at::Generator generator = save.generator;
-    const std::scoped_lock lock(generator.mutex());
-    undo_.emplace_back([generator, state = generator.get_state()]() mutable {
-      const std::scoped_lock again(generator.mutex());
-      generator.set_state(state);
-    });
+    rollback_.save(save.generator);
     return Outcome::Done;
   }
 
-  void undo() {
-    const at::AutoDispatchBelowADInplaceOrView no_versions;
-    for (const auto& restore : std::views::reverse(undo_)) restore();
-  }
+  void undo() { rollback_.restore(); }
 
   at::Tensor take(int slot) { return std::move(made_[slot - first_made_]); }
 
@@ -158,7 +142,7 @@ class Run {
   int first_made_;
   Tensors made_;
   c10::SmallVector<std::byte*, 64> pointers_;
-  std::vector<std::function<void()>> undo_;
+  Rollback rollback_;
 };
 
 }  // namespace

@@ -39,6 +39,7 @@ class Scheduler {
 
   std::vector<ValueId> outputs() const {
     std::vector<ValueId> buffers;
+    buffers.reserve(graph_.outputs.size());
     for (const ValueId output : graph_.outputs) buffers.push_back(storage_.buffer(output));
     return buffers;
   }

@@ -3,6 +3,7 @@
 #include <ATen/autocast_mode.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/library.h>
 
 #include <algorithm>
@@ -22,6 +23,7 @@ constexpr c10::DispatchKeySet kBelowKey(c10::DispatchKeySet::FULL_AFTER, kKey);
 
 thread_local Listener* current_listener = nullptr;
 thread_local std::string outermost_operator;
+thread_local bool is_in_heard_call = false;
 
 /// Composite operators that read an operand through a pointer. Only a proxy would notice that.
 constexpr auto kUnheardReaders = std::to_array<std::string_view>(
@@ -64,7 +66,10 @@ at::CallbackHandle observe_operators() {
     if (!outermost_operator.empty() || !std::string_view(call.name()).starts_with("aten::")) return nullptr;
     outermost_operator = call.name();
     const std::string overload = c10::str(call.name(), ".", call.overload_name());
-    if (current_listener != nullptr && std::ranges::count(kUnheardReaders, overload) > 0) {
+    // torch.tensor([x]) reads x with the key switched off.
+    const bool is_hidden_item = outermost_operator == "aten::item" && !is_in_heard_call && !Hook::is_listening();
+    if (Hook::is_active() && is_hidden_item) current_listener->on_hidden_item();
+    if (Hook::is_active() && std::ranges::count(kUnheardReaders, overload) > 0) {
       current_listener->on_unheard_read(outermost_operator);
     }
     return std::make_unique<Outermost>();
@@ -92,6 +97,7 @@ void handle(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit:
   const auto run = [&] { op.redispatchBoxed(below, stack); };
   // Autograd's worker threads inherit the key, but have no listener.
   if (current_listener == nullptr) return run();
+  const auto restore = c10::make_scope_exit([was = std::exchange(is_in_heard_call, true)] { is_in_heard_call = was; });
   current_listener->on_call(op, *stack, run);
 }
 

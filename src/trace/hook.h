@@ -20,6 +20,8 @@ class Listener {
   virtual void on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) = 0;
   /// A composite operator reads an operand's values itself, and not through its parts.
   virtual void on_unheard_read(const std::string& op) = 0;
+  /// A tensor's value is read by `item()`, with the hook switched off.
+  virtual void on_hidden_item() = 0;
   /// A gradient is cut off in a way that `on_call` does not show: by `detach_()`, or by a call from below autograd.
   virtual void on_unheard_detach() = 0;
 };

@@ -13,6 +13,10 @@ namespace {
 
 using Form = graph::Argument::Form;
 
+constexpr const char* kReadsMemory =
+    "reads a traced tensor's memory directly, as .tolist(), .numpy(), .data_ptr(), torch.tensor([x]) and printing do. "
+    "Move that out of the function, or use torch.compile(backend=\"fusee\"), which splits the function around it.";
+
 bool is_wrapped_number(const at::Tensor& tensor) { return tensor.unsafeGetTensorImpl()->is_wrapped_number(); }
 
 /// A Python number, as ATen passes it. The copy is no proxy, so that the recording holds none.
@@ -77,15 +81,12 @@ void Recorder::on_unheard_read(const std::string& op) {
 
 void Recorder::on_unheard_detach() { tape_->spoil("calls detach_(), or an operator from below autograd"); }
 
+void Recorder::on_hidden_item() { verdict_->refuse_for(kReadsMemory); }
+
 void Recorder::on_memory_access(AliasId alias) {
-  // torch.tensor([x[0]]) calls item() with the hook switched off.
   const std::string& op = Hook::enclosing_operator();
-  if (!op.empty() && op != "aten::item") return on_unheard_read(op);
-  if (op.empty() && literals_->accept_raw_access(alias)) return;
-  verdict_->refuse_for(
-      "reads a traced tensor's memory directly, as .tolist(), .numpy(), .data_ptr(), torch.tensor([x]) and printing "
-      "do. "
-      "Move that out of the function, or use torch.compile(backend=\"fusee\"), which splits the function around it.");
+  if (!op.empty()) return on_unheard_read(op);
+  if (!literals_->accept_raw_access(alias)) verdict_->refuse_for(kReadsMemory);
 }
 
 void Recorder::on_storage_access(AliasId alias) {

@@ -26,6 +26,7 @@ class Recorder final : public Listener, public ProxyObserver {
 
   void on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) override;
   void on_unheard_read(const std::string& op) override;
+  void on_hidden_item() override;
   void on_unheard_detach() override;
 
   void on_memory_access(AliasId alias) override;

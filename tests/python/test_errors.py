@@ -244,3 +244,18 @@ def test_a_function_that_takes_the_profile_hook_away():
         "function, and do not call it from a debugger's prompt."
     )
     assert_runs_eagerly(lambda x: (x + 1, sys.setprofile(None)), reason)
+
+
+def test_a_literal_made_of_closed_over_tensors_is_never_stale():
+    scale = torch.ones(())
+    compiled = fusee.compile(lambda x: x * torch.tensor([scale, scale]).sum())
+    with pytest.warns(fusee.EagerWarning, match=re.escape("torch.tensor([x])")):
+        compiled(torch.ones(3))
+    scale.fill_(2)
+    assert compiled(torch.ones(3)).tolist() == [4, 4, 4]
+
+
+def test_an_unknown_target_is_named(monkeypatch):
+    monkeypatch.setenv("FUSEE_TARGET", "pentium9")
+    with pytest.raises(fusee.Error, match="compiling it failed: FUSEE_TARGET=pentium9 is not the name of a CPU"):
+        fusee.compile(torch.neg, strict=True)(randn(3))

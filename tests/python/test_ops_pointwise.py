@@ -180,3 +180,8 @@ def test_gated_linear_unit() -> None:
 )
 def test_integer_division_by_zero_raises(divide: Function) -> None:
     assert_raises_as_eager(divide, (torch.arange(21), torch.arange(1, 22)), (torch.arange(21), torch.arange(-20, 1)))
+
+
+@pytest.mark.parametrize("fn", [torch.xlogy, torch.special.xlog1py])
+def test_a_half_logarithm_is_rounded_before_its_product(fn: Function) -> None:
+    assert_compiles(fn, torch.rand(200).bfloat16(), torch.rand(200).bfloat16(), rtol=0, atol=0)

@@ -69,6 +69,11 @@ Value log_add_exp(Value a, Value b, double unit) {
   return where((a == b) & (abs(a) == kInfinity), a, maximum(a, b) + correction);
 }
 
+/// For where eager's kernel computes in the half type itself, and so rounds a step within one operator.
+Value as_stored(const Site& site, Value x) {
+  return c10::isReducedFloatingType(site.promoted()) ? x.to(site.promoted()).widened() : x;
+}
+
 /// `x * logarithm`, where the logarithm is of y and zero times anything but a NaN is zero.
 Value times_log(Value x, Value y, Value logarithm) { return where(is_nan(y), y, where(x == 0, 0, x * logarithm)); }
 
@@ -122,9 +127,9 @@ void add_binary_functions(Table& table) {
   table.pointwise("logaddexp", Float, [](Value a, Value b) { return log_add_exp(a, b, 1); });
   table.pointwise("logaddexp2", Float, [](Value a, Value b) { return log_add_exp(a, b, std::numbers::ln2); });
   table.pointwise("xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other", Float,
-                  [](Value x, Value y) { return times_log(x, y, log(y)); });
+                  [](const Site& site, Value x, Value y) { return times_log(x, y, as_stored(site, log(y))); });
   table.pointwise("special_xlog1py special_xlog1py.self_scalar special_xlog1py.other_scalar", Float,
-                  [](Value x, Value y) { return times_log(x, y, log1p(y)); });
+                  [](const Site& site, Value x, Value y) { return times_log(x, y, as_stored(site, log1p(y))); });
   table.pointwise("heaviside", Common,
                   [](Value x, Value at_zero) { return where(x == 0, at_zero, (x > 0).to(x.dtype())); });
 }

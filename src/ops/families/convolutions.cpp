@@ -68,7 +68,7 @@ Value stencil(Value input, Value weight, std::optional<Value> bias, const Window
 }
 
 /// A tensor over batch, channel, tap and window, with the element of x that the tap of the window reads.
-Value unfold(Value x, Value weight, const Window& window) {
+Value taps_of(Value x, Value weight, const Window& window) {
   Exprs sizes = weight.sizes();
   sizes.front() = x.size(0);
   sizes.insert(sizes.end(), window.sizes.begin() + 2, window.sizes.end());
@@ -88,7 +88,7 @@ Value unfolded_product(Value x, Value weight, std::optional<Value> bias, const W
   const Expr channels = weight.size(0);
   const Expr depth = sym::floor_div(weight.numel(), channels);
   const Expr windows = sym::product(std::span(window.sizes).subspan(2));
-  const Value columns = reshape(unfold(x, weight, window), {batch, depth, windows});
+  const Value columns = reshape(taps_of(x, weight, window), {batch, depth, windows});
   const Value rows = reshape(weight, {channels, depth});
   const auto product = [&](Value a, Value b) {
     return matmul(a, b, bias ? std::optional(unsqueeze(*bias, 1)) : std::nullopt);

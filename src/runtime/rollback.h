@@ -1,4 +1,4 @@
-// Puts back what a replay has changed outside itself, so that something else can answer the call.
+// Puts back what a run has changed outside itself, so that something else can answer the call.
 #pragma once
 
 #include <ATen/core/Generator.h>
@@ -7,12 +7,14 @@
 #include <functional>
 #include <vector>
 
-namespace fusee::autograd {
+namespace fusee::runtime {
 
 class Rollback {
  public:
   /// Its elements, which must not share memory, and its version.
   void save(const at::Tensor& tensor);
+  /// Only the elements at these addresses, counted from its first.
+  void save(const at::Tensor& tensor, const at::Tensor& addresses);
   void save(at::Generator generator);
   void restore();
 
@@ -20,4 +22,4 @@ class Rollback {
   std::vector<std::function<void()>> actions_;
 };
 
-}  // namespace fusee::autograd
+}  // namespace fusee::runtime
