@@ -175,22 +175,41 @@ class MatmulBuilder {
     });
   }
 
-  void dot_tile(const Expr& row, const Expr& column) {
+  /// For each row of a dot tile, the accumulators of its columns over a stretch of the depth.
+  std::vector<std::vector<Ref>> dot_sums(const Expr& row, const Expr& column, const Expr& start, const Expr& extent) {
     const int64_t width = std::min(columns_.tile, columns_.extent);
     std::vector<std::vector<Ref>> sums(rows_.tile);
     for (std::vector<Ref>& of_row : sums) of_row = accumulators(width);
-    const Expr k = builder_.open(
-        {.extent = depth_, .lanes = static_cast<int>(std::min(lanes_, round_up_to_power_of_two(depth_)))});
+    const auto lanes = static_cast<int>(std::min(lanes_, round_up_to_power_of_two(depth_)));
+    const Expr k = start + builder_.open({.extent = extent, .lanes = lanes});
     for (int64_t j = 0; j < width; ++j) {
       for (int64_t i = 0; i < rows_.tile; ++i)
         builder_.accumulate(sums[i][j], {load(a_, row + i, k), load(b_, k, column + j)});
     }
     builder_.close();
-    const Expr j = column + open_columns();
-    for (int64_t i = 0; i < rows_.tile; ++i) {
-      sums[i].resize(columns_.tile, sums[i].back());
-      store(row + i, j, builder_.totals(sums[i]));
+    for (std::vector<Ref>& of_row : sums) of_row.resize(columns_.tile, of_row.back());
+    return sums;
+  }
+
+  void dot_tile(const Expr& row, const Expr& column) {
+    const int64_t stretch = kMaxChain * lanes_;
+    if (depth_ <= stretch) {
+      const std::vector<std::vector<Ref>> sums = dot_sums(row, column, 0, depth_);
+      return store_rows(row, column, [&](int64_t i) { return builder_.totals(sums[i]); });
     }
+    const std::vector<Ref> sums = accumulators(rows_.tile);
+    const Expr start = builder_.open({.extent = divide_up(depth_, stretch)}) * stretch;
+    const std::vector<std::vector<Ref>> parts = dot_sums(row, column, start, sym::min(stretch, depth_ - start));
+    open_columns();
+    for (int64_t i = 0; i < rows_.tile; ++i) builder_.accumulate(sums[i], {builder_.totals(parts[i])});
+    builder_.close();
+    builder_.close();
+    store_rows(row, column, [&](int64_t i) { return builder_.total(sums[i]); });
+  }
+
+  void store_rows(const Expr& row, const Expr& column, const std::function<Ref(int64_t)>& sum_of_row) {
+    const Expr j = column + open_columns();
+    for (int64_t i = 0; i < rows_.tile; ++i) store(row + i, j, sum_of_row(i));
     builder_.close();
   }
 

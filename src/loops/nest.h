@@ -65,7 +65,7 @@ struct Instruction {
     Store,        ///< (values...): to consecutive elements from `index`, lane after lane. `op` combines, unless Cast.
     Accumulator,  ///< (start): a running `op`, in `number` lanes.
     Accumulate,   ///< (accumulator, x), or (accumulator, x, y) to add x * y with one rounding.
-    Total,        ///< (accumulator): its value, its lanes combined if their loop has ended.
+    Total,        ///< (accumulator): its value, its lanes combined unless this stands in a vector loop.
     Totals,       ///< (accumulators...), one per lane: lane i gets the total of accumulator i.
     Require,      ///< (condition): raises the Flag `number` where it is false.
     Loop,         ///< Runs loop `number`.

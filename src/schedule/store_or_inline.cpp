@@ -144,7 +144,8 @@ class StorageChooser {
     for (auto input = node.inputs.begin(); input != node.inputs.end(); ++input) {
       if (std::find(node.inputs.begin(), input, *input) != input) continue;
       const Expression& operand = expressions_[*input];
-      expression.cost += storage_.is_stored(*input) ? kLoadCost : operand.cost;
+      const bool is_hoisted = elements(*input) == 1 && elements(node.result()) > 1;
+      if (!is_hoisted) expression.cost += storage_.is_stored(*input) ? kLoadCost : operand.cost;
       expression.depth = std::max(expression.depth, operand.depth + 1);
       // An operand whose deadline has passed will be stored in time.
       if (operand.deadline > position) expression.deadline = std::min(expression.deadline, operand.deadline);
@@ -168,6 +169,8 @@ class StorageChooser {
     const double extra_cost = expression.cost - kLoadCost;
     const auto copies = static_cast<double>(readers.elements_by_context.size());
     if ((copies - 1) * extra_cost > kMaxRepeatedCost) return true;
+    // A single element is computed before the loops of its readers, however long they are.
+    if (elements(value) == 1) return false;
     double computed = 0;
     for (const double count : std::views::values(readers.elements_by_context)) computed += count;
     return extra_cost > 0 && (computed - elements(value)) * extra_cost > kStoreCost * elements(value) + kStageCost;

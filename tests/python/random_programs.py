@@ -11,6 +11,7 @@ import argparse
 import dataclasses
 import math
 import random
+import re
 import sys
 import warnings
 
@@ -121,30 +122,32 @@ def aliasing(tensors):
     return [addresses.index(address) for address in addresses]
 
 
+def simplifications(program):
+    """The program with one result, without a line, or with an operand in the place of a line's value."""
+    for index, line in enumerate(program.lines):
+        name, *operands = re.findall(r"\bv\d+\b", line)
+        if line.startswith(f"{name} = ") and len(program.results) > 1:
+            yield dataclasses.replace(program, results=[name])
+        rest = program.lines[:index] + program.lines[index + 1 :]
+        for stand_in in [name, *operands]:
+            lines, results = (
+                [re.sub(rf"\b{name}\b", stand_in, text) for text in texts] for texts in (rest, program.results)
+            )
+            yield dataclasses.replace(program, lines=lines, results=results)
+
+
 def shrink(program, compile=fusee.compile):
-    """Drops results and lines for as long as the program still differs from eager."""
+    """Simplifies the program for as long as it still differs from eager."""
 
     def still_fails(candidate):
         try:
             return difference(candidate, compile) is not None
-        except (NameError, RuntimeError, IndexError):
+        except (NameError, RuntimeError, IndexError, TypeError, ValueError):
             return False
 
-    while True:
-        names = [line.split(" = ")[0] for line in program.lines if line.split(" = ")[0].isidentifier()]
-        smaller = [
-            dataclasses.replace(program, lines=program.lines[:i] + program.lines[i + 1 :])
-            for i in range(len(program.lines))
-        ]
-        smaller += [
-            dataclasses.replace(program, results=[name])
-            for name in names
-            if name < max(program.results) or len(program.results) > 1
-        ]
-        found = next(filter(still_fails, smaller), None)
-        if found is None:
-            return program
-        program = found
+    while smaller := next(filter(still_fails, simplifications(program)), None):
+        program = smaller
+    return program
 
 
 def report(seed, compile=fusee.compile):

@@ -196,3 +196,17 @@ def test_only_amd_hosts_generate_the_largest_matmuls():
     is_amd = "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
     a, b = randint(-4, 5, (512, 300)).float(), randint(-4, 5, (512, 300)).float()
     assert_compiles(F.linear, a, b, aten_ops=[] if is_amd else ["aten::mm"], rtol=0, atol=0)
+
+
+def test_arithmetic_on_one_element_needs_no_kernel_of_its_own():
+    assert_compiles(lambda x, scale: x * scale.exp().clamp(max=100), randn(500, 300), randn(()), kernels=1)
+
+
+def test_a_chain_on_one_element_that_uses_each_value_twice_compiles():
+    def fn(x, scale):
+        for _ in range(100):
+            scale = scale.cos() * scale.sin() + 0.5
+            x = x.roll(1) * scale + x * 0.1
+        return x
+
+    assert_compiles(fn, randn(5000), randn(()))
