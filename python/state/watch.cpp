@@ -9,11 +9,13 @@ Watch::Watch(Snapshot& snapshot, Listener listener)
       listener_(std::move(listener)),
       capsule_(this),
       previous_hook_(PyThreadState_Get()->c_profilefunc),
-      previous_state_(borrowed(PyThreadState_Get()->c_profileobj)) {
+      previous_state_(borrowed(PyThreadState_Get()->c_profileobj)),
+      was_collecting_(PyGC_Disable() != 0) {
   PyEval_SetProfile(dispatch, capsule_.ptr());
 }
 
 Watch::~Watch() {
+  if (was_collecting_) PyGC_Enable();
   // A hook that the function installed stays, as it would in eager.
   if (PyThreadState_Get()->c_profileobj == capsule_.ptr()) PyEval_SetProfile(previous_hook_, previous_state_.ptr());
 }

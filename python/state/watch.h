@@ -39,6 +39,8 @@ class Watch {
   py::capsule capsule_;
   Py_tracefunc previous_hook_;
   py::object previous_state_;
+  /// The garbage collector is paused: its callbacks and finalisers would be taken for the function's own code.
+  bool was_collecting_;
   /// By code and globals, which `kept_` keeps from being freed and their addresses from being reused.
   std::map<std::pair<PyObject*, PyObject*>, Origin> entered_;
   std::vector<py::object> kept_;

@@ -7,6 +7,7 @@ import inspect
 import pickle
 import sys
 import threading
+import time
 import weakref
 from pathlib import Path
 
@@ -140,6 +141,21 @@ def test_cycles_through_a_compiled_function_are_collected():
     del model
     gc.collect()
     assert [reference() for reference in references] == [None] * 3
+
+
+def test_the_garbage_collector_is_not_taken_for_the_function():
+    phases = []
+
+    def allocate(x):
+        return x + len([[] for _ in range(5000)])
+
+    gc.callbacks.append(lambda phase, info: phases.append(time.perf_counter()))
+    try:
+        assert_compiles(allocate, torch.ones(3))
+    finally:
+        gc.callbacks.pop()
+    assert phases
+    assert gc.isenabled()
 
 
 def test_arguments_are_not_kept_alive():

@@ -10,7 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from torch import nn, randn
+from torch.utils import _pytree as pytree
 
 import fusee
 from helpers import assert_compiles, assert_same
@@ -225,3 +228,22 @@ def test_a_parameter_stays_one():
     x = randn(3)
     for _ in range(2):
         assert_same((compiled(x), compiled(nn.Parameter(x, requires_grad=False))), (x, x + 1))
+
+
+LEAVES = st.none() | st.integers() | st.text(max_size=3) | st.lists(st.integers(0, 3), max_size=2).map(torch.randn)
+TREES = st.recursive(
+    LEAVES,
+    lambda parts: (
+        st.lists(parts, max_size=3)
+        | st.tuples(parts, parts)
+        | st.builds(Pair, parts, parts)
+        | st.dictionaries(st.text(max_size=2), parts, max_size=3)
+    ),
+    max_leaves=8,
+)
+
+
+@given(TREES)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+def test_any_tree_goes_in_and_comes_out(tree):
+    assert_compiles(lambda tree: pytree.tree_map_only(torch.Tensor, torch.neg, tree), tree)
