@@ -26,7 +26,8 @@ values and replayed on another, contiguous and not, and compared with eager. An 
 - **eager**: at least one sample runs eagerly, with a warning;
 - **wrong**: some element is outside `torch.testing.assert_close`'s defaults, and further from float64 than eager's.
 
-A blank means that eager runs no sample in that dtype.
+A blank means that eager runs no sample in that dtype. Rounding alone can be counted as wrong, where a sample chains
+many operators and its terms cancel: `multi_head_attention_forward` sums terms in the hundreds to results near 1.
 """
 
 

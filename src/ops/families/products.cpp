@@ -13,16 +13,19 @@ bool is_tiny(Value a, Value b) {
   return depth <= 4 || (depth <= 8 && b.size(-1).value() <= 8) || a.is_empty() || b.is_empty();
 }
 
-/// BLAS's order of summation changes with the shape, so it cannot be matched. A product so small that double precision
-/// costs nothing beside the call is rounded only once, which no order beats.
+/// ATen multiplies a batch of tiny matrices in a plain loop, and others with fused multiply-adds. BLAS's order for one
+/// tiny matrix changes with its shape and cannot be matched, so that is rounded only once, which no order beats.
 Value chain_of_products(Value a, Value b, std::optional<Value> c) {
-  constexpr int64_t kMaxExactMultiplications = 1024;
+  constexpr int64_t kPlainLoopBelow = 400;
+  const bool is_small = (a.size(-2) * a.size(-1) * b.size(-1)).value() < kPlainLoopBelow;
   const ScalarType dtype = a.widened().dtype();
-  const ScalarType wide = (a.numel() * b.size(-1)).value() <= kMaxExactMultiplications ? ScalarType::Double : dtype;
+  const ScalarType wide = is_small && a.rank() == 2 ? ScalarType::Double : dtype;
   const auto column = [&](int64_t k) { return narrow(a, -1, k, 1).to(wide); };
   const auto row = [&](int64_t k) { return narrow(b, -2, k, 1).to(wide); };
   Value sum = column(0) * row(0);
-  for (int64_t k = 1; k < a.size(-1).value(); ++k) sum = multiply_add(column(k), row(k), sum);
+  for (int64_t k = 1; k < a.size(-1).value(); ++k) {
+    sum = is_small ? sum + column(k) * row(k) : multiply_add(column(k), row(k), sum);
+  }
   return (c ? sum + c->to(wide) : sum).to(dtype);
 }
 
