@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/number.h"
+#include "sym/affine.h"
 
 namespace fusee::passes {
 namespace {
@@ -117,13 +118,6 @@ std::optional<Node> simpler_elementwise(const Graph& graph, const Node& node, co
   return std::nullopt;
 }
 
-bool is_linear(const sym::Exprs& map) {
-  return std::ranges::all_of(map, [](const sym::Expr& coordinate) {
-    return std::ranges::all_of(coordinate.terms(),
-                               [](const sym::Term& term) { return term.atom->kind == sym::Atom::Kind::Symbol; });
-  });
-}
-
 std::optional<Node> simpler_remap(const Graph& graph, const Node& node, const Type& type) {
   const ValueId source = node.inputs.front();
   if (const std::optional<Number> number = splat(graph, source)) return constant_node(*number, type.dtype);
@@ -132,7 +126,8 @@ std::optional<Node> simpler_remap(const Graph& graph, const Node& node, const Ty
   const Node* inner = graph.definition(source);
   if (inner == nullptr || inner->kind != Kind::Remap || inner->inputs.size() > 1) return std::nullopt;
   // A chain of maps that each divide could double in size at every step.
-  if (!is_linear(inner->map) && !is_linear(node.map)) return std::nullopt;
+  if (!std::ranges::all_of(inner->map, sym::is_affine) && !std::ranges::all_of(node.map, sym::is_affine))
+    return std::nullopt;
   Node joined = node;
   joined.inputs.front() = inner->inputs.front();
   joined.map.clear();

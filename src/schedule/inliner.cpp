@@ -5,6 +5,8 @@
 #include <ranges>
 #include <stdexcept>
 
+#include "schedule/store_or_inline.h"
+
 namespace fusee::schedule {
 
 using graph::Kind;
@@ -125,8 +127,7 @@ Ref Inliner::cat(const Node& node, const sym::Exprs& coordinates, Ref mask) {
 Ref Inliner::reduce(const Node& node, sym::Exprs coordinates, Ref mask) {
   const ValueId input = node.inputs[0];
   const sym::Exprs& sizes = graph_.type(input).sizes;
-  int64_t count = 1;
-  for (const int dim : node.dims) count *= sizes[dim].value();
+  const int64_t count = reduced_count(graph_, node);
   Ref result = builder_.identity(node.op, dtype(input));
   for (int64_t term = 0; term < count; ++term) {
     int64_t rest = term;

@@ -5,16 +5,12 @@
 #include <ranges>
 
 #include "schedule/in_place.h"
+#include "sym/affine.h"
 
 namespace fusee::schedule {
 
 using graph::Kind;
 using graph::ValueId;
-
-bool is_affine(const sym::Expr& expr) {
-  return std::ranges::all_of(expr.terms(),
-                             [](const sym::Term& term) { return term.atom->kind == sym::Atom::Kind::Symbol; });
-}
 
 bool has_nested_strides(const graph::Type& type) {
   int64_t span = 1;

@@ -42,7 +42,4 @@ bool has_nested_strides(const graph::Type& type);
 /// Needs nested strides.
 sym::Exprs coordinates_of(sym::Expr address, const graph::Type& type);
 
-/// Whether the expression is a sum of multiples of symbols.
-bool is_affine(const sym::Expr& expr);
-
 }  // namespace fusee::schedule

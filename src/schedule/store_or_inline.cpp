@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "schedule/in_place.h"
+#include "sym/affine.h"
 
 namespace fusee::schedule {
 namespace {
@@ -32,12 +33,6 @@ constexpr int kMaxDepth = 96;
 /// An index that is divided stands several times in the next, so few such steps may be nested.
 constexpr int kDivisionDepth = 20;
 constexpr size_t kMaxContexts = 64;
-
-int64_t reduced_count(const graph::Graph& graph, const Node& node) {
-  int64_t count = 1;
-  for (const int dim : node.dims) count *= graph.type(node.inputs[0]).sizes[dim].value();
-  return count;
-}
 
 /// What computing a value takes if all that may be inlined into it is.
 struct Expression {
@@ -118,7 +113,8 @@ class StorageChooser {
   double own_cost(const Node& node) const {
     switch (node.kind) {
       case Kind::Elementwise: return is_copy(node) ? 0 : info(node.op).cost;
-      case Kind::Remap: return node.inputs.size() > 1 ? kGatherCost : std::ranges::all_of(node.map, is_affine) ? 0 : 1;
+      case Kind::Remap:
+        return node.inputs.size() > 1 ? kGatherCost : std::ranges::all_of(node.map, sym::is_affine) ? 0 : 1;
       case Kind::Cat: return static_cast<double>(node.inputs.size());
       case Kind::View:
       case Kind::Constant: return 0;
@@ -131,11 +127,11 @@ class StorageChooser {
   }
 
   bool divides_its_index(const Node& node) const {
-    if (node.kind != Kind::View) return !std::ranges::all_of(node.map, is_affine);
+    if (node.kind != Kind::View) return !std::ranges::all_of(node.map, sym::is_affine);
     const Type& type = graph_.type(node.result());
     if (storage_.is_stored(node.inputs[0]) || type.numel() == 0) return false;
     const sym::Expr address = node.offset + sym::dot(graph::axes(type.sizes), type.strides);
-    return !std::ranges::all_of(coordinates_of(address, graph_.type(node.inputs[0])), is_affine);
+    return !std::ranges::all_of(coordinates_of(address, graph_.type(node.inputs[0])), sym::is_affine);
   }
 
   void measure(const Node& node, int position) {
@@ -230,6 +226,12 @@ class StorageChooser {
 };
 
 }  // namespace
+
+int64_t reduced_count(const graph::Graph& graph, const Node& node) {
+  int64_t count = 1;
+  for (const int dim : node.dims) count *= graph.type(node.inputs[0]).sizes[dim].value();
+  return count;
+}
 
 bool is_short_reduction(const graph::Graph& graph, const Node& node) {
   return node.kind == Kind::Reduce && reduced_count(graph, node) <= kShortReduction;
