@@ -26,9 +26,10 @@ class Invocation {
 
   /// Whether the call has this signature. If so, appends its tensors to `inputs`: the arguments, then the state, each
   /// in the order in which `trace` declared them.
-  virtual bool bind(const Signature& signature, runtime::Tensors& inputs) = 0;
-  /// Builds the result from tensors in the order in which `trace` declared them.
-  virtual void deliver(const Signature& signature, runtime::Tensors& results) = 0;
+  /// Likewise its symbolic numbers.
+  virtual bool bind(const Signature& signature, runtime::Tensors& inputs, runtime::Words& numbers) = 0;
+  /// Builds the result from tensors and numbers in the order in which `trace` declared them.
+  virtual void deliver(const Signature& signature, runtime::Tensors& results, const runtime::Words& numbers) = 0;
   /// Answers the call by running the function as it is.
   virtual void run_eagerly() = 0;
   /// Answers the call by running the function once under `tracer`. The signature is needed even if the tracer was

@@ -6,10 +6,12 @@
 
 namespace fusee::driver {
 
-/// The sizes and strides must be constant.
-runtime::Layout layout_of(const graph::Type& type);
+inline runtime::Shape shape_of(const graph::Type& type, sym::CalculatorBuilder& calculator) {
+  return {type.dtype, type.device, type.sizes, type.strides, calculator};
+}
 
 /// `node` must be a Call of `graph`.
-runtime::OperatorCall make_operator_call(const graph::Graph& graph, const graph::Node& node);
+runtime::OperatorCall make_operator_call(const graph::Graph& graph, const graph::Node& node,
+                                         sym::CalculatorBuilder& calculator);
 
 }  // namespace fusee::driver

@@ -14,6 +14,11 @@
 
 #include "graph/type.h"
 #include "scalar/op.h"
+#include "sym/number.h"
+
+namespace fusee::sym {
+class Scope;
+}
 
 namespace fusee::graph {
 
@@ -28,6 +33,7 @@ enum class Kind : uint8_t {
   Call,         ///< An operator of the dispatcher: see `Call`.
   Literal,      ///< The tensor in `constant`, which nobody writes.
   Constant,     ///< The number in `constant`, converted to the result's dtype, in every element.
+  Number,       ///< Likewise `number`, which is not constant.
   Iota,         ///< int64: `map[0]` at each element.
   Elementwise,  ///< `op` on the inputs, which broadcast to the result's sizes.
   View,         ///< (base): the memory of `base` seen with the result's dtype, sizes and strides, from element `offset`
@@ -44,12 +50,22 @@ enum class Kind : uint8_t {
                 ///< to store, or Add, Mul, Min or Max to combine. The result has the type of `base`.
   Require,      ///< (condition), no result: unless every element is true, eager would raise; it answers the call.
   Guard,        ///< (condition), no result: unless every element is true, eager would take a path not traced.
+  Read,         ///< (x), no result: gives the datum `number` the value of the only element of x.
 };
 
 /// One argument of an operator's schema.
 struct Argument {
-  enum class Form : uint8_t { Constant, Tensor, TensorList, OptionalTensorList };
-
+  enum class Form : uint8_t {
+    Constant,
+    Tensor,
+    TensorList,
+    OptionalTensorList,
+    // These take `numbers`, of which one at least was not constant in the trace.
+    Number,         ///< A Scalar, a SymInt, a SymFloat or a SymBool.
+    WrappedNumber,  ///< A number in the place of a tensor.
+    IntList,
+    ScalarList,
+  };
   Form form = Form::Constant;
   /// Anything that holds no traced tensor: None, numbers, wrapped numbers, lists, strings, devices, generators.
   c10::IValue constant;
@@ -57,6 +73,14 @@ struct Argument {
   int tensors = 0;
   /// An operator with no functional twin is given private copies of what it writes.
   bool written = false;
+  std::vector<sym::Number> numbers;
+};
+
+/// A datum that a call gives its value: dimension `dim` of result `index`, or with no dimension, answer `index`.
+struct Binding {
+  int parameter = 0;
+  int index = 0;
+  std::optional<int> dim;
 };
 
 /// The node's results are the copies of the written tensors, then every tensor returned, lists flattened.
@@ -64,8 +88,12 @@ struct Argument {
 struct Call {
   c10::OperatorHandle op;
   std::vector<Argument> arguments;
-  /// What it returned besides tensors when it was traced. Anything else is a miss.
+  /// What it returned besides tensors when it was traced. Anything else is a miss, unless the answer is bound.
   std::vector<c10::IValue> answers;
+  /// By rising parameter. They are made before the sizes are checked.
+  std::vector<Binding> bindings;
+  /// No rule gave the sizes of its results, so only running it shows whether they hold: it must not be lowered.
+  bool has_guessed_sizes = false;
 };
 
 /// Where a node came from. It survives every rewrite.
@@ -83,12 +111,13 @@ struct Node {
   sym::Expr offset;
   std::vector<int> dims;
   c10::IValue constant;
+  sym::Number number;
   std::shared_ptr<const Call> call;
   std::shared_ptr<const Source> source;
 
   ValueId result() const { return results.front(); }
   /// Whether it must run even if nothing uses its results: it may raise, draw random numbers or do I/O.
-  bool has_effect() const { return kind == Kind::Call || kind == Kind::Require || kind == Kind::Guard; }
+  bool has_effect() const { return kind == Kind::Call || kind >= Kind::Require; }
 };
 
 /// When the function returns, the elements of `input` are those of `value`, which has its type.
@@ -120,6 +149,9 @@ class Graph {
   /// Each is returned in fresh memory of its own, with its declared strides, whatever node defines it.
   std::vector<ValueId> outputs;
   std::vector<Write> writes;
+  /// Of the parameters in its sizes, strides, maps and numbers; null if it has none. A pass that asks it a question
+  /// makes the answer a condition of the program. Rewriting shares it.
+  std::shared_ptr<sym::Scope> scope;
 
  private:
   struct Definition {

@@ -23,7 +23,7 @@ Type Type::dense(c10::ScalarType dtype, sym::Exprs sizes, std::span<const int> o
   sym::Expr stride = 1;
   for (const int dim : std::views::reverse(order)) {
     strides[dim] = stride;
-    stride = stride * sym::max(sizes[dim], 1);
+    stride = stride * (sizes[dim] == 0 ? 1 : sizes[dim]);
   }
   return {dtype, std::move(sizes), std::move(strides)};
 }
@@ -38,8 +38,12 @@ sym::Expr Type::span() const {
 std::vector<int> Type::order() const {
   std::vector<int> dims(sizes.size());
   std::iota(dims.begin(), dims.end(), 0);
-  std::ranges::stable_sort(dims, std::greater(), [&](int dim) { return strides[dim].bounds().lo; });
+  std::ranges::stable_sort(dims, std::greater(), [&](int dim) { return strides[dim].estimate(); });
   return dims;
+}
+
+bool Type::is_constant() const {
+  return std::ranges::all_of(sizes, &sym::Expr::is_constant) && std::ranges::all_of(strides, &sym::Expr::is_constant);
 }
 
 bool Type::is_native() const { return device.is_cpu() && native_dtype(dtype); }

@@ -33,6 +33,8 @@ struct Type {
   sym::Expr span() const;
   /// The dimensions from the largest stride to the smallest; equal ones keep their order.
   std::vector<int> order() const;
+  /// Whether no size and no stride has a parameter.
+  bool is_constant() const;
   /// Whether generated code can read and write it.
   bool is_native() const;
 
@@ -43,5 +45,12 @@ std::optional<scalar::DType> native_dtype(c10::ScalarType dtype);
 
 /// One index symbol per dimension, with the dimension as its id.
 sym::Exprs axes(std::span<const sym::Expr> sizes);
+
+/// A tensor within a storage: `offset` is that of its first element, counted in elements.
+struct Placed : Type {
+  sym::Expr offset;
+
+  bool operator==(const Placed&) const = default;
+};
 
 }  // namespace fusee::graph

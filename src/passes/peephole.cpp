@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ops/number.h"
-#include "sym/affine.h"
+#include "sym/algebra.h"
 
 namespace fusee::passes {
 namespace {

@@ -74,9 +74,11 @@ struct Boundary {
   std::optional<bool> grad_mode;
 
   /// Checks the declared tensors, and appends the graph's other inputs to them.
-  Mismatch enter(Tensors& inputs) const;
+  /// Turns `words` from the declared numbers into the free parameters of the graph's scope, and checks their guards.
+  Mismatch enter(Tensors& inputs, Words& words) const;
   /// After the graph has run: finishes what the function did to its inputs, and turns `outputs` into its results.
-  void leave(const Tensors& inputs, Tensors& outputs) const;
+  /// Turns `words` from the free parameters into the numbers among the results.
+  void leave(const Tensors& inputs, Tensors& outputs, Words& words) const;
 };
 
 }  // namespace fusee::runtime

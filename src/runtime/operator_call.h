@@ -7,29 +7,59 @@
 #include <span>
 #include <vector>
 
+#include "runtime/shape.h"
 #include "runtime/tensors.h"
+#include "sym/number.h"
 
 namespace fusee::runtime {
 
+c10::Scalar scalar_of(sym::Number::Kind kind, int64_t word);
+/// For a bool, an int or a double.
+sym::Number number_of(const c10::IValue& value);
+
 /// The runnable form of a `graph::Call`, which defines what it does.
 struct OperatorCall {
+  struct Number {
+    sym::Number::Kind kind;
+    Amount word;
+  };
   struct Argument {
-    enum class Form : uint8_t { Constant, Tensor, TensorList, OptionalTensorList };
+    enum class Form : uint8_t {
+      Constant,
+      Tensor,
+      TensorList,
+      OptionalTensorList,
+      Number,
+      WrappedNumber,
+      IntList,
+      ScalarList,
+    };
 
     Form form = Form::Constant;
     c10::IValue constant;
     int tensors = 0;
     bool written = false;
+    std::vector<Number> numbers;
+  };
+  /// Gives a free parameter dimension `dim` of result `index`, or with no dimension, answer `index`.
+  struct Binding {
+    int slot = 0;
+    int index = 0;
+    std::optional<int> dim;
   };
 
   c10::OperatorHandle op;
   std::vector<Argument> arguments;
   std::vector<c10::IValue> answers;
-  std::vector<std::optional<Layout>> results;
+  std::vector<Binding> bindings;
+  std::vector<std::optional<Shape>> results;
 
-  /// Calls it below autograd and autocast, and appends one tensor to `out` per entry of `results` (undefined where
-  /// that is empty). Gaps in `inputs` are undefined tensors. False on a miss; the operator's exceptions pass through.
-  bool run(std::span<const at::Tensor> inputs, Tensors& out) const;
+  /// Calls it below autograd and autocast, makes the bindings in `free`, and gives one tensor per entry of `results`
+  /// (undefined where that is empty). Gaps in `inputs` are undefined tensors. False on a miss; the operator's
+  /// exceptions pass through.
+  bool run(std::span<const at::Tensor> inputs, Registers registers, std::span<int64_t> free, Tensors& made) const;
+  /// Gives what `run` made its declared layouts, once the registers follow the bindings. False on a miss.
+  bool conform(Registers registers, Tensors& made) const;
 };
 
 /// Moves the tensors that an operator returned to `out`. False if its other answers are not the traced ones.

@@ -17,7 +17,8 @@ class Program {
 
   /// `inputs` have the types of the graph's inputs. Makes the graph's writes, though it bumps no version counter, and
   /// appends the graph's outputs to `outputs`.
-  Outcome run(std::span<const at::Tensor> inputs, Tensors& outputs) const;
+  /// `free` has a word for each free parameter of the graph's scope: the inputs' are read, and the data's written.
+  Outcome run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs) const;
 
   /// How many generated kernels a run launches.
   int kernel_count() const;

@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "schedule/in_place.h"
-#include "sym/affine.h"
+#include "sym/algebra.h"
 
 namespace fusee::schedule {
 

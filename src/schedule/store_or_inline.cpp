@@ -8,7 +8,7 @@
 #include <ranges>
 
 #include "schedule/in_place.h"
-#include "sym/affine.h"
+#include "sym/algebra.h"
 
 namespace fusee::schedule {
 namespace {

@@ -7,12 +7,27 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "sym/number.h"
+
 namespace fusee::tracing {
 
+class Changes;
+class Symbols;
 struct Trace;
+
+/// Where an entrance found a tensor or a number.
+struct Origin {
+  /// Names the place. It is the same in every trace of the function, whatever the place holds.
+  uint64_t key = 0;
+  /// Closed over rather than passed. It becomes symbolic only once it is seen to change.
+  bool is_state = false;
+  /// Set if the entrance knows what varies: a flag for each dimension of a tensor, or one for a number.
+  std::optional<std::vector<bool>> varies;
+};
 
 /// An entrance declares the arguments, runs the function, then declares the state and the results.
 class Tracer {
@@ -22,6 +37,10 @@ class Tracer {
     std::vector<at::Generator> generators;
     /// Told by `run` of a refusal that is known before the function starts. It may throw.
     std::function<void(const std::string& reason)> on_early_refusal;
+    /// What earlier traces of the function met, which this one adds to. If null, everything is constant.
+    Changes* changes = nullptr;
+    /// See `Options::dynamic`.
+    std::optional<bool> dynamic;
   };
 
   Tracer();
@@ -35,7 +54,14 @@ class Tracer {
 
   /// Declares the next argument, and gives the tensor to pass in its place: a proxy, or the tensor itself if it
   /// requires a gradient or `keep_identity` is set. One tensor declared twice gives one proxy.
-  at::Tensor argument(const at::Tensor& tensor, bool keep_identity = false);
+  /// Only a proxy can have symbolic sizes.
+  at::Tensor argument(const at::Tensor& tensor, const Origin& origin, bool keep_identity = false);
+  /// Whether an earlier trace met other sizes there. If so, closed-over `tensor` should be declared as an argument.
+  bool has_changed(const at::Tensor& tensor, const Origin& origin);
+  /// What the function should get for a constant int or float. If that is a constant, the entrance must guard it. If
+  /// not, it has been declared as the next number, which the entrance passes on each call. May be called inside `run`.
+  sym::Number number(const sym::Number& value, const Origin& origin);
+  const std::shared_ptr<Symbols>& symbols() const;
   /// Records while `function` runs. `locate` gives the user's current line, as "train.py:41".
   void run(c10::function_ref<void()> function, std::function<std::string()> locate = {});
   /// Declares a closed-over tensor that the entrance will pass on each call. Those that the function used and that
@@ -46,6 +72,8 @@ class Tracer {
   void hide_state();
   /// Declares the next result, and gives the tensor to hand to the caller: the original, for an argument's proxy.
   at::Tensor result(const at::Tensor& tensor);
+  /// Declares the next number among the results.
+  void result(const sym::Number& number);
 
   /// The trace cannot be trusted; the function runs on. `reason` completes "step() runs eagerly: ", in whole
   /// sentences that say where, what and what to do. The first reason is kept.

@@ -1,0 +1,56 @@
+// The numbers of a trace as PyTorch carries them: inside a SymInt, a SymFloat or a SymBool.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/core/SymNodeImpl.h>
+
+#include <memory>
+#include <optional>
+
+#include "sym/scope.h"
+
+namespace fusee::tracing {
+
+/// Shared by a trace and its nodes, which may outlive it.
+class Symbols : public std::enable_shared_from_this<Symbols> {
+ public:
+  /// What a language binding must do for the tracer, as PyTorch keeps these things in that language's objects.
+  class Language {
+   public:
+    virtual ~Language() = default;
+    /// The number in a node that is not one of `node`'s, if it wraps one of this trace.
+    virtual std::optional<sym::Number> number_in(const c10::SymNode& node) = 0;
+    /// The number that a wrapped-number tensor stands for, if it is symbolic. Its element is then a placeholder.
+    virtual std::optional<sym::Number> number_in(const at::Tensor& wrapped) = 0;
+    /// A node for `item()` to return.
+    virtual c10::SymNode node_for_item(const sym::Number& number) = 0;
+  };
+
+  /// The trace's while it is open. Afterwards a copy, so that a node that escaped is just its example.
+  sym::Scope& scope() { return *scope_; }
+  bool is_open() const { return is_open_; }
+  /// Gives the trace's scope away.
+  std::shared_ptr<sym::Scope> close();
+
+  c10::SymNode node(const sym::Number& number);
+  /// A node of an earlier trace gives its example. Nothing for a node of another library.
+  std::optional<sym::Number> number_in(const c10::SymNode& node);
+
+  /// Null in C++.
+  std::shared_ptr<Language> language;
+
+ private:
+  std::shared_ptr<sym::Scope> scope_ = std::make_shared<sym::Scope>();
+  bool is_open_ = true;
+};
+
+/// A number, and the trace that it belongs to.
+struct Symbol {
+  std::shared_ptr<Symbols> symbols;
+  sym::Number number;
+};
+
+/// Null unless `Symbols::node` made it.
+const Symbol* symbol_of(const c10::SymNodeImpl& node);
+
+}  // namespace fusee::tracing
