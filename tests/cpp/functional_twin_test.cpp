@@ -1,4 +1,4 @@
-#include "passes/functional_twin.h"
+#include "ops/functional_twin.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace fusee::passes {
+namespace fusee::ops {
 namespace {
 
 std::string twin_name(const char* name, const char* overload) {
@@ -69,4 +69,4 @@ TEST(FunctionalName, OfAnyOverloadThatWritesIsThatOfNoneThatWrites) {
 }
 
 }  // namespace
-}  // namespace fusee::passes
+}  // namespace fusee::ops

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace fusee::passes {
+namespace fusee::ops {
 
 struct Twin {
   /// What one of the twin's returns stands for. Exactly one of the two is not -1.
@@ -27,4 +27,4 @@ const Twin* twin_of(const c10::OperatorHandle& op);
 /// The name of `op` called on private copies of what it writes: that of its twin, or else as in "aten::foo_functional".
 std::string functional_name(const c10::OperatorHandle& op);
 
-}  // namespace fusee::passes
+}  // namespace fusee::ops

@@ -1,4 +1,4 @@
-#include "passes/functional_twin.h"
+#include "ops/functional_twin.h"
 
 #include <algorithm>
 #include <mutex>
@@ -6,7 +6,7 @@
 #include <string>
 #include <unordered_map>
 
-namespace fusee::passes {
+namespace fusee::ops {
 namespace {
 
 bool is_written(const c10::Argument& argument) {
@@ -143,4 +143,4 @@ std::string functional_name(const c10::OperatorHandle& op) {
   return toString(c10::OperatorName(without_in_place_mark(name) + "_functional", has_out ? "" : overload));
 }
 
-}  // namespace fusee::passes
+}  // namespace fusee::ops
