@@ -32,7 +32,7 @@ class KernelEmitter {
         values_(nest.instructions.size()) {}
 
   void emit() {
-    bind_buffers();
+    bind_arguments();
     flags_ = variable(ir_.getInt32(0));
     block(nest_.body);
     ir_.CreateRet(read(flags_));
@@ -52,18 +52,22 @@ class KernelEmitter {
     return ir_.CreateLoad(llvm::cast<llvm::AllocaInst>(variable)->getAllocatedType(), variable);
   }
 
-  void bind_buffers() {
+  void bind_arguments() {
     uint64_t arguments = 0;
+    const auto next = [&](llvm::Type* type) {
+      return ir_.CreateLoad(type, ir_.CreateConstGEP1_64(ir_.getPtrTy(), function_.getArg(0), arguments++));
+    };
     for (const loops::Buffer& buffer : nest_.buffers) {
       if (buffer.space == loops::Buffer::Space::Local) {
         llvm::AllocaInst* local = memory_.allocate(llvm::ArrayType::get(ir_.getInt8Ty(), buffer.local_bytes));
         local->setAlignment(llvm::Align(64));
         buffers_.push_back(local);
       } else {
-        Value* slot = ir_.CreateConstGEP1_64(ir_.getPtrTy(), function_.getArg(0), arguments++);
-        buffers_.push_back(ir_.CreateLoad(ir_.getPtrTy(), slot));
+        buffers_.push_back(next(ir_.getPtrTy()));
       }
     }
+    for (const sym::Expr& parameter : nest_.parameters)
+      indices_.bind_parameter(parameter.as_parameter().value(), next(ir_.getInt64Ty()));
   }
 
   void block(const std::vector<loops::Ref>& body) {

@@ -101,6 +101,7 @@ Value* Indices::apply(const sym::Atom& atom, Value* lhs, Value* rhs) {
 Value* Indices::first_value(const sym::Term& term) {
   const sym::Atom& atom = *term.atom;
   if (atom.kind == sym::Atom::Kind::Symbol) return scaled(ir_, symbols_.at(atom.id).value, term.coefficient);
+  if (atom.kind == sym::Atom::Kind::Parameter) return scaled(ir_, parameters_.at(atom.parameter), term.coefficient);
   const sym::Expr key(sym::Term{1, term.atom});
   const size_t depth = depth_of(key);
   if (!scopes_[depth].atoms.contains(key)) {

@@ -22,6 +22,7 @@ class Indices {
   /// Gives a symbol an int64 value, scalar or vector.
   void bind(int symbol, llvm::Value* value);
 
+  void bind_parameter(int parameter, llvm::Value* value) { parameters_[parameter] = value; }
   /// Of the enclosing vector loop; one outside any.
   int lanes() const { return scopes_.back().lanes; }
   /// The constant step from lane to lane, if there is one.
@@ -67,6 +68,7 @@ class Indices {
   llvm::IRBuilder<>& ir_;
   std::vector<Scope> scopes_{1};
   std::unordered_map<int, Symbol> symbols_;
+  std::unordered_map<int, llvm::Value*> parameters_;
 };
 
 /// The vector 0, 1, 2, ...

@@ -11,8 +11,8 @@
 
 namespace fusee::codegen {
 
-/// Runs the tasks from `begin` up to `end` of a nest on its buffers, and gives the loops::Flag bits that it raised.
-using Kernel = uint32_t (*)(void* const* buffers, int64_t begin, int64_t end);
+/// Runs the tasks from `begin` up to `end` of a nest on its arguments, and gives the loops::Flag bits that it raised.
+using Kernel = uint32_t (*)(void* const* arguments, int64_t begin, int64_t end);
 
 /// Machine code, which lives as long as `owner`.
 struct Library {

@@ -11,6 +11,7 @@
 #include "graph/printer.h"
 #include "graph/verifier.h"
 #include "passes/forward_updates.h"
+#include "passes/instantiate.h"
 #include "passes/lower.h"
 #include "passes/simplify.h"
 #include "support/debug.h"
@@ -43,12 +44,13 @@ void run_passes(graph::Graph& graph, std::initializer_list<Pass> passes) {
 
 }  // namespace
 
-std::unique_ptr<runtime::Program> compile(graph::Graph graph) {
+std::unique_ptr<runtime::Program> compile(const graph::Graph& traced, std::span<const int64_t> free) {
   const codegen::Jit jit(c10::utils::get_env("FUSEE_TARGET").value_or(""));
   loops::Target target = jit.target();
   target.threads = at::get_num_threads();
 
   const auto lower = [&](const graph::Graph& functional) { return passes::lower(functional, target.max_matmul); };
+  graph::Graph graph = timed("instantiate", [&] { return passes::instantiate(traced, free); });
   run_passes(graph, {{"lower", lower}, {"forward-updates", passes::forward_updates}, {"simplify", passes::simplify}});
   const schedule::Schedule schedule = timed("schedule", [&] { return schedule::make_schedule(graph, target); });
   if (debugging("schedule") || debugging("loops")) {

@@ -4,11 +4,11 @@
 #include <c10/util/overloaded.h>
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "driver/operator_call.h"
 #include "runtime/plan.h"
+#include "sym/scope.h"
 
 namespace fusee::driver {
 namespace {
@@ -18,6 +18,7 @@ using Origin = schedule::Allocation::Origin;
 
 /// In vector instructions: about twenty microseconds.
 constexpr double kLongRun = 50'000;
+constexpr double kLikelyGrowth = 8;
 
 static_assert(static_cast<int>(loops::Flag::Missed) == 1 && static_cast<int>(loops::Flag::Failed) == 2,
               "runtime::Launch reads a kernel's flags by these bits");
@@ -38,7 +39,10 @@ std::optional<at::Generator> generator_of(const graph::Graph& graph, const graph
 class Linker {
  public:
   Linker(const schedule::Schedule& schedule, const schedule::MemoryPlan& memory)
-      : schedule_(schedule), graph_(*schedule.graph), memory_(memory) {
+      : schedule_(schedule),
+        graph_(*schedule.graph),
+        memory_(memory),
+        calculator_(graph_.scope.get(), sym::CalculatorBuilder::Checks::Rest) {
     number_slots();
   }
 
@@ -48,7 +52,7 @@ class Linker {
     for (const auto& [buffer, allocation] : memory_.buffers) {
       if (allocation.origin == Origin::Fresh) {
         before[allocation.first_step].emplace_back(
-            runtime::Allocate{slots_.at(buffer), layout_of(graph_.type(buffer))});
+            runtime::Allocate{slots_.at(buffer), shape_of(graph_.type(buffer), calculator_)});
       }
       const bool is_made = allocation.origin == Origin::Fresh || allocation.origin == Origin::Result;
       if (is_made && std::cmp_less(allocation.last_step, steps)) {
@@ -63,13 +67,16 @@ class Linker {
     }
     for (const ValueId output : schedule_.outputs) plan_.outputs.push_back(slots_.at(output));
     plan_.written_inputs.assign(written_inputs_.begin(), written_inputs_.end());
-    plan_.arena_bytes = memory_.arena_bytes;
+    plan_.arena_bytes = amount(memory_.arena_bytes);
+    plan_.calculator = std::move(calculator_).finish();
     plan_.is_long = plan_.is_long || cost_ > kLongRun;
     plan_.code = std::move(kernels.code);
     return std::move(plan_);
   }
 
  private:
+  runtime::Amount amount(const sym::Expr& expr) { return {expr, calculator_}; }
+
   void number_slots() {
     for (const ValueId input : graph_.inputs()) slots_.emplace(input, slots_.size());
     for (const Origin origin : {Origin::Literal, Origin::Result, Origin::Fresh, Origin::Arena}) {
@@ -79,7 +86,7 @@ class Linker {
         if (origin == Origin::Literal) {
           plan_.literals.push_back(graph_.definition(buffer)->constant.toTensor());
         } else if (origin == Origin::Arena) {
-          plan_.regions.push_back({allocation.offset, allocation.bytes});
+          plan_.regions.push_back({amount(allocation.offset), amount(allocation.bytes)});
         } else {
           ++plan_.made_tensors;
         }
@@ -91,24 +98,27 @@ class Linker {
     if (graph_.definition(buffer) == nullptr) written_inputs_.insert(slots_.at(buffer));
   }
 
-  runtime::Operand operand(const schedule::Place& place) const {
+  runtime::Operand operand(const schedule::Place& place) {
     if (place.buffer == graph::kNone) return {};
     const bool is_own_tensor = memory_.buffers.at(place.buffer).origin != Origin::Arena && place.offset == 0 &&
                                place.type == graph_.type(place.buffer);
-    return {slots_.at(place.buffer), is_own_tensor ? std::nullopt : std::optional(layout_of(place.type)),
-            place.offset.value()};
+    return {slots_.at(place.buffer), is_own_tensor ? std::nullopt : std::optional(shape_of(place.type, calculator_)),
+            amount(place.offset)};
   }
 
   runtime::Launch launch(const schedule::KernelStep& step, codegen::Kernel kernel) {
-    const int64_t tasks = step.nest.tasks().value();
-    const double grain = static_cast<double>(tasks) * loops::kMinCostPerThread / std::max(step.cost, 1.0);
-    runtime::Launch launch{kernel, {}, tasks, static_cast<int64_t>(std::ceil(grain))};
+    const auto work = static_cast<double>(std::max<int64_t>(step.work.estimate(), 1));
+    runtime::Launch launch{.kernel = kernel,
+                           .tasks = amount(step.nest.tasks()),
+                           .work = amount(step.work),
+                           .work_per_thread = work * loops::kMinCostPerThread / std::max(step.cost, 1.0)};
+    for (const sym::Expr& parameter : step.nest.parameters) launch.parameters.push_back(amount(parameter));
     for (const loops::Buffer& buffer : step.nest.buffers) {
       if (buffer.space == loops::Buffer::Space::Local) continue;
       launch.buffers.push_back({slots_.at(buffer.tag), buffer.offset});
       if (buffer.written) note_write(buffer.tag);
     }
-    cost_ += step.cost;
+    cost_ += step.cost * (step.work.is_constant() ? 1 : kLikelyGrowth);
     return launch;
   }
 
@@ -117,7 +127,7 @@ class Linker {
     if (generator && saved_generators_.insert(generator->unsafeGetGeneratorImpl()).second) {
       plan_.instructions.emplace_back(runtime::SaveGenerator{*generator});
     }
-    runtime::Invoke invoke{make_operator_call(graph_, *step.node)};
+    runtime::Invoke invoke{make_operator_call(graph_, *step.node, calculator_)};
     for (const schedule::Place& place : step.operands) invoke.operands.push_back(operand(place));
     for (const ValueId result : step.node->results)
       invoke.results.push_back(result == graph::kNone ? runtime::kNoSlot : slots_.at(result));
@@ -131,6 +141,10 @@ class Linker {
     Instruction instruction = std::visit(
         c10::overloaded([&](const schedule::KernelStep& each) -> Instruction { return launch(each, kernel); },
                         [&](const schedule::CallStep& each) -> Instruction { return invoke(each); },
+                        [&](const schedule::ReadStep& each) -> Instruction {
+                          return runtime::Read{slots_.at(each.place.buffer), amount(each.place.offset),
+                                               graph_.scope->slot_of(each.parameter)};
+                        },
                         [&](const schedule::SaveStep& each) -> Instruction {
                           return runtime::SaveTensor{operand(each.place), operand(each.addresses)};
                         },
@@ -145,6 +159,7 @@ class Linker {
   const schedule::Schedule& schedule_;
   const graph::Graph& graph_;
   const schedule::MemoryPlan& memory_;
+  sym::CalculatorBuilder calculator_;
   runtime::Program::Plan plan_;
   std::unordered_map<ValueId, int> slots_;
   std::set<int> written_inputs_;

@@ -3,6 +3,7 @@
 namespace fusee::graph {
 
 Rewriter::Rewriter(const Graph& from) : from_(&from), replacements_(from.value_count(), kNone) {
+  to_.scope = from.scope;
   for (const ValueId input : from.inputs()) replace(input, to_.add_input(from.type(input)));
 }
 

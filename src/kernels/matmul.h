@@ -9,12 +9,14 @@
 //   K, which is how a linear layer keeps its weight, and then needs no packing at all.
 //
 // A tile that would reach past the edge is moved back to overlap its neighbour, so that one body serves all.
+// Where the extent may be less than a tile, its spare rows repeat the last one, and its spare lanes are off.
 #pragma once
 
 #include <optional>
 
 #include "loops/nest.h"
 #include "loops/target.h"
+#include "sym/scope.h"
 
 namespace fusee::kernels {
 
@@ -38,7 +40,8 @@ struct Matmul {
   std::optional<Strided> addend;
 };
 
-loops::Nest build(const Matmul& matmul, const loops::Target& target);
+/// `scope` is that of the parameters, if there are any.
+loops::Nest build(const Matmul& matmul, const loops::Target& target, sym::Scope* scope);
 
 /// In vector instructions.
 double cost(const Matmul& matmul, const loops::Target& target);

@@ -6,6 +6,7 @@
 
 #include "loops/tidy.h"
 #include "scalar/identity.h"
+#include "sym/algebra.h"
 
 namespace fusee::loops {
 
@@ -91,8 +92,8 @@ Ref Builder::index(const sym::Expr& expr, DType dtype) {
 }
 
 Ref Builder::is_negative(const sym::Expr& expr) {
-  const sym::Bounds bounds = expr.bounds();
-  if (bounds.hi < 0 || bounds.lo >= 0) return integer(DType::Bool, bounds.hi < 0 ? 1 : 0);
+  if (sym::is_nonnegative(expr)) return integer(DType::Bool, 0);
+  if (sym::is_nonnegative(-expr - 1)) return integer(DType::Bool, 1);
   // With the offset on the other side, the taps of a stencil share one index.
   const sym::Expr varying = expr - expr.offset();
   const sym::Bounds range = varying.bounds();
@@ -105,15 +106,21 @@ Ref Builder::within(const sym::Expr& expr, const sym::Expr& extent) {
   return both(from_zero, is_negative(expr - extent));
 }
 
-sym::Expr Builder::bind(Ref value, sym::Bounds bounds) {
-  value = compute(Op::Max, DType::I64, {value, integer(DType::I64, bounds.lo)});
-  value = compute(Op::Min, DType::I64, {value, integer(DType::I64, bounds.hi)});
+Ref Builder::number(const sym::Number& number) {
+  const Ref word = index(number.word());
+  return number.is_float() ? compute(Op::Bitcast, DType::F64, {word}) : word;
+}
+
+sym::Expr Builder::bind(Ref value, const sym::Atom& like) {
+  const bool has_extent = like.extent != 0;
+  value = compute(Op::Max, DType::I64, {value, integer(DType::I64, like.bounds.lo)});
+  value = compute(Op::Min, DType::I64, {value, index(has_extent ? like.extent - 1 : like.bounds.hi)});
   const auto [entry, is_new] = bound_symbols_.emplace(value, kFirstBoundSymbol + bound_symbols_.size());
   if (is_new) {
     symbol_scopes_[entry->second] = scopes_[value];
     append({.kind = Kind::Bind, .dtype = DType::I64, .operands = {value}, .number = entry->second}, scopes_[value]);
   }
-  return sym::Expr::symbol(entry->second, bounds);
+  return has_extent ? sym::Expr::index(entry->second, like.extent) : sym::Expr::symbol(entry->second, like.bounds);
 }
 
 Ref Builder::compute(Op op, DType dtype, std::vector<Ref> operands) {

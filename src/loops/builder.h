@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "loops/nest.h"
+#include "sym/number.h"
 
 namespace fusee::loops {
 
@@ -30,8 +31,10 @@ class Builder {
   Ref index(const sym::Expr& expr, scalar::DType dtype = scalar::DType::I64);
   /// Whether `0 <= expr < extent`.
   Ref within(const sym::Expr& expr, const sym::Expr& extent);
-  /// A symbol with the value of an int64, clamped to `bounds`.
-  sym::Expr bind(Ref value, sym::Bounds bounds);
+  /// A symbol with the value of an int64, clamped to the values that the symbol `like` has.
+  sym::Expr bind(Ref value, const sym::Atom& like);
+  /// The number whose word is a parameter, as an int64 or a float64.
+  Ref number(const sym::Number& number);
 
   Ref compute(scalar::Op op, scalar::DType dtype, std::vector<Ref> operands);
   Ref cast(Ref value, scalar::DType dtype) { return compute(scalar::Op::Cast, dtype, {value}); }

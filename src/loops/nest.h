@@ -85,6 +85,8 @@ struct Instruction {
 struct Nest {
   /// The kernel's arguments are those that are not local, in order.
   std::vector<Buffer> buffers;
+  /// Those that the code reads. Their words follow the buffers among the arguments.
+  sym::Exprs parameters;
   std::vector<Instruction> instructions;
   std::vector<Loop> loops;
   std::vector<Ref> body;

@@ -5,6 +5,7 @@
 
 namespace fusee::loops {
 
+inline constexpr int64_t kCacheLine = 64;
 /// Up to this step from lane to lane, a load is whole vectors and shuffles. Beyond it, it is a gather.
 inline constexpr int64_t kMaxShuffledStride = 8;
 

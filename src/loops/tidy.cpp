@@ -76,12 +76,28 @@ void compact_buffers(Nest& nest) {
   nest.buffers = std::move(used);
 }
 
+void list_parameters(Nest& nest, const std::vector<Ref>& body) {
+  const auto note = [&](const sym::Atom& atom) {
+    if (atom.kind != sym::Atom::Kind::Parameter) return;
+    if (std::ranges::count(nest.parameters, atom.parameter, &sym::Expr::as_parameter) > 0) return;
+    nest.parameters.push_back(sym::Expr::parameter(atom.parameter, atom.bounds));
+  };
+  for (const Ref ref : body) {
+    const Instruction& instruction = nest.instructions[ref];
+    instruction.index.for_each_atom(note);
+    if (instruction.kind != Instruction::Kind::Loop) continue;
+    nest.loops[instruction.number].extent.for_each_atom(note);
+    list_parameters(nest, nest.loops[instruction.number].body);
+  }
+}
+
 }  // namespace
 
 Nest tidy(Nest nest) {
   prune(nest, nest.body, find_live(nest));
   group_accesses(nest);
   compact_buffers(nest);
+  list_parameters(nest, nest.body);
   return nest;
 }
 

@@ -64,7 +64,7 @@ bool has_large_product(const Graph& expansion, int64_t max_multiplications) {
   return std::ranges::any_of(expansion.nodes(), [&](const Node& node) {
     if (node.kind != Kind::Matmul) return false;
     const sym::Expr depth = expansion.type(node.inputs[0]).sizes.back();
-    return (expansion.type(node.result()).numel() * depth).value() > max_multiplications;
+    return (expansion.type(node.result()).numel() * depth).estimate() > max_multiplications;
   });
 }
 

@@ -69,18 +69,19 @@ std::pair<bool, int64_t> constant_key(const c10::IValue& constant) {
 
 bool can_be_shared(const Node& node) {
   const c10::IValue& constant = node.constant;
-  return node.kind != Kind::Call && (constant.isNone() || constant.isBool() || constant.isInt() || constant.isDouble());
+  return node.kind != Kind::Call && node.kind != Kind::Read &&
+         (constant.isNone() || constant.isBool() || constant.isInt() || constant.isDouble());
 }
 
 size_t hash_of(const Node& node, const Type& type) {
   return c10::get_hash(static_cast<int>(node.kind), static_cast<int>(node.op), node.inputs, node.map, node.offset,
-                       node.dims, constant_key(node.constant).second, static_cast<int>(type.dtype), type.sizes,
-                       type.strides);
+                       node.dims, constant_key(node.constant).second, node.number.word(), static_cast<int>(type.dtype),
+                       type.sizes, type.strides);
 }
 
 bool do_the_same(const Node& a, const Node& b) {
   return a.kind == b.kind && a.op == b.op && a.inputs == b.inputs && a.map == b.map && a.offset == b.offset &&
-         a.dims == b.dims && constant_key(a.constant) == constant_key(b.constant);
+         a.dims == b.dims && a.number == b.number && constant_key(a.constant) == constant_key(b.constant);
 }
 
 /// One pass from the first node to the last, which simplifies each and looks for an earlier one like it.

@@ -3,35 +3,50 @@
 
 #include <c10/core/impl/alloc_cpu.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
-#include <memory>
+#include <new>
 
 namespace fusee::runtime {
 
 class Arena {
-  struct GiveBack {
-    Arena* arena;
-    void operator()(std::byte* block) const {
-      if (std::byte* displaced = arena->spare_.exchange(block, std::memory_order_acq_rel)) c10::free_cpu(displaced);
-    }
+  /// Stands in front of its memory.
+  struct alignas(64) Block {
+    size_t bytes;
   };
 
  public:
-  using Lease = std::unique_ptr<std::byte, GiveBack>;
+  class Lease {
+   public:
+    Lease(Arena& arena, size_t bytes) : arena_(&arena), block_(bytes == 0 ? nullptr : arena.take(bytes)) {}
+    ~Lease() {
+      if (block_ == nullptr) return;
+      if (Block* displaced = arena_->spare_.exchange(block_, std::memory_order_acq_rel)) c10::free_cpu(displaced);
+    }
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
 
-  explicit Arena(size_t bytes) : bytes_(bytes) {}
+    std::byte* get() const { return block_ == nullptr ? nullptr : reinterpret_cast<std::byte*>(block_ + 1); }
+
+   private:
+    Arena* arena_;
+    Block* block_;
+  };
+
   ~Arena() { c10::free_cpu(spare_.load()); }
 
-  Lease borrow() {
-    if (bytes_ == 0) return {nullptr, {this}};
-    std::byte* block = spare_.exchange(nullptr, std::memory_order_acq_rel);
-    return {block != nullptr ? block : static_cast<std::byte*>(c10::alloc_cpu(bytes_)), {this}};
+ private:
+  Block* take(size_t bytes) {
+    Block* block = spare_.exchange(nullptr, std::memory_order_acq_rel);
+    if (block != nullptr && block->bytes >= bytes) return block;
+    // Sizes that grow, as a cache's do, would otherwise fault new pages in on every call.
+    if (block != nullptr) bytes = std::max(bytes, block->bytes + block->bytes / 2);
+    c10::free_cpu(block);
+    return new (c10::alloc_cpu(sizeof(Block) + bytes)) Block{bytes};
   }
 
- private:
-  size_t bytes_;
-  std::atomic<std::byte*> spare_ = nullptr;
+  std::atomic<Block*> spare_ = nullptr;
 };
 
 }  // namespace fusee::runtime

@@ -62,6 +62,9 @@ struct OperatorCall {
   bool conform(Registers registers, Tensors& made) const;
 };
 
+/// What the operator is given for an argument that takes these tensors.
+c10::IValue pack(const OperatorCall::Argument& argument, std::span<const at::Tensor> tensors, Registers registers);
+
 /// Moves the tensors that an operator returned to `out`. False if its other answers are not the traced ones.
 bool unpack_returns(torch::jit::Stack& stack, std::span<const c10::IValue> answers, Tensors& out);
 

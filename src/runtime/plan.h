@@ -18,13 +18,13 @@ inline constexpr int kNoSlot = -1;
 /// A tensor for ATen to see: a slot's own, or a view of its memory from element `offset`.
 struct Operand {
   int slot = kNoSlot;
-  std::optional<Layout> view;
-  int64_t offset = 0;
+  std::optional<Shape> view;
+  Amount offset;
 };
 
 struct Allocate {
   int slot;
-  Layout layout;
+  Shape shape;
 };
 
 struct Release {
@@ -38,17 +38,26 @@ struct Launch {
   };
 
   /// Gives zero, or how the run ends: bit 0 for a miss, bit 1 for a failure.
-  uint32_t (*kernel)(void* const* buffers, int64_t begin, int64_t end);
+  uint32_t (*kernel)(void* const* arguments, int64_t begin, int64_t end);
   std::vector<Pointer> buffers;
-  int64_t tasks;
-  /// The fewest tasks that are worth a thread.
-  int64_t grain;
+  std::vector<Amount> parameters;
+  Amount tasks;
+  /// The size of the whole job, and of the least part of it that is worth a thread.
+  Amount work;
+  double work_per_thread;
 };
 
 struct Invoke {
   OperatorCall call;
   std::vector<Operand> operands;
   std::vector<int> results;
+};
+
+/// Gives a free parameter the word at element `offset` of a slot.
+struct Read {
+  int slot;
+  Amount offset;
+  int parameter;
 };
 
 struct Copy {
@@ -67,20 +76,22 @@ struct SaveGenerator {
   at::Generator generator;
 };
 
-using Instruction = std::variant<Launch, Allocate, Release, Invoke, Copy, SaveTensor, SaveGenerator>;
+using Instruction = std::variant<Launch, Allocate, Release, Invoke, Read, Copy, SaveTensor, SaveGenerator>;
 
 struct Program::Plan {
   struct Region {
-    int64_t offset;
-    int64_t bytes;
+    Amount offset;
+    Amount bytes;
   };
 
+  /// Gives all amounts. Its next stage runs whenever an instruction has bound a datum.
+  sym::Calculator calculator;
   std::vector<Instruction> instructions;
   std::vector<int> written_inputs;
   std::vector<at::Tensor> literals;
   int made_tensors = 0;
   std::vector<Region> regions;
-  int64_t arena_bytes = 0;
+  Amount arena_bytes;
   std::vector<int> outputs;
   bool is_long = false;
   /// Keeps the kernels alive.

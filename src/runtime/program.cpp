@@ -5,6 +5,9 @@
 #include <ATen/ops/empty_strided.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
 
 #include "runtime/arena.h"
 #include "runtime/parallel.h"
@@ -14,12 +17,26 @@
 namespace fusee::runtime {
 namespace {
 
+Outcome outcome_of(sym::Fit fit) {
+  if (fit == sym::Fit::Holds) return Outcome::Done;
+  return fit == sym::Fit::BreaksGuard ? Outcome::Missed : Outcome::Unfit;
+}
+
+Outcome outcome_of(uint32_t flags) {
+  // Past a miss the values are not eager's, so a failure among them means nothing.
+  if ((flags & 1) != 0) return Outcome::Missed;
+  return flags == 0 ? Outcome::Done : Outcome::Failed;
+}
+
 /// One call of a program. Each instruction gives how it ended.
 class Run {
  public:
-  Run(const Program::Plan& plan, std::span<const at::Tensor> inputs, std::byte* arena)
+  Run(const Program::Plan& plan, std::span<const at::Tensor> inputs, std::span<int64_t> free,
+      std::span<int64_t> registers, std::byte* arena)
       : plan_(plan),
         inputs_(inputs),
+        free_(free),
+        registers_(registers),
         first_made_(static_cast<int>(inputs.size() + plan.literals.size())),
         made_(plan.made_tensors) {
     pointers_.resize_for_overwrite(first_made_ + plan.made_tensors + plan.regions.size());
@@ -27,22 +44,27 @@ class Run {
     for (const int slot : plan.written_inputs) inputs[slot].mutable_data_ptr();
     for (int slot = 0; slot < first_made_; ++slot) pointers_[slot] = data_of(*tensor_in(slot));
     std::ranges::transform(plan.regions, pointers_.end() - plan.regions.size(),
-                           [&](const auto& region) { return arena + region.offset; });
+                           [&](const auto& region) { return arena + region.offset.at(registers); });
   }
 
   Outcome operator()(const Launch& launch) {
-    c10::SmallVector<void*, 32> buffers;
-    for (const Launch::Pointer& pointer : launch.buffers) buffers.push_back(pointers_[pointer.slot] + pointer.offset);
-    if (launch.tasks <= launch.grain) return outcome_of(launch.kernel(buffers.data(), 0, launch.tasks));
+    c10::SmallVector<void*, 32> arguments;
+    for (const Launch::Pointer& pointer : launch.buffers) arguments.push_back(pointers_[pointer.slot] + pointer.offset);
+    for (const Amount& parameter : launch.parameters)
+      arguments.push_back(std::bit_cast<void*>(parameter.at(registers_)));
+    const int64_t tasks = launch.tasks.at(registers_);
+    const double threads = static_cast<double>(launch.work.at(registers_)) / launch.work_per_thread;
+    if (tasks == 1 || threads < 2) return outcome_of(launch.kernel(arguments.data(), 0, tasks));
     std::atomic<uint32_t> flags = 0;
-    parallel_for(launch.tasks, launch.grain, [&](int64_t begin, int64_t end) {
-      if (const uint32_t raised = launch.kernel(buffers.data(), begin, end)) flags |= raised;
-    });
+    parallel_for(tasks, static_cast<int64_t>(std::ceil(static_cast<double>(tasks) / threads)),
+                 [&](int64_t begin, int64_t end) {
+                   if (const uint32_t raised = launch.kernel(arguments.data(), begin, end)) flags |= raised;
+                 });
     return outcome_of(flags);
   }
 
   Outcome operator()(const Allocate& allocate) {
-    const Layout& layout = allocate.layout;
+    const Layout& layout = allocate.shape.at(registers_, scratch_);
     keep(allocate.slot,
          layout.device.is_cpu()
              ? at::Tensor(at::detail::empty_strided_cpu(layout.sizes, layout.strides, layout.dtype))
@@ -60,7 +82,9 @@ class Run {
     for (const Operand& operand : invoke.operands) operands.push_back(tensor_of(operand));
     Tensors results;
     try {
-      if (!invoke.call.run(operands, results)) return Outcome::Missed;
+      if (!invoke.call.run(operands, registers_, free_, results)) return Outcome::Missed;
+      if (const Outcome outcome = follow_data(invoke.call.bindings.size()); outcome != Outcome::Done) return outcome;
+      if (!invoke.call.conform(registers_, results)) return Outcome::Missed;
     } catch (const std::exception&) {
       return Outcome::Failed;
     }
@@ -68,6 +92,12 @@ class Run {
       if (invoke.results[i] != kNoSlot) keep(invoke.results[i], std::move(results[i]));
     }
     return Outcome::Done;
+  }
+
+  Outcome operator()(const Read& read) {
+    std::memcpy(&free_[read.parameter], pointers_[read.slot] + read.offset.at(registers_) * sizeof(int64_t),
+                sizeof(int64_t));
+    return follow_data(1);
   }
 
   Outcome operator()(const Copy& copy) {
@@ -92,10 +122,11 @@ class Run {
   at::Tensor take(int slot) { return std::move(made_[slot - first_made_]); }
 
  private:
-  static Outcome outcome_of(uint32_t flags) {
-    // Past a miss the values are not eager's, so a failure among them means nothing.
-    if ((flags & 1) != 0) return Outcome::Missed;
-    return flags == 0 ? Outcome::Done : Outcome::Failed;
+  Outcome follow_data(size_t count) {
+    Outcome outcome = Outcome::Done;
+    for (; count > 0 && outcome == Outcome::Done; --count)
+      outcome = outcome_of(plan_.calculator.run(++stage_, free_, registers_));
+    return outcome;
   }
 
   static std::byte* data_of(const at::Tensor& tensor) {
@@ -115,19 +146,20 @@ class Run {
     made_[slot - first_made_] = std::move(tensor);
   }
 
-  at::Tensor tensor_of(const Operand& operand) const {
+  at::Tensor tensor_of(const Operand& operand) {
     if (operand.slot == kNoSlot) return {};
     const at::Tensor* owner = tensor_in(operand.slot);
     if (!operand.view) return *owner;
 
-    const Layout& layout = *operand.view;
-    int64_t offset = operand.offset;
+    const Layout& layout = operand.view->at(registers_, scratch_);
+    int64_t offset = operand.offset.at(registers_);
     c10::Storage storage;
     if (owner != nullptr) {
       storage = owner->storage();
       offset += owner->storage_offset() * owner->element_size() / static_cast<int64_t>(c10::elementSize(layout.dtype));
     } else {
-      const auto bytes = static_cast<size_t>(plan_.regions[operand.slot - first_made_ - plan_.made_tensors].bytes);
+      const auto bytes =
+          static_cast<size_t>(plan_.regions[operand.slot - first_made_ - plan_.made_tensors].bytes.at(registers_));
       storage = c10::Storage(c10::Storage::use_byte_size_t(), bytes, at::DataPtr(pointers_[operand.slot], c10::kCPU));
     }
     const c10::DispatchKeySet keys(c10::computeDispatchKey(layout.dtype, c10::kStrided, layout.device));
@@ -139,16 +171,20 @@ class Run {
 
   const Program::Plan& plan_;
   std::span<const at::Tensor> inputs_;
+  std::span<int64_t> free_;
+  std::span<int64_t> registers_;
+  int stage_ = 0;
   int first_made_;
   Tensors made_;
   c10::SmallVector<std::byte*, 64> pointers_;
+  Layout scratch_;
   Rollback rollback_;
 };
 
 }  // namespace
 
 struct Program::State {
-  explicit State(Plan from) : plan(std::move(from)), arena(plan.arena_bytes) {}
+  explicit State(Plan from) : plan(std::move(from)) {}
 
   Plan plan;
   Arena arena;
@@ -158,10 +194,16 @@ Program::Program(Plan plan) : state_(std::make_unique<State>(std::move(plan))) {
 
 Program::~Program() = default;
 
-Outcome Program::run(std::span<const at::Tensor> inputs, Tensors& outputs) const {
+Outcome Program::run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs) const {
   const Plan& plan = state_->plan;
-  const Arena::Lease arena = state_->arena.borrow();
-  Run run(plan, inputs, arena.get());
+  c10::SmallVector<int64_t, 256> storage;
+  storage.resize_for_overwrite(plan.calculator.size());
+  const std::span<int64_t> registers(storage.data(), storage.size());
+  if (!plan.calculator.empty()) {
+    if (const sym::Fit fit = plan.calculator.run(0, free, registers); fit != sym::Fit::Holds) return outcome_of(fit);
+  }
+  const Arena::Lease arena(state_->arena, plan.arena_bytes.at(registers));
+  Run run(plan, inputs, free, registers, arena.get());
   for (const Instruction& instruction : plan.instructions) {
     if (const Outcome outcome = std::visit(run, instruction); outcome != Outcome::Done) {
       run.undo();
@@ -171,6 +213,8 @@ Outcome Program::run(std::span<const at::Tensor> inputs, Tensors& outputs) const
   for (const int slot : plan.outputs) outputs.push_back(run.take(slot));
   return Outcome::Done;
 }
+
+std::string Program::explain(std::span<const int64_t> free) const { return state_->plan.calculator.explain(free); }
 
 int Program::kernel_count() const {
   const auto launches = [](const Instruction& instruction) { return std::holds_alternative<Launch>(instruction); };

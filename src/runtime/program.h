@@ -20,6 +20,8 @@ class Program {
   /// `free` has a word for each free parameter of the graph's scope: the inputs' are read, and the data's written.
   Outcome run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs) const;
 
+  /// The condition that makes it unfit for a call.
+  std::string explain(std::span<const int64_t> free) const;
   /// How many generated kernels a run launches.
   int kernel_count() const;
   /// The operators left to ATen, as "aten::sort.stable", in order.

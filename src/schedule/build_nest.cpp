@@ -1,4 +1,5 @@
 #include "schedule/build_nest.h"
+#include "sym/scope.h"
 
 #include <c10/util/hash.h>
 
@@ -13,6 +14,7 @@ using loops::Ref;
 using scalar::DType;
 
 constexpr int64_t kMaxStackBytes = 512 << 10;
+constexpr int64_t kMinVariableRow = 32 << 10;
 /// A float32 sum of more terms than this, one after the other, is kept in float64: it would drift further than eager's.
 constexpr int64_t kMaxSingleChain = 32;
 
@@ -42,9 +44,20 @@ class NestBuilder {
     int buffer;
     /// Over the shared loops: the element that a local buffer holds first.
     sym::Expr origin;
+    /// Of a local buffer: how many bytes a row needs, and how many there are.
+    sym::Expr needed;
+    int64_t room = 0;
   };
   using Element = std::tuple<ValueId, DType, sym::Expr>;
   using Body = c10::function_ref<void()>;
+
+  /// A row that varies gets room to grow. The odd line keeps rows out of each other's sets in the cache.
+  int64_t room_for(const sym::Expr& bytes) const {
+    if (bytes.is_constant()) return bytes.value();
+    return std::max(kMinVariableRow,
+                    4 * storage_.graph().scope->example(bytes) / loops::kCacheLine * loops::kCacheLine) +
+           loops::kCacheLine;
+  }
 
   void declare_written(const Access& write, c10::function_ref<bool(ValueId)> is_private) {
     using Space = loops::Buffer::Space;
@@ -52,11 +65,12 @@ class NestBuilder {
     const bool is_ours = is_private(write.buffer);
     const std::optional<RowFootprint> row =
         is_ours && !plan_.rows_in_lanes ? row_footprint(plan_.group, write.buffer) : std::nullopt;
-    const int64_t bytes = row ? (row->range.hi - row->range.lo + 1) * size_of(write.dtype) : 0;
+    const sym::Expr needed = row ? row->range.size() * size_of(write.dtype) : 0;
+    const int64_t bytes = room_for(needed);
     if (row && stack_bytes_ + bytes <= kMaxStackBytes) {
       stack_bytes_ += bytes;
       const int local = builder_.add_buffer({.space = Space::Local, .written = true, .local_bytes = bytes});
-      memory_[write.buffer] = {local, row->start + row->range.lo};
+      memory_[write.buffer] = {local, row->start + row->range.lo, needed, bytes};
     } else {
       const Space space = is_ours ? Space::Temporary : Space::Argument;
       memory_[write.buffer] = {builder_.add_buffer({.space = space, .written = true, .tag = write.buffer}), 0};
@@ -73,6 +87,8 @@ class NestBuilder {
     const auto found = just_stored_.find({value, dtype, address});
     if (found != just_stored_.end() && builder_.is_visible(found->second)) return found->second;
     const Memory& memory = memory_of(value);
+    // A buffer that nothing loads from vanishes, so only now does the program come to rely on its size.
+    if (!memory.needed.is_constant()) storage_.graph().scope->at_most(memory.needed, memory.room);
     return builder_.load(memory.buffer, dtype, address - memory.origin.substitute(symbols_), mask);
   }
 
@@ -109,10 +125,10 @@ class NestBuilder {
   }
 
   Ref accumulator_for(const Stage& stage, std::span<const PlannedLoop> serial) {
-    int64_t chain = 1;
-    for (const PlannedLoop& planned : serial) chain *= sym::ceil_div(planned.loop.extent, planned.loop.lanes).value();
+    sym::Expr chain = 1;
+    for (const PlannedLoop& planned : serial) chain = chain * sym::ceil_div(planned.loop.extent, planned.loop.lanes);
     const DType dtype = inliner_.dtype(stage.target);
-    const bool drifts = dtype == DType::F32 && stage.node->op == scalar::Op::Add && chain > kMaxSingleChain;
+    const bool drifts = dtype == DType::F32 && stage.node->op == scalar::Op::Add && chain.bounds().hi > kMaxSingleChain;
     return builder_.accumulator(stage.node->op, drifts ? DType::F64 : dtype);
   }
 

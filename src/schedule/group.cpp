@@ -34,29 +34,50 @@ bool touches(const Group& group, ValueId buffer, bool by_writing) {
   return std::ranges::any_of(group.stages, [&](const Stage& stage) { return touches(stage, buffer, by_writing); });
 }
 
+/// One that divides both. It is the greatest, if they are constant.
+sym::Expr common_factor(const sym::Expr& a, const sym::Expr& b) {
+  if (sym::exact_quotient(a, b)) return b;
+  return sym::exact_quotient(b, a) ? a : std::gcd(sym::content(a), sym::content(b));
+}
+
 /// Splits the shared loops and those of `stage` until they agree as far in as they can, and shares that many.
 void align(Group& group, Stage& stage) {
   int k = 0;
   for (; k < group.outer && k < stage.parallel_rank(); ++k) {
-    const int64_t ours = group.stages.front().axes[k].extent;
-    const int64_t theirs = stage.axes[k].extent;
-    const int64_t common = std::gcd(ours, theirs);
+    const sym::Expr ours = group.stages.front().axes[k].extent;
+    const sym::Expr theirs = stage.axes[k].extent;
+    const sym::Expr common = common_factor(ours, theirs);
     if (common == 1) break;
-    if (ours > common) group.split(k, ours / common);
-    if (theirs > common) stage.split(k, theirs / common);
+    if (ours != common) group.split(k, sym::divide(ours, common).quotient);
+    if (theirs != common) stage.split(k, sym::divide(theirs, common).quotient);
   }
   group.outer = k;
 }
 
-bool rows_are_disjoint(const Group& group, const RowFootprint& footprint) {
-  std::vector<sym::Term> steps(footprint.start.terms().begin(), footprint.start.terms().end());
-  std::ranges::sort(steps, {}, &sym::Term::coefficient);
-  int64_t span = footprint.range.hi - footprint.range.lo + 1;
-  for (const sym::Term& step : steps) {
-    if (step.coefficient < span) return false;
-    span += step.coefficient * step.atom->bounds.hi;
+std::optional<RowFootprint> footprint_of(const sym::Expr& address, std::span<const Axis> shared) {
+  RowFootprint footprint;
+  for (int k = 0; k < std::ssize(shared); ++k) {
+    const std::optional<sym::Expr> step = address.slope(k);
+    if (!step) return std::nullopt;
+    footprint.start = footprint.start + sym::Expr::index(k, shared[k].extent) * *step;
+    footprint.steps.push_back(*step);
   }
-  return std::cmp_equal(steps.size(), group.outer);
+  const std::optional<sym::Range> range = sym::range_of(address - footprint.start);
+  if (!range) return std::nullopt;
+  footprint.range = *range;
+  return footprint;
+}
+
+bool rows_are_disjoint(const Group& group, const RowFootprint& footprint) {
+  std::vector<int> loops(group.outer);
+  std::iota(loops.begin(), loops.end(), 0);
+  std::ranges::sort(loops, {}, [&](int k) { return footprint.steps[k].estimate(); });
+  sym::Expr span = footprint.range.size();
+  for (const int k : loops) {
+    if (!sym::is_at_most(span, footprint.steps[k])) return false;
+    span = span + footprint.steps[k] * (group.stages.front().axes[k].extent - 1);
+  }
+  return true;
 }
 
 bool keeps_rows_apart(const Group& group, const std::set<ValueId>& buffers) {
@@ -71,10 +92,9 @@ double elements_reused(const Group& group, const std::set<ValueId>& shared) {
   double elements = 0;
   for (const ValueId buffer : shared) {
     const std::optional<RowFootprint> footprint = row_footprint(group, buffer);
-    if (!footprint || std::cmp_less(footprint->start.terms().size(), group.outer)) continue;
+    if (!footprint || std::ranges::count(footprint->steps, 0) > 0) continue;
     const Stage& stage = group.stages.back();
-    const int64_t per_row =
-        std::min(footprint->range.hi - footprint->range.lo + 1, stage.iterations(group.outer, stage.rank()));
+    const int64_t per_row = std::min(footprint->range.size().estimate(), stage.iterations(group.outer, stage.rank()));
     if (per_row <= kMaxCachedRow) elements += static_cast<double>(group.rows() * per_row);
   }
   return elements;
@@ -92,7 +112,7 @@ bool Group::can_merge(int k) const {
   return std::ranges::all_of(stages, [&](const Stage& stage) { return stage.can_merge(k); });
 }
 
-void Group::split(int k, int64_t inner) {
+void Group::split(int k, const sym::Expr& inner) {
   for (Stage& stage : stages) stage.split(k, inner);
   ++outer;
 }
@@ -105,16 +125,11 @@ std::optional<RowFootprint> row_footprint(const Group& group, ValueId buffer) {
       if (access.buffer != buffer) continue;
       if (dtype.value_or(access.dtype) != access.dtype) return std::nullopt;
       dtype = access.dtype;
-      sym::Expr start;
-      for (int k = 0; k < group.outer; ++k) {
-        const std::optional<int64_t> stride = access.address.stride(k);
-        if (!stride) return std::nullopt;
-        start = start + sym::Expr::index(k, stage.axes[k].extent) * *stride;
-      }
-      const sym::Bounds range = (access.address - start).bounds();
-      if (!footprint) footprint = {start, range};
-      if (footprint->start != start) return std::nullopt;
-      footprint->range = {std::min(footprint->range.lo, range.lo), std::max(footprint->range.hi, range.hi)};
+      const std::optional<RowFootprint> own = footprint_of(access.address, std::span(stage.axes).first(group.outer));
+      if (!own || (footprint && footprint->start != own->start)) return std::nullopt;
+      const sym::Range before = footprint.value_or(*own).range;
+      footprint = own;
+      footprint->range = {sym::min(before.lo, own->range.lo), sym::max(before.hi, own->range.hi)};
     }
   }
   return footprint;

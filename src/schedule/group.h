@@ -9,6 +9,7 @@
 
 #include "loops/target.h"
 #include "schedule/stage.h"
+#include "sym/algebra.h"
 
 namespace fusee::schedule {
 
@@ -22,13 +23,15 @@ struct Group {
   int64_t rows() const { return stages.front().iterations(0, outer); }
   bool can_merge(int k) const;
   /// Splits one of the shared loops.
-  void split(int k, int64_t inner);
+  void split(int k, const sym::Expr& inner);
 };
 
 /// The elements of a buffer that each row touches: `start`, over the shared loops, plus something within `range`.
 struct RowFootprint {
   sym::Expr start;
-  sym::Bounds range;
+  sym::Range range;
+  /// How far `start` moves with each of the shared loops.
+  sym::Exprs steps;
 };
 
 /// Nothing if the group's accesses to the buffer do not all move alike from row to row.

@@ -77,7 +77,7 @@ class InPlaceWriter {
     constexpr int64_t kMinSaving = 8;
     const Type base = to().type(scatter.inputs[0]);
     const Type journal = Type::contiguous(c10::kLong, to().type(scatter.inputs[1]).sizes);
-    if (journal.numel() == 0 || journal.numel().value() * kMinSaving > base.numel().value()) return graph::kNone;
+    if (journal.numel() == 0 || journal.numel().estimate() * kMinSaving > base.numel().estimate()) return graph::kNone;
     Node gather{.kind = Kind::Remap, .inputs = {scatter.inputs.begin() + 1, scatter.inputs.end()}, .map = scatter.map};
     gather.inputs[0] = to().add({.kind = Kind::Iota, .map = {sym::dot(graph::axes(base.sizes), base.strides)}},
                                 Type::contiguous(c10::kLong, base.sizes));

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "schedule/store_or_inline.h"
+#include "sym/algebra.h"
 
 namespace fusee::schedule {
 
@@ -24,13 +25,13 @@ size_t Inliner::Hash::operator()(const Request& request) const {
 Ref Inliner::element(ValueId value, sym::Exprs coordinates, Ref mask) {
   const Type& type = graph_.type(value);
   if (type.numel() == 0) return number(0, dtype(value));
-  bool is_inside = true;
+  bool needs_mask = false;
   for (int dim = 0; dim < type.rank(); ++dim) {
     if (type.sizes[dim] == 1) coordinates[dim] = 0;
-    is_inside = is_inside && coordinates[dim].bounds().lo >= 0 && (coordinates[dim] - type.sizes[dim]).bounds().hi < 0;
+    needs_mask = needs_mask || (mask != kNoRef && !sym::is_within(coordinates[dim], type.sizes[dim]));
   }
   // A mask only keeps loads within their tensors. Without it, more requests are the same.
-  Request request{value, std::move(coordinates), is_inside ? kNoRef : mask};
+  Request request{value, std::move(coordinates), needs_mask ? mask : kNoRef};
   const auto found = known_.find(request);
   if (found != known_.end() && builder_.is_visible(found->second)) return found->second;
   const Ref result = storage_.is_stored(value)
@@ -44,6 +45,7 @@ Ref Inliner::compute(ValueId value, const sym::Exprs& coordinates, Ref mask) {
   const Node& node = *graph_.definition(value);
   switch (node.kind) {
     case Kind::Constant: return number(node.constant, dtype(value));
+    case Kind::Number: return builder_.cast(builder_.number(node.number), dtype(value));
     case Kind::Iota: return builder_.index(node.map[0].substitute(coordinates));
     case Kind::View: return view(node, coordinates, mask);
     case Kind::Remap: return element(node.inputs[0], apply_map(node, coordinates, mask), mask);
@@ -78,8 +80,7 @@ sym::Exprs Inliner::apply_map(const Node& node, const sym::Exprs& coordinates, R
   for (const sym::Expr& coordinate : node.map) {
     coordinate.for_each_atom([&](const sym::Atom& atom) {
       if (std::cmp_less(atom.id, coordinates.size())) return;
-      symbols[atom.id] =
-          builder_.bind(broadcast(indices[atom.id - coordinates.size()], coordinates, mask), atom.bounds);
+      symbols[atom.id] = builder_.bind(broadcast(indices[atom.id - coordinates.size()], coordinates, mask), atom);
     });
   }
   sym::Exprs mapped;
@@ -127,7 +128,7 @@ Ref Inliner::cat(const Node& node, const sym::Exprs& coordinates, Ref mask) {
 Ref Inliner::reduce(const Node& node, sym::Exprs coordinates, Ref mask) {
   const ValueId input = node.inputs[0];
   const sym::Exprs& sizes = graph_.type(input).sizes;
-  const int64_t count = reduced_count(graph_, node);
+  const int64_t count = reduced_count(graph_, node).value();
   Ref result = builder_.identity(node.op, dtype(input));
   for (int64_t term = 0; term < count; ++term) {
     int64_t rest = term;

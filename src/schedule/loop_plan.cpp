@@ -81,15 +81,17 @@ const Stage& leader(Stages stages) {
 /// A light body that waits on its last iteration gets several registers' worth of lanes, to hide that latency.
 int lanes_for(Stages stages, int axis, int64_t min_steps, const loops::Target& target) {
   const Stage& stage = leader(stages);
-  const int64_t extent = stage.axes[axis].extent;
+  const sym::Expr& extent = stage.axes[axis].extent;
+  const int64_t length = stage.axes[axis].length();
   int lanes = native_lanes(stages, target);
-  if (extent < lanes) return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(extent)));
+  if (const int64_t most = extent.bounds().hi; most < lanes)
+    return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(most)));
   const bool has_chain =
       stage.action == Stage::Action::Reduce || (stage.action == Stage::Action::Scatter && !stage.axes[axis].serial);
   for (double cost = body_cost(stages, axis, target), factor = 2; has_chain && factor <= 4 && cost * factor <= 64;
        factor *= 2) {
     const int64_t wider = 2 * static_cast<int64_t>(lanes);
-    if (extent < wider * min_steps || (extent % wider != 0 && extent < 8 * wider)) break;
+    if (length < wider * min_steps || (sym::mod(extent, wider) != 0 && length < 8 * wider)) break;
     lanes *= 2;
   }
   return lanes;
@@ -100,9 +102,10 @@ loops::Loop vector_loop(Stages stages, int axis, int64_t min_steps, const loops:
   const int lanes = lanes_for(stages, axis, min_steps, target);
   const bool repeatable =
       !along.serial && std::ranges::none_of(stages, [](const Stage* stage) { return overwrites_base(*stage->node); });
-  return {.extent = along.extent,
-          .lanes = lanes,
-          .tail = repeatable && along.extent >= lanes ? loops::Loop::Tail::Shifted : loops::Loop::Tail::Masked};
+  return {
+      .extent = along.extent,
+      .lanes = lanes,
+      .tail = repeatable && along.extent.bounds().lo >= lanes ? loops::Loop::Tail::Shifted : loops::Loop::Tail::Masked};
 }
 
 std::vector<PlannedLoop> plain_loops(const Stage& stage, int begin, int end) {
@@ -113,17 +116,22 @@ std::vector<PlannedLoop> plain_loops(const Stage& stage, int begin, int end) {
   return plan;
 }
 
-int64_t iterations(std::span<const PlannedLoop> plan) {
-  int64_t product = 1;
-  for (const PlannedLoop& planned : plan) product *= planned.loop.extent.value();
-  return product;
+bool have_at_most(std::span<const PlannedLoop> plan, int64_t iterations) {
+  for (const PlannedLoop& planned : plan) {
+    if (!planned.loop.extent.is_constant()) return false;
+    iterations /= planned.loop.extent.value();
+  }
+  return iterations > 0;
 }
 
 /// Unrolls all of these loops or none, and gives the number of copies of the body.
 int64_t unroll_if_short(std::span<PlannedLoop> plan, double cost) {
-  const int64_t copies = iterations(plan);
-  if (copies > kMaxUnroll || static_cast<double>(copies) * cost > kMaxUnrolledCost) return 1;
-  for (PlannedLoop& planned : plan) planned.unrolled = true;
+  if (!have_at_most(plan, std::min(kMaxUnroll, static_cast<int64_t>(kMaxUnrolledCost / std::max(cost, 1.0))))) return 1;
+  int64_t copies = 1;
+  for (PlannedLoop& planned : plan) {
+    planned.unrolled = true;
+    copies *= planned.loop.extent.value();
+  }
   return copies;
 }
 
@@ -133,7 +141,7 @@ int64_t vectorise(std::vector<PlannedLoop>& plan, std::ptrdiff_t at, loops::Loop
   vector->loop = std::move(loop);
   const auto alike_end =
       std::find_if(vector, plan.end(), [&](const PlannedLoop& other) { return other.serial != vector->serial; });
-  if (iterations({vector + 1, alike_end}) > loops::kMaxShuffledStride)
+  if (!have_at_most({vector + 1, alike_end}, loops::kMaxShuffledStride))
     vector = std::rotate(vector, vector + 1, alike_end);
   return unroll_if_short({vector + 1, plan.end()}, cost);
 }
@@ -157,26 +165,25 @@ void split_for_threads(Group& group, int& axis, const loops::Target& target) {
   constexpr int64_t kMinBlock = 1024;
   const Stage& stage = group.stages.front();
   const int64_t rows = stage.iterations(0, axis);
-  int64_t block = stage.axes[axis].extent;
-  if (axis == 0) return;
-  while (rows * (stage.axes[axis].extent / block) < kTasksPerThread * target.threads && block % 2 == 0 &&
-         block > kMinBlock)
-    block /= 2;
-  if (block < stage.axes[axis].extent) group.split(axis++, block);
+  const int64_t length = stage.axes[axis].length();
+  int64_t block = length;
+  if (axis == 0 || !stage.axes[axis].extent.is_constant()) return;
+  while (rows * (length / block) < kTasksPerThread * target.threads && block % 2 == 0 && block > kMinBlock) block /= 2;
+  if (block < length) group.split(axis++, block);
 }
 
 /// The outermost loops become one, whose steps are the tasks.
 void add_threads(std::vector<PlannedLoop>& plan, const loops::Target& target) {
   const auto is_plain = [](const PlannedLoop& planned) { return planned.loop.lanes == 1 && !planned.unrolled; };
   const int64_t wanted = kTasksPerThread * target.threads;
-  while (plan.size() > 1 && is_plain(plan[0]) && is_plain(plan[1]) && plan[0].loop.extent.value() < wanted) {
+  while (plan.size() > 1 && is_plain(plan[0]) && is_plain(plan[1]) && plan[0].loop.extent.bounds().lo < wanted) {
     plan[0].axes.push_back(plan[1].axes[0]);
     plan[0].loop.extent = plan[0].loop.extent * plan[1].loop.extent;
     plan.erase(plan.begin() + 1);
   }
-  const int64_t tasks = plan[0].loop.extent.value();
+  const int64_t tasks = plan[0].loop.extent.estimate();
   const bool is_uneven = tasks <= loops::kMaxShuffledStride && tasks % target.threads != 0;
-  if (plan.size() > 1 && is_uneven && plan[1].loop.extent.value() / plan[1].loop.lanes > tasks)
+  if (plan.size() > 1 && is_uneven && plan[1].loop.extent.estimate() / plan[1].loop.lanes > tasks)
     std::swap(plan[0], plan[1]);
   plan[0].loop.threaded = true;
 }
@@ -186,7 +193,10 @@ void add_threads(std::vector<PlannedLoop>& plan, const loops::Target& target) {
 LoopPlan plan_loops(Group group, const loops::Target& target) {
   merge_loops(group);
   auto [axis, cost] = choose_vector_loop(group, target);
-  const bool threaded = group.outer > 0 && cost >= 2 * loops::kMinCostPerThread;
+  const sym::Expr work =
+      std::ranges::max_element(group.stages, {}, [](const Stage& stage) { return stage.size().estimate(); })->size();
+  // Where the work varies, each run decides whether to wake the threads.
+  const bool threaded = group.outer > 0 && (cost >= 2 * loops::kMinCostPerThread || !work.is_constant());
   const bool transposes = axis != kNoLoop && tile_transposes(group, axis);
   if (threaded && axis != kNoLoop && !transposes) split_for_threads(group, axis, target);
 
@@ -219,7 +229,7 @@ LoopPlan plan_loops(Group group, const loops::Target& target) {
       cut_at_bends(phase.loops, stages);
     }
   }
-  return {std::move(group), std::move(outer), std::move(phases), axis != kNoLoop, cost};
+  return {std::move(group), std::move(outer), std::move(phases), axis != kNoLoop, cost, work};
 }
 
 }  // namespace fusee::schedule

@@ -29,6 +29,8 @@ struct LoopPlan {
   /// Whether each lane works on a row of its own.
   bool rows_in_lanes = false;
   double cost = 0;
+  /// What the cost grows with: the iterations of the largest stage.
+  sym::Expr work;
 };
 
 LoopPlan plan_loops(Group group, const loops::Target& target);

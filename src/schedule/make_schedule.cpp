@@ -11,6 +11,7 @@
 #include "schedule/split_reductions.h"
 #include "schedule/store_or_inline.h"
 #include "schedule/timeline.h"
+#include "sym/scope.h"
 
 namespace fusee::schedule {
 namespace {
@@ -58,7 +59,7 @@ class Scheduler {
         const LoopPlan plan = plan_loops(std::move(*group), target_);
         loops::Nest nest = build_nest(plan, storage_, is_private);
         if (nest.body.empty()) continue;
-        entry.work = KernelStep{std::move(nest), plan.cost};
+        entry.work = KernelStep{std::move(nest), plan.cost, plan.work};
       }
       may_still_stop = may_stop(steps.emplace_back(std::get<Step>(std::move(entry.work)))) || may_still_stop;
       for (Place& place : entry.overwritten) {
@@ -74,6 +75,8 @@ class Scheduler {
     const auto is_native = [&](ValueId value) { return graph_.type(value).is_native(); };
     if (node.kind == Kind::Literal) return;
     if (node.kind == Kind::Call) return add_call(node);
+    if (node.kind == Kind::Read)
+      return timeline_.add(ReadStep{storage_.place(node.inputs[0]), node.number.word().as_parameter().value()}, {});
     if (!node.results.empty() && !storage_.is_stored(node.result())) return;
     if (node.kind == Kind::Matmul) return add_matmul(node);
     if (node.kind == Kind::Update && !is_native(node.inputs[1]))
@@ -128,7 +131,9 @@ class Scheduler {
                            operand(node.inputs[1]),
                            operand(node.result())};
     if (node.inputs.size() > 2) matmul.addend = operand(node.inputs[2]);
-    timeline_.add(KernelStep{kernels::build(matmul, target_), kernels::cost(matmul, target_)}, node.results);
+    timeline_.add(KernelStep{kernels::build(matmul, target_, graph_.scope.get()), kernels::cost(matmul, target_),
+                             result.numel() * matmul.depth},
+                  node.results);
   }
 
   /// Whether a write in place reads an element that another of its iterations writes.
@@ -138,6 +143,21 @@ class Scheduler {
       if (read.writes || read.buffer != write.buffer) return false;
       return stage.action == Stage::Action::Scatter || read.address != write.address || read.dtype != write.dtype;
     });
+  }
+
+  int data_needed_by(const Stage& stage) const {
+    if (!graph_.scope || !graph_.scope->has_data()) return 0;
+    sym::Exprs used = stage.indices;
+    used.push_back(stage.size());
+    for (const Access& access : stage.accesses) {
+      used.push_back(access.address);
+      const graph::Type& buffer = graph_.type(access.buffer);
+      used.insert(used.end(), buffer.sizes.begin(), buffer.sizes.end());
+      used.insert(used.end(), buffer.strides.begin(), buffer.strides.end());
+    }
+    int data = 0;
+    for (const sym::Expr& expr : used) data = std::max(data, graph_.scope->stage_of(expr));
+    return data;
   }
 
   void add_stages(const Node& node) {
@@ -152,8 +172,10 @@ class Scheduler {
     }
     const auto journal = node.kind == Kind::Scatter ? journals_.find(node.result()) : journals_.end();
     if (journal != journals_.end()) timeline_.add(SaveStep{written_by(node), storage_.place(journal->second)}, {});
-    for (Stage& stage : stages)
-      timeline_.add(std::move(stage), journal == journals_.end() ? overwritten_input(node) : std::nullopt);
+    for (Stage& stage : stages) {
+      const int data = data_needed_by(stage);
+      timeline_.add(std::move(stage), data, journal == journals_.end() ? overwritten_input(node) : std::nullopt);
+    }
   }
 
   const graph::Graph& graph_;

@@ -5,6 +5,7 @@
 
 #include "schedule/stage.h"
 #include "schedule/store_or_inline.h"
+#include "sym/algebra.h"
 
 namespace fusee::schedule {
 namespace {
@@ -66,17 +67,22 @@ void survey(Stage& stage, const Storage& storage) {
   }
 }
 
-/// Finds a loop that some address divides by a constant, and splits it there.
+/// The extent of the inner loop, if splitting loop k there does away with the division.
+std::optional<sym::Expr> period_of(const sym::Atom& division, int k, const sym::Expr& extent) {
+  const std::optional<sym::Expr> step = division.lhs.slope(k);
+  std::optional<sym::Expr> period = step ? sym::exact_quotient(division.rhs, *step) : std::nullopt;
+  const bool splits = period && *period != 1 && *period != extent && sym::is_nonnegative(*period);
+  return splits && sym::exact_quotient(extent, *period) ? period : std::nullopt;
+}
+
+/// Finds a loop that some address divides, and splits it there.
 bool split_at_a_division(Stage& stage) {
-  std::optional<std::pair<int, int64_t>> found;
+  std::optional<std::pair<int, sym::Expr>> found;
   const auto look = [&](const sym::Atom& atom) {
     const bool divides = atom.kind == sym::Atom::Kind::FloorDiv || atom.kind == sym::Atom::Kind::Mod;
-    if (found || !divides || !atom.rhs.is_constant() || sym::mod(atom.lhs.offset(), atom.rhs) != 0) return;
-    for (const sym::Term& term : atom.lhs.terms()) {
-      const int k = term.atom->id;
-      if (k < 0 || k >= stage.rank() || atom.rhs.value() % term.coefficient != 0) continue;
-      const int64_t inner = atom.rhs.value() / term.coefficient;
-      if (inner > 1 && inner < stage.axes[k].extent && stage.axes[k].extent % inner == 0) found = {k, inner};
+    if (found || !divides || !atom.rhs.is_uniform() || sym::mod(atom.lhs.offset(), atom.rhs) != 0) return;
+    for (int k = 0; k < stage.rank(); ++k) {
+      if (const std::optional<sym::Expr> period = period_of(atom, k, stage.axes[k].extent)) found = {k, *period};
     }
   };
   for (const Access& access : stage.accesses) access.address.for_each_atom(look);
@@ -94,7 +100,7 @@ void add_stage(std::vector<Stage>& stages, Stage stage, const Storage& storage, 
   for (const int dim : order) {
     if (type.sizes[dim] == 1) continue;
     stage.coordinates[dim] = sym::Expr::index(stage.rank(), type.sizes[dim]);
-    stage.axes.push_back({type.sizes[dim].value(), std::ranges::find(serial_dims, dim) != serial_dims.end()});
+    stage.axes.push_back({type.sizes[dim], std::ranges::find(serial_dims, dim) != serial_dims.end()});
   }
   stage.address = stage.address.substitute(stage.coordinates);
   survey(stage, storage);
@@ -134,10 +140,11 @@ void add_scatter(std::vector<Stage>& stages, const Storage& storage, const Node&
   for (int dim = 0; dim < source.rank(); ++dim) {
     // A dimension that has a coordinate of the base to itself never meets another of its own iterations.
     const bool is_parallel = std::ranges::any_of(node.map, [&](const sym::Expr& coordinate) {
-      return coordinate.terms().size() == 1 && coordinate.terms()[0].atom->id == dim;
+      const std::optional<int64_t> stride = coordinate.stride(dim);
+      return stride.value_or(0) != 0 && (coordinate - sym::Expr::index(dim, source.sizes[dim]) * *stride).is_uniform();
     });
     (is_parallel ? parallel : serial).push_back(dim);
-    if (is_parallel) independent *= source.sizes[dim].value();
+    if (is_parallel) independent *= source.sizes[dim].estimate();
   }
   std::vector<int> order = parallel;
   order.insert(independent < kMinParallelScatter ? order.begin() : order.end(), serial.begin(), serial.end());

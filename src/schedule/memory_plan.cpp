@@ -1,6 +1,8 @@
 #include "schedule/memory_plan.h"
+#include "sym/scope.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace fusee::schedule {
 namespace {
@@ -8,7 +10,7 @@ namespace {
 using graph::ValueId;
 using Origin = Allocation::Origin;
 
-constexpr int64_t kCacheLine = 64;
+sym::Expr whole_lines(const sym::Expr& bytes) { return sym::ceil_div(bytes, loops::kCacheLine) * loops::kCacheLine; }
 
 /// Hands out the smallest gap that fits, and grows at the end when none does.
 class ArenaSpace {
@@ -46,17 +48,59 @@ class ArenaSpace {
   int64_t size_ = 0;
 };
 
+/// For sizes that vary, and so cannot be packed side by side in advance: each room holds one buffer at a time.
+class Rooms {
+ public:
+  /// The smallest free room that is large enough, or else the largest, which grows.
+  void take(Allocation& allocation) {
+    const auto misfit = [&](const Room& room) {
+      const int64_t spare = room.bytes.estimate() - allocation.bytes.estimate();
+      return std::tuple(room.is_taken, spare < 0, std::abs(spare));
+    };
+    auto room = std::ranges::min_element(rooms_, {}, misfit);
+    if (room == rooms_.end() || room->is_taken) room = rooms_.emplace(rooms_.end());
+    if (std::ranges::count(room->guests, allocation.bytes, &Allocation::bytes) == 0)
+      room->bytes = sym::max(room->bytes, allocation.bytes);
+    room->guests.push_back(&allocation);
+    room->is_taken = true;
+  }
+
+  void give_back(const Allocation& allocation) {
+    std::ranges::find(rooms_, &allocation, [](const Room& room) { return room.guests.back(); })->is_taken = false;
+  }
+
+  /// Sets the offsets, from `start` on, and gives their end.
+  sym::Expr lay_out(sym::Expr start) {
+    for (const Room& room : rooms_) {
+      for (Allocation* guest : room.guests) guest->offset = start;
+      start = start + whole_lines(room.bytes);
+    }
+    return start;
+  }
+
+ private:
+  struct Room {
+    sym::Expr bytes;
+    std::vector<Allocation*> guests;
+    bool is_taken = false;
+  };
+
+  std::vector<Room> rooms_;
+};
+
 Origin origin_of(const graph::Graph& graph, ValueId buffer) {
   const graph::Node* node = graph.definition(buffer);
   if (node == nullptr) return Origin::Input;
   if (node->kind == graph::Kind::Literal) return Origin::Literal;
   if (node->kind == graph::Kind::Call) return Origin::Result;
-  return graph.type(buffer).device.is_cpu() ? Origin::Arena : Origin::Fresh;
+  const graph::Type& type = graph.type(buffer);
+  const bool is_known_at_entry = !graph.scope || graph.scope->stage_of(type.span()) == 0;
+  return type.device.is_cpu() && is_known_at_entry ? Origin::Arena : Origin::Fresh;
 }
 
-int64_t bytes_of(const graph::Type& type) {
-  const int64_t bytes = type.span().value() * static_cast<int64_t>(c10::elementSize(type.dtype));
-  return (std::max<int64_t>(bytes, 1) + kCacheLine - 1) / kCacheLine * kCacheLine;
+sym::Expr bytes_of(const graph::Type& type) {
+  const sym::Expr bytes = type.span() * static_cast<int64_t>(c10::elementSize(type.dtype));
+  return bytes.is_constant() ? whole_lines(sym::max(bytes, 1)) : bytes;
 }
 
 }  // namespace
@@ -66,7 +110,9 @@ MemoryPlan plan_memory(const Schedule& schedule) {
   const auto steps = static_cast<int>(schedule.steps.size());
   MemoryPlan plan;
   const auto touch = [&](ValueId buffer, int step, bool escapes) {
-    Allocation& allocation = plan.buffers.try_emplace(buffer, Allocation{origin_of(graph, buffer), step}).first->second;
+    const auto [entry, is_new] = plan.buffers.try_emplace(buffer);
+    Allocation& allocation = entry->second;
+    if (is_new) allocation = {origin_of(graph, buffer), step};
     allocation.last_step = step;
     if (escapes && allocation.origin == Origin::Arena) allocation.origin = Origin::Fresh;
   };
@@ -86,11 +132,16 @@ MemoryPlan plan_memory(const Schedule& schedule) {
     dying[allocation.last_step].push_back(&allocation);
   }
   ArenaSpace space;
+  Rooms rooms;
   for (int step = 0; step < steps; ++step) {
-    for (Allocation* allocation : born[step]) allocation->offset = space.take(allocation->bytes);
-    for (const Allocation* allocation : dying[step]) space.give_back(allocation->offset, allocation->bytes);
+    for (Allocation* each : born[step]) {
+      each->bytes.is_constant() ? void(each->offset = space.take(each->bytes.value())) : rooms.take(*each);
+    }
+    for (const Allocation* each : dying[step]) {
+      each->bytes.is_constant() ? space.give_back(each->offset.value(), each->bytes.value()) : rooms.give_back(*each);
+    }
   }
-  plan.arena_bytes = space.size();
+  plan.arena_bytes = rooms.lay_out(space.size());
   return plan;
 }
 

@@ -12,7 +12,7 @@ struct Allocation {
     Input,
     Literal,
     Result,  ///< ATen allocates it.
-    Fresh,   ///< A tensor of its own: an output, or what unknown code is given and might keep.
+    Fresh,   ///< A tensor of its own: an output, one whose size depends on data, or what unknown code might keep.
     Arena,
   };
 
@@ -21,13 +21,13 @@ struct Allocation {
   int first_step = 0;
   int last_step = 0;
   /// Its part of the arena.
-  int64_t offset = 0;
-  int64_t bytes = 0;
+  sym::Expr offset;
+  sym::Expr bytes;
 };
 
 struct MemoryPlan {
   std::map<graph::ValueId, Allocation> buffers;
-  int64_t arena_bytes = 0;
+  sym::Expr arena_bytes;
 };
 
 /// Buffers whose lives overlap do not overlap in the arena, where each starts on a cache line.

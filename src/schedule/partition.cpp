@@ -32,7 +32,8 @@ int64_t straight_extent(const sym::Exprs& addresses, int loop, int64_t start, in
 }  // namespace
 
 std::vector<Piece> partition(std::span<const Stage* const> stages, int loop) {
-  const int64_t extent = stages.front()->axes[loop].extent;
+  if (!stages.front()->axes[loop].extent.is_constant()) return {};
+  const int64_t extent = stages.front()->axes[loop].length();
   sym::Exprs bent;
   for (const Stage* stage : stages) {
     for (const Access& access : stage->accesses) {
@@ -53,9 +54,10 @@ std::vector<Piece> partition(std::span<const Stage* const> stages, int loop) {
   return pieces;
 }
 
-std::optional<int64_t> usual_stride(const sym::Expr& address, int loop, int64_t extent) {
+std::optional<int64_t> usual_stride(const sym::Expr& address, int loop, const sym::Expr& extent) {
   const std::optional<int64_t> stride = address.stride(loop);
-  return stride || extent < 4 * kMinStraight ? stride : stride_within(address, loop, extent / 4, extent / 4);
+  if (stride || !extent.is_constant() || extent.value() < 4 * kMinStraight) return stride;
+  return stride_within(address, loop, extent.value() / 4, extent.value() / 4);
 }
 
 }  // namespace fusee::schedule

@@ -17,6 +17,6 @@ struct Piece {
 std::vector<Piece> partition(std::span<const Stage* const> stages, int loop);
 
 /// The stride that `address` has along most of the loop, judged from one stretch of it.
-std::optional<int64_t> usual_stride(const sym::Expr& address, int loop, int64_t extent);
+std::optional<int64_t> usual_stride(const sym::Expr& address, int loop, const sym::Expr& extent);
 
 }  // namespace fusee::schedule

@@ -22,8 +22,9 @@ struct Place {
 /// The tags of the nest's buffers name the schedule's.
 struct KernelStep {
   loops::Nest nest;
-  /// In vector instructions, roughly.
+  /// In vector instructions, roughly, when `work` is at its estimate. It grows with that.
   double cost = 0;
+  sym::Expr work = 1;
 };
 
 /// Each result of the node is a buffer of its own. An absent operand has no buffer.
@@ -45,7 +46,13 @@ struct SaveStep {
   Place addresses;
 };
 
-using Step = std::variant<KernelStep, CallStep, CopyStep, SaveStep>;
+/// Gives a datum the value of the one int64 or float64 in a place.
+struct ReadStep {
+  Place place;
+  int parameter = 0;
+};
+
+using Step = std::variant<KernelStep, CallStep, CopyStep, SaveStep, ReadStep>;
 
 struct Schedule {
   /// The graph as it was scheduled. The steps point into it.
@@ -60,6 +67,8 @@ Schedule make_schedule(const graph::Graph& graph, const loops::Target& target);
 
 /// The buffers that a step reads or writes.
 std::vector<graph::ValueId> buffers_of(const Step& step);
+/// The data that get their values in a step.
+std::vector<int> data_of(const Step& step);
 /// Whether a run may end at this step, with a miss or an error.
 bool may_stop(const Step& step);
 

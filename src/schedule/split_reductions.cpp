@@ -5,6 +5,8 @@
 
 #include "graph/rewriter.h"
 #include "scalar/identity.h"
+#include "schedule/store_or_inline.h"
+#include "sym/scope.h"
 
 namespace fusee::schedule {
 namespace {
@@ -35,24 +37,36 @@ int64_t divisor_near(int64_t size, int64_t wanted) {
   return wanted;
 }
 
-std::optional<Split> find_split(const Node& node, const Type& input, const Type& result) {
-  if (input.numel().value() < kMinElements) return std::nullopt;
+std::optional<Split> find_split(const graph::Graph& graph, const Node& node) {
+  const Type& input = graph.type(node.inputs[0]);
+  const auto is_below = [&](const sym::Expr& size, int64_t limit) {
+    return size.is_constant() ? size.value() < limit : graph.scope->less(size, limit);
+  };
+  if (input.numel().bounds().hi < kMinElements) return std::nullopt;
   std::vector<int> order = input.order();
   std::erase_if(order, [&](int dim) { return input.sizes[dim] == 1; });
   const auto is_reduced = [&](int dim) { return std::ranges::binary_search(node.dims, dim); };
-  const int64_t results = result.numel().value();
-  const bool by_columns = !is_reduced(order.back()) && input.sizes[order.back()].value() >= kEnoughResults;
+  const bool by_columns = !is_reduced(order.back()) && input.sizes[order.back()].estimate() >= kEnoughResults;
   const int64_t block = by_columns ? kColumnBlock : kRowBlock;
-  if ((!by_columns && results >= kEnoughResults) || input.numel().value() / results < 4 * block) return std::nullopt;
+  const sym::Expr terms = reduced_count(graph, node);
+  // Columns gain too little to be worth a program of their own for large sizes.
+  if (by_columns ? input.numel().estimate() < kMinElements || terms.estimate() < 4 * block
+                 : graph.type(node.result()).numel().estimate() >= kEnoughResults ||
+                       is_below(input.numel(), kMinElements) || is_below(terms, 4 * block)) {
+    return std::nullopt;
+  }
 
   std::vector<int> within;
-  int64_t count = 1;
+  sym::Expr count = 1;
   for (const int dim : std::views::reverse(order)) {
     if (!is_reduced(dim)) continue;
-    const int64_t size = input.sizes[dim].value();
-    if (count * size >= block) return Split{dim, divisor_near(size, block / count), std::move(within)};
+    const sym::Expr& size = input.sizes[dim];
+    if (!is_below(count * size, block)) {
+      const int64_t wanted = std::max<int64_t>(block / count.estimate(), 1);
+      return Split{dim, size.is_constant() ? divisor_near(size.value(), wanted) : wanted, std::move(within)};
+    }
     within.push_back(dim);
-    count *= size;
+    count = count * size;
   }
   return std::nullopt;
 }
@@ -105,9 +119,7 @@ ValueId reduce_in_two_steps(graph::Graph& graph, const Node& node, const Split& 
 graph::Graph split_reductions(const graph::Graph& graph) {
   graph::Rewriter rewriter(graph);
   for (const Node& node : graph.nodes()) {
-    const std::optional<Split> split = node.kind == Kind::Reduce
-                                           ? find_split(node, graph.type(node.inputs[0]), graph.type(node.result()))
-                                           : std::nullopt;
+    const std::optional<Split> split = node.kind == Kind::Reduce ? find_split(graph, node) : std::nullopt;
     if (split) {
       rewriter.replace(node.result(), reduce_in_two_steps(rewriter.graph(), rewriter.translate(node), *split,
                                                           graph.type(node.result())));

@@ -1,4 +1,5 @@
 #include "schedule/stage.h"
+#include "sym/algebra.h"
 
 #include <algorithm>
 
@@ -16,7 +17,13 @@ sym::Exprs symbols_of(const std::vector<Axis>& axes) {
 
 int64_t Stage::iterations(int begin, int end) const {
   int64_t product = 1;
-  for (int k = begin; k < end; ++k) product *= axes[k].extent;
+  for (int k = begin; k < end; ++k) product *= axes[k].length();
+  return product;
+}
+
+sym::Expr Stage::size() const {
+  sym::Expr product = 1;
+  for (const Axis& axis : axes) product = product * axis.extent;
   return product;
 }
 
@@ -34,9 +41,9 @@ void Stage::reindex(std::vector<Axis> new_axes, const sym::Exprs& symbols) {
   }
 }
 
-void Stage::split(int k, int64_t inner) {
+void Stage::split(int k, const sym::Expr& inner) {
   std::vector<Axis> finer = axes;
-  finer[k].extent /= inner;
+  finer[k].extent = sym::divide(axes[k].extent, inner).quotient;
   finer.insert(finer.begin() + k + 1, {inner, axes[k].serial});
   sym::Exprs symbols = symbols_of(finer);
   symbols[k] = symbols[k] * inner + symbols[k + 1];
@@ -46,17 +53,17 @@ void Stage::split(int k, int64_t inner) {
 
 bool Stage::can_merge(int k) const {
   const auto walks_as_one = [&](const sym::Expr& expr) {
-    const std::optional<int64_t> inner = expr.stride(k + 1);
-    return inner && expr.stride(k) == *inner * axes[k + 1].extent;
+    const std::optional<sym::Expr> inner = expr.slope(k + 1);
+    return inner && expr.slope(k) == *inner * axes[k + 1].extent;
   };
   return axes[k].serial == axes[k + 1].serial && std::ranges::all_of(indices, walks_as_one) &&
          std::ranges::all_of(accesses, walks_as_one, &Access::address);
 }
 
 void Stage::merge(int k) {
-  const int64_t inner = axes[k + 1].extent;
+  const sym::Expr inner = axes[k + 1].extent;
   std::vector<Axis> coarser = axes;
-  coarser[k].extent *= inner;
+  coarser[k].extent = coarser[k].extent * inner;
   coarser.erase(coarser.begin() + k + 1);
   sym::Exprs symbols = symbols_of(coarser);
   symbols.insert(symbols.begin() + k + 1, sym::mod(symbols[k], inner));

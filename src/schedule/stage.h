@@ -1,6 +1,7 @@
 // A stage is the loop nest that makes one stored value, or checks one condition, with all else inlined into it.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "schedule/inliner.h"
@@ -17,9 +18,11 @@ struct Access {
 };
 
 struct Axis {
-  int64_t extent = 1;
+  sym::Expr extent = 1;
   /// Whether its iterations may meet in one element: a reduction's, or a scatter's.
   bool serial = false;
+  /// The extent to plan for.
+  int64_t length() const { return std::max<int64_t>(extent.estimate(), 1); }
   bool operator==(const Axis&) const = default;
 };
 
@@ -44,13 +47,15 @@ struct Stage {
   double cost = 0;
 
   int rank() const { return static_cast<int>(axes.size()); }
-  /// The product of the extents of the loops from `begin` up to `end`.
+  /// The product of the lengths of the loops from `begin` up to `end`.
   int64_t iterations(int begin, int end) const;
+  /// Of all its loops, exactly.
+  sym::Expr size() const;
   /// How many of the outermost loops are not serial.
   int parallel_rank() const;
 
-  /// Turns loop k into two, of which the inner has this extent.
-  void split(int k, int64_t inner);
+  /// Turns loop k into two, of which the inner has this extent. It must divide the loop's.
+  void split(int k, const sym::Expr& inner);
   /// Whether loops k and k + 1 walk everything as one loop would.
   bool can_merge(int k) const;
   void merge(int k);

@@ -13,12 +13,12 @@ using graph::Kind;
 using graph::ValueId;
 
 bool has_nested_strides(const graph::Type& type) {
-  int64_t span = 1;
+  sym::Expr span = 1;
   const std::vector<int> order = type.order();
   for (const int dim : std::views::reverse(order)) {
     if (type.sizes[dim] == 1) continue;
-    if (type.strides[dim].value() < span) return false;
-    span += (type.sizes[dim].value() - 1) * type.strides[dim].value();
+    if (!sym::is_at_most(span, type.strides[dim])) return false;
+    span = span + (type.sizes[dim] - 1) * type.strides[dim];
   }
   return true;
 }
@@ -66,8 +66,8 @@ Place Storage::place(ValueId value) const {
   if (node.kind == Kind::View) return {buffer(node.inputs[0]), node.offset, std::move(type)};
 
   const Strided strided = follow_strides(value);
-  for (int dim = 0; dim < type.rank(); ++dim) type.strides[dim] = strided.address.stride(dim).value();
-  return {buffer(strided.source), strided.address.offset(), std::move(type)};
+  for (int dim = 0; dim < type.rank(); ++dim) type.strides[dim] = strided.address.slope(dim).value();
+  return {buffer(strided.source), strided.address.substitute(sym::Exprs(type.rank())), std::move(type)};
 }
 
 }  // namespace fusee::schedule

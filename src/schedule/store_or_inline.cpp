@@ -34,6 +34,8 @@ constexpr int kMaxDepth = 96;
 constexpr int kDivisionDepth = 20;
 constexpr size_t kMaxContexts = 64;
 
+bool is_constant_up_to(const sym::Expr& expr, int64_t most) { return expr.is_constant() && expr.value() <= most; }
+
 /// What computing a value takes if all that may be inlined into it is.
 struct Expression {
   double cost = 0;
@@ -65,7 +67,7 @@ class StorageChooser {
   }
 
  private:
-  double elements(ValueId value) const { return static_cast<double>(graph_.type(value).numel().value()); }
+  double elements(ValueId value) const { return static_cast<double>(graph_.type(value).numel().estimate()); }
 
   bool is_view(ValueId value) const {
     const Node* node = graph_.definition(value);
@@ -81,6 +83,7 @@ class StorageChooser {
     switch (node.kind) {
       case Kind::View:
       case Kind::Constant:
+      case Kind::Number:
       case Kind::Iota:
       case Kind::Remap:
       case Kind::Pad: return true;
@@ -105,7 +108,7 @@ class StorageChooser {
       expressions_[node.inputs[0]].deadline = position;
     }
     for (const ValueId input : node.inputs) {
-      if (node.kind == Kind::Call || node.kind == Kind::Elementwise) store_for_aten(input);
+      if (node.kind == Kind::Call || node.kind == Kind::Elementwise || node.kind == Kind::Read) store_for_aten(input);
       if (node.kind == Kind::Matmul) storage_.store(storage_.strided_source(input));
     }
   }
@@ -117,6 +120,7 @@ class StorageChooser {
         return node.inputs.size() > 1 ? kGatherCost : std::ranges::all_of(node.map, sym::is_affine) ? 0 : 1;
       case Kind::Cat: return static_cast<double>(node.inputs.size());
       case Kind::View:
+      case Kind::Number:
       case Kind::Constant: return 0;
       default: return 1;
     }
@@ -147,7 +151,7 @@ class StorageChooser {
       if (operand.deadline > position) expression.deadline = std::min(expression.deadline, operand.deadline);
     }
     if (divides_its_index(node)) expression.depth += kDivisionDepth;
-    if (node.kind == Kind::Reduce) expression.cost *= static_cast<double>(reduced_count(graph_, node));
+    if (node.kind == Kind::Reduce) expression.cost *= static_cast<double>(reduced_count(graph_, node).value());
     const bool computes_unused_parts =
         node.kind == Kind::Cat && !is_interleaving(graph_, node) && expression.cost > kMaxInlineCatCost;
     if (node.kind != Kind::View && (expression.depth > kMaxDepth || computes_unused_parts)) {
@@ -204,7 +208,7 @@ class StorageChooser {
 
   void pass_on(const Node& node, const Readers& readers) {
     const ValueId value = node.result();
-    const int64_t repeats = node.kind == Kind::Reduce ? reduced_count(graph_, node) : 1;
+    const int64_t repeats = node.kind == Kind::Reduce ? reduced_count(graph_, node).value() : 1;
     const bool reads_each_part_once =
         node.kind == Kind::Cat && (storage_.is_stored(value) || is_interleaving(graph_, node));
     for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
@@ -227,19 +231,19 @@ class StorageChooser {
 
 }  // namespace
 
-int64_t reduced_count(const graph::Graph& graph, const Node& node) {
-  int64_t count = 1;
-  for (const int dim : node.dims) count *= graph.type(node.inputs[0]).sizes[dim].value();
+sym::Expr reduced_count(const graph::Graph& graph, const Node& node) {
+  sym::Expr count = 1;
+  for (const int dim : node.dims) count = count * graph.type(node.inputs[0]).sizes[dim];
   return count;
 }
 
 bool is_short_reduction(const graph::Graph& graph, const Node& node) {
-  return node.kind == Kind::Reduce && reduced_count(graph, node) <= kShortReduction;
+  return node.kind == Kind::Reduce && is_constant_up_to(reduced_count(graph, node), kShortReduction);
 }
 
 bool is_interleaving(const graph::Graph& graph, const Node& cat) {
   const Type& type = graph.type(cat.result());
-  return type.strides[cat.dims[0]] == 1 && type.sizes[cat.dims[0]].value() <= loops::kMaxShuffledStride;
+  return type.strides[cat.dims[0]] == 1 && is_constant_up_to(type.sizes[cat.dims[0]], loops::kMaxShuffledStride);
 }
 
 Storage choose_storage(const graph::Graph& graph, std::span<const ValueId> wanted) {

@@ -13,7 +13,7 @@ namespace fusee::schedule {
 Storage choose_storage(const graph::Graph& graph, std::span<const graph::ValueId> wanted);
 
 /// How many elements a Reduce combines into each of its own.
-int64_t reduced_count(const graph::Graph& graph, const graph::Node& node);
+sym::Expr reduced_count(const graph::Graph& graph, const graph::Node& node);
 /// A reduction over so few elements that it is written out, as an elementwise expression.
 bool is_short_reduction(const graph::Graph& graph, const graph::Node& node);
 /// A cat along a short, fastest dimension. Unrolling that dimension picks the parts at compile time.

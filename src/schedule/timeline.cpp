@@ -74,8 +74,9 @@ bool Timeline::try_to_join(int host, const Stage& stage, const std::set<int>& ne
   return true;
 }
 
-void Timeline::add(Stage stage, const std::optional<Place>& overwritten) {
+void Timeline::add(Stage stage, int data, const std::optional<Place>& overwritten) {
   std::set<int> needs;
+  if (data > 0) needs.insert(readers_of_data_.at(data - 1));
   for (const Access& access : stage.accesses) needs.merge(needs_of(access.buffer, access.writes));
   const bool checks = stage.action == Stage::Action::Check;
   // A check means nothing off the traced path. And a write after all that may stop a run has nothing to undo.
@@ -98,8 +99,12 @@ void Timeline::add(Stage stage, const std::optional<Place>& overwritten) {
 void Timeline::add(Step step, std::span<const graph::ValueId> written, const std::optional<Place>& overwritten) {
   const std::vector<graph::ValueId> buffers = buffers_of(step);
   const bool stops = may_stop(step);
-  const bool guards = stops && !std::get<CallStep>(step).node->call->answers.empty();
+  const size_t data = data_of(step).size();
+  const auto* call = std::get_if<CallStep>(&step);
+  const bool guards =
+      data > 0 || (call != nullptr && (!call->node->call->answers.empty() || call->node->call->has_guessed_sizes));
   const int index = append(std::move(step));
+  readers_of_data_.insert(readers_of_data_.end(), data, index);
   for (const graph::ValueId buffer : buffers)
     record(index, buffer, std::ranges::find(written, buffer) != written.end());
   if (overwritten) entries_[index].overwritten.push_back(*overwritten);

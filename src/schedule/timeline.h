@@ -23,7 +23,8 @@ class Timeline {
   explicit Timeline(const loops::Target& target) : target_(target) {}
 
   /// `overwritten` is the part of an input that the work overwrites, if any.
-  void add(Stage stage, const std::optional<Place>& overwritten);
+  /// `data` is how many data must have been read before the stage runs.
+  void add(Stage stage, int data, const std::optional<Place>& overwritten);
   void add(Step step, std::span<const graph::ValueId> written, const std::optional<Place>& overwritten = {});
 
   /// Whether one entry alone touches the buffer.
@@ -48,6 +49,8 @@ class Timeline {
   loops::Target target_;
   std::vector<Entry> entries_;
   std::unordered_map<graph::ValueId, History> history_;
+  /// The entry that reads each datum.
+  std::vector<int> readers_of_data_;
   /// The last entries that may end a run, by a guard or at all; -1 if there is none.
   int last_guard_ = -1;
   int last_stop_ = -1;

@@ -16,7 +16,9 @@ std::optional<int> contiguous_loop_of_a_gather(const Group& group, int axis) {
     for (const Access& access : stage.accesses) {
       if (access.writes || access.address.stride(axis).value_or(0) <= loops::kMaxShuffledStride) continue;
       for (int k = 0; k < group.outer; ++k) {
-        if (access.address.stride(k) == 1 && stage.axes[k].extent >= loops::kTileColumns) return k;
+        if (access.address.stride(k) == 1 && stage.axes[k].extent.is_constant() &&
+            stage.axes[k].length() >= loops::kTileColumns)
+          return k;
       }
     }
   }
@@ -34,14 +36,14 @@ bool tile_transposes(Group& group, int& axis) {
   if (!found) return false;
 
   const std::vector<Axis> old = group.stages.front().axes;
-  const int64_t extent = old[*found].extent;
+  const int64_t extent = old[*found].length();
   const int64_t block = extent >= kLineElements ? kLineElements : loops::kTileColumns;
   // The last block overlaps the one before, which a write in place cannot bear.
   const auto is_in_place = [](const Stage& stage) { return overwrites_base(*stage.node); };
   if (extent % block != 0 && std::ranges::any_of(group.stages, is_in_place)) return false;
 
   std::vector<Axis> axes;
-  const auto add_loop = [&](int64_t iterations) {
+  const auto add_loop = [&](const sym::Expr& iterations) {
     axes.push_back({iterations});
     return sym::Expr::index(static_cast<int>(axes.size()) - 1, iterations);
   };

@@ -47,7 +47,7 @@ void improve(VectorChoice& best, std::span<const Stage* const> stages, int begin
   int64_t run = 1;
   for (int loop = begin; loop < end; ++loop) {
     const bool continues = loop > begin && all([&](const Stage* stage) { return stage->can_merge(loop - 1); });
-    run = (continues ? run : 1) * stages.front()->axes[loop].extent;
+    run = (continues ? run : 1) * stages.front()->axes[loop].length();
     if (!all([&](const Stage* stage) { return can_vectorise(*stage, loop); })) continue;
     double cost = 0;
     for (const Stage* stage : stages) cost += vector_cost(*stage, loop, run, lanes);

@@ -1,12 +1,15 @@
 // Sums, products, minima and maxima.
 #include <algorithm>
+#include <iterator>
 #include <optional>
 #include <stdexcept>
 #include <vector>
 
+#include "sym/algebra.h"
 #include "sym/atom.h"
 #include "sym/checked.h"
 #include "sym/expr.h"
+#include "sym/polynomial.h"
 #include "sym/sum.h"
 
 namespace fusee::sym {
@@ -17,25 +20,10 @@ Expr scale(const Expr& expr, int64_t factor) {
   return factor == 1 ? expr : Sum().add(expr, factor).finish();
 }
 
-void collect_factors(const Expr& monomial, Exprs& factors) {
-  const Atom& atom = *monomial.terms().front().atom;
-  if (atom.kind != Atom::Kind::Mul) {
-    factors.push_back(monomial);
-    return;
-  }
-  collect_factors(atom.lhs, factors);
-  factors.push_back(atom.rhs);
-}
-
-/// A product of atoms nests to the left with its factors in order, so that it does not matter how it was grouped.
 Expr multiply_atoms(const Term& a, const Term& b) {
-  Exprs factors;
-  collect_factors(Expr(Term{1, a.atom}), factors);
-  collect_factors(Expr(Term{1, b.atom}), factors);
-  std::ranges::sort(factors, [](const Expr& x, const Expr& y) { return std::is_lt(compare(x, y)); });
-  Expr monomial = factors.front();
-  for (const Expr& factor : std::span(factors).subspan(1)) monomial = make_atom(Atom::Kind::Mul, monomial, factor);
-  return monomial;
+  Factors factors = factors_of(a);
+  std::ranges::move(factors_of(b), std::back_inserter(factors));
+  return monomial(std::move(factors));
 }
 
 /// Whether `a` is the lesser for all values of the symbols, or `b` is; nothing if the bounds do not tell.
@@ -43,9 +31,8 @@ std::optional<bool> is_lesser(const Expr& a, const Expr& b) {
   // These come first because the difference overflows for a slice that ends at the largest int64.
   if (a.bounds().hi <= b.bounds().lo) return true;
   if (b.bounds().hi <= a.bounds().lo) return false;
-  const Bounds difference = (a - b).bounds();
-  if (difference.hi <= 0) return true;
-  if (difference.lo >= 0) return false;
+  if (is_at_most(a, b)) return true;
+  if (is_at_most(b, a)) return false;
   return std::nullopt;
 }
 

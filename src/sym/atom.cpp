@@ -15,6 +15,12 @@ Expr to_expr(Atom atom) {
   return Expr(Term{1, std::make_shared<const Atom>(std::move(atom))});
 }
 
+Expr make_leaf(Atom atom) {
+  if (atom.bounds.lo > atom.bounds.hi) throw std::logic_error("a symbol or a parameter needs at least one value");
+  atom.hash = mix(mix(mix(mix(atom.extent.hash(), atom.id), atom.parameter), atom.bounds.lo), atom.bounds.hi);
+  return to_expr(std::move(atom));
+}
+
 std::strong_ordering compare_terms(const Term& a, const Term& b) {
   const std::strong_ordering order = compare(*a.atom, *b.atom);
   return std::is_neq(order) ? order : a.coefficient <=> b.coefficient;
@@ -23,28 +29,43 @@ std::strong_ordering compare_terms(const Term& a, const Term& b) {
 }  // namespace
 
 Expr Expr::symbol(int id, Bounds bounds) {
-  if (id < 0 || bounds.lo > bounds.hi) throw std::logic_error("a symbol needs an id and at least one value");
-  if (bounds.lo == bounds.hi) return bounds.lo;
-  const size_t hash = mix(mix(mix(1, id), bounds.lo), bounds.hi);
-  return to_expr({Atom::Kind::Symbol, id, {}, {}, bounds, hash});
+  if (id < 0) throw std::logic_error("a symbol needs an id");
+  return make_leaf({.id = id, .bounds = bounds});
 }
 
 Expr Expr::index(int id, const Expr& extent) {
   const int64_t most = extent.bounds().hi;
-  return symbol(id, {0, most == kUnbounded.hi ? most : std::max<int64_t>(most, 1) - 1});
+  const Bounds bounds{0, most == kUnbounded.hi ? most : std::max<int64_t>(most, 1) - 1};
+  return make_leaf({.id = id, .extent = !extent.is_constant() && extent.is_uniform() ? extent : 0, .bounds = bounds});
+}
+
+Expr Expr::parameter(int number, Bounds bounds, int64_t estimate) {
+  return make_leaf(
+      {.kind = Atom::Kind::Parameter, .is_uniform = true, .parameter = number, .bounds = bounds, .estimate = estimate});
 }
 
 Expr make_atom(Atom::Kind kind, Expr lhs, Expr rhs) {
-  const Bounds bounds = bounds_of(kind, lhs.bounds(), rhs.bounds());
-  const size_t hash = mix(mix(mix(2, static_cast<size_t>(kind)), lhs.hash()), rhs.hash());
-  return to_expr({kind, -1, std::move(lhs), std::move(rhs), bounds, hash});
+  Atom atom{.kind = kind,
+            .is_uniform = lhs.is_uniform() && rhs.is_uniform(),
+            .bounds = bounds_of(kind, lhs.bounds(), rhs.bounds()),
+            .hash = mix(mix(mix(2, static_cast<size_t>(kind)), lhs.hash()), rhs.hash())};
+  if (atom.is_uniform) {
+    const int64_t left = lhs.estimate();
+    const int64_t right = rhs.estimate();
+    atom.estimate = bounds_of(kind, {left, left}, {right, right}).hi;
+  }
+  atom.lhs = std::move(lhs);
+  atom.rhs = std::move(rhs);
+  return to_expr(std::move(atom));
 }
 
 std::strong_ordering compare(const Atom& a, const Atom& b) {
   if (&a == &b) return std::strong_ordering::equal;
   if (a.kind != b.kind) return a.kind <=> b.kind;
-  if (a.kind == Atom::Kind::Symbol) {
-    return std::tie(a.id, a.bounds.lo, a.bounds.hi) <=> std::tie(b.id, b.bounds.lo, b.bounds.hi);
+  if (a.is_leaf()) {
+    const std::strong_ordering order =
+        std::tie(a.id, a.parameter, a.bounds.lo, a.bounds.hi) <=> std::tie(b.id, b.parameter, b.bounds.lo, b.bounds.hi);
+    return std::is_neq(order) ? order : compare(a.extent, b.extent);
   }
   const std::strong_ordering order = compare(a.lhs, b.lhs);
   return std::is_neq(order) ? order : compare(a.rhs, b.rhs);

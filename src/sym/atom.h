@@ -11,6 +11,9 @@ namespace fusee::sym {
 /// The atom as it stands, with no simplification other than to a constant if its bounds allow one value.
 Expr make_atom(Atom::Kind kind, Expr lhs, Expr rhs);
 
+/// The operation that an atom of this kind stands for, simplified.
+Expr apply(Atom::Kind kind, const Expr& lhs, const Expr& rhs);
+
 /// Total orders by structure. Symbols with one id but different bounds are different symbols.
 std::strong_ordering compare(const Atom& a, const Atom& b);
 std::strong_ordering compare(const Expr& a, const Expr& b);

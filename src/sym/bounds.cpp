@@ -63,9 +63,17 @@ Bounds bounds_of(Atom::Kind kind, Bounds lhs, Bounds rhs) {
     case Atom::Kind::Mod: return remainder_bounds(lhs, rhs);
     case Atom::Kind::Min: return {std::min(lhs.lo, rhs.lo), std::min(lhs.hi, rhs.hi)};
     case Atom::Kind::Max: return {std::max(lhs.lo, rhs.lo), std::max(lhs.hi, rhs.hi)};
+    case Atom::Kind::Parameter:
     case Atom::Kind::Symbol: break;
   }
   throw std::logic_error("a symbol has no operands");
+}
+
+int64_t Expr::estimate() const {
+  int64_t sum = offset_;
+  for (const Term& term : terms())
+    sum = add_ends(sum, multiply_ends(term.coefficient, term.atom->estimate), kUnbounded.hi);
+  return sum;
 }
 
 Bounds Expr::bounds() const {

@@ -14,6 +14,7 @@
 #include "sym/bounds.h"
 #include "sym/checked.h"
 #include "sym/sum.h"
+#include "sym/variable_division.h"
 
 namespace fusee::sym {
 namespace {
@@ -135,13 +136,6 @@ Expr reduced_remainder(const Expr& x, int64_t divisor) {
   return make_atom(Atom::Kind::Mod, x, divisor);
 }
 
-/// `a // b` for a divisor that is not constant, where it is plain to see.
-std::optional<int64_t> evident_quotient(const Expr& a, const Expr& b) {
-  if (a == b) return 1;
-  if (a == 0 || (a.bounds().lo >= 0 && (b - a).bounds().lo > 0)) return 0;
-  return std::nullopt;
-}
-
 /// The first rule of `join_digits`, for terms whose coefficients fit.
 std::optional<Expr> join_quotient(const Term& high, const Term& low) {
   const Atom& quotient = *high.atom;
@@ -179,10 +173,7 @@ std::optional<Expr> join_digits(const Term& high, const Term& low) {
 }
 
 Expr floor_div(const Expr& a, const Expr& b) {
-  if (!b.is_constant()) {
-    const std::optional<int64_t> quotient = evident_quotient(a, b);
-    return quotient ? *quotient : make_atom(Atom::Kind::FloorDiv, a, b);
-  }
+  if (!b.is_constant()) return divide_by_variable(a, b).quotient;
   if (a.is_constant()) return checked::floor_div(a.offset(), b.offset());
   if (b.offset() == 1) return a;
   checked::require_positive(b.offset());
@@ -191,10 +182,7 @@ Expr floor_div(const Expr& a, const Expr& b) {
 }
 
 Expr mod(const Expr& a, const Expr& b) {
-  if (!b.is_constant()) {
-    const std::optional<int64_t> quotient = evident_quotient(a, b);
-    return quotient ? a - b * *quotient : make_atom(Atom::Kind::Mod, a, b);
-  }
+  if (!b.is_constant()) return divide_by_variable(a, b).rest;
   if (a.is_constant()) return checked::mod(a.offset(), b.offset());
   if (b.offset() == 1) return 0;
   checked::require_positive(b.offset());

@@ -13,7 +13,42 @@
 namespace fusee::sym {
 namespace {
 
-using Replacement = std::function<std::optional<Expr>(int id)>;
+using Replacement = std::function<std::optional<Expr>(const Atom&)>;
+
+bool mentions(const Atom& atom, int id) {
+  if (atom.is_uniform) return false;
+  return atom.is_leaf() ? atom.id == id : atom.lhs.depends_on(id) || atom.rhs.depends_on(id);
+}
+
+/// Nothing if the atom stays as it is.
+std::optional<Expr> replace_in(const Atom& atom, const Replacement& replacement) {
+  if (std::optional<Expr> value = replacement(atom)) {
+    const bool is_itself = value->offset() == 0 && value->terms().size() == 1 && value->terms()[0].coefficient == 1 &&
+                           std::is_eq(compare(*value->terms()[0].atom, atom));
+    if (is_itself) value.reset();
+    return value;
+  }
+  if (atom.is_leaf()) {
+    const Expr extent = atom.extent.rewrite(replacement);
+    return extent == atom.extent ? std::nullopt : std::optional(Expr::index(atom.id, extent));
+  }
+  const Expr lhs = atom.lhs.rewrite(replacement);
+  const Expr rhs = atom.rhs.rewrite(replacement);
+  if (lhs == atom.lhs && rhs == atom.rhs) return std::nullopt;
+  return apply(atom.kind, lhs, rhs);
+}
+
+int64_t value_of(const Atom& atom, std::span<const int64_t> symbols, std::span<const int64_t> parameters) {
+  if (!atom.is_leaf()) {
+    return apply(atom.kind, atom.lhs.evaluate(symbols, parameters), atom.rhs.evaluate(symbols, parameters)).offset();
+  }
+  const std::span<const int64_t> values = atom.is_uniform ? parameters : symbols;
+  const int position = atom.is_uniform ? atom.parameter : atom.id;
+  if (std::cmp_greater_equal(position, values.size())) throw std::logic_error("a symbol or a parameter has no value");
+  return values[position];
+}
+
+}  // namespace
 
 Expr apply(Atom::Kind kind, const Expr& lhs, const Expr& rhs) {
   switch (kind) {
@@ -22,47 +57,26 @@ Expr apply(Atom::Kind kind, const Expr& lhs, const Expr& rhs) {
     case Atom::Kind::Mod: return mod(lhs, rhs);
     case Atom::Kind::Min: return min(lhs, rhs);
     case Atom::Kind::Max: return max(lhs, rhs);
-    case Atom::Kind::Symbol: break;
+    default: throw std::logic_error("a symbol has no operands");
   }
-  throw std::logic_error("a symbol has no operands");
 }
-
-bool mentions(const Atom& atom, int id) {
-  return atom.kind == Atom::Kind::Symbol ? atom.id == id : atom.lhs.depends_on(id) || atom.rhs.depends_on(id);
-}
-
-/// Nothing if the atom stays as it is.
-std::optional<Expr> replace_in(const Atom& atom, const Replacement& replacement) {
-  if (atom.kind == Atom::Kind::Symbol) {
-    std::optional<Expr> value = replacement(atom.id);
-    const bool is_itself = value && value->offset() == 0 && value->terms().size() == 1 &&
-                           value->terms()[0].coefficient == 1 && std::is_eq(compare(*value->terms()[0].atom, atom));
-    if (is_itself) value.reset();
-    return value;
-  }
-  const Expr lhs = atom.lhs.substitute(replacement);
-  const Expr rhs = atom.rhs.substitute(replacement);
-  if (lhs == atom.lhs && rhs == atom.rhs) return std::nullopt;
-  return apply(atom.kind, lhs, rhs);
-}
-
-int64_t value_of(const Atom& atom, std::span<const int64_t> values) {
-  if (atom.kind != Atom::Kind::Symbol) {
-    return apply(atom.kind, atom.lhs.evaluate(values), atom.rhs.evaluate(values)).offset();
-  }
-  if (std::cmp_greater_equal(atom.id, values.size()))
-    throw std::logic_error("no value for s" + std::to_string(atom.id));
-  return values[atom.id];
-}
-
-}  // namespace
 
 Expr::Expr(const Term& term) {
   if (term.coefficient != 0) terms_ = std::make_shared<const std::vector<Term>>(1, term);
 }
 
+bool Expr::is_uniform() const {
+  return std::ranges::all_of(terms(), [](const Term& term) { return term.atom->is_uniform; });
+}
+
+std::optional<int> Expr::as_parameter() const {
+  if (offset_ != 0 || terms().size() != 1 || terms()[0].coefficient != 1) return std::nullopt;
+  const Atom& atom = *terms()[0].atom;
+  return atom.kind == Atom::Kind::Parameter ? std::optional(atom.parameter) : std::nullopt;
+}
+
 int64_t Expr::value() const {
-  if (!is_constant()) throw std::logic_error("a size or an index is not constant");
+  if (!is_constant()) throw NotConstant();
   return offset_;
 }
 
@@ -93,6 +107,19 @@ std::optional<int64_t> Expr::stride(int id) const {
   return stride;
 }
 
+std::optional<Expr> Expr::slope(int id) const {
+  Sum slope;
+  for (const Term& term : terms()) {
+    if (!mentions(*term.atom, id)) continue;
+    // The uniform factors of a product come first.
+    const Atom& atom = *term.atom;
+    const bool is_scaled = atom.kind == Atom::Kind::Mul && atom.lhs.is_uniform() && atom.rhs.stride(id) == 1;
+    if (!atom.is_leaf() && !is_scaled) return std::nullopt;
+    slope.add(is_scaled ? atom.lhs : 1, term.coefficient);
+  }
+  return slope.finish();
+}
+
 void Expr::for_each_atom(const std::function<void(const Atom&)>& visit) const {
   for (const Term& term : terms()) {
     term.atom->lhs.for_each_atom(visit);
@@ -101,7 +128,7 @@ void Expr::for_each_atom(const std::function<void(const Atom&)>& visit) const {
   }
 }
 
-Expr Expr::substitute(const Replacement& replacement) const {
+Expr Expr::rewrite(const Replacement& replacement) const {
   const std::span<const Term> all = terms();
   Sum sum;
   size_t added = 0;  // Terms that stay are added only once another has changed.
@@ -117,15 +144,21 @@ Expr Expr::substitute(const Replacement& replacement) const {
   return sum.add(offset_).finish();
 }
 
-Expr Expr::substitute(std::span<const Expr> replacements) const {
-  return substitute(
-      [&](int id) { return std::cmp_less(id, replacements.size()) ? std::optional(replacements[id]) : std::nullopt; });
+Expr Expr::substitute(const std::function<std::optional<Expr>(int id)>& replacement) const {
+  return rewrite([&](const Atom& atom) { return atom.id >= 0 ? replacement(atom.id) : std::nullopt; });
 }
 
-int64_t Expr::evaluate(std::span<const int64_t> values) const {
+Expr Expr::substitute(std::span<const Expr> replacements) const {
+  return rewrite([&](const Atom& atom) {
+    const bool is_given = atom.id >= 0 && std::cmp_less(atom.id, replacements.size());
+    return is_given ? std::optional(replacements[atom.id]) : std::nullopt;
+  });
+}
+
+int64_t Expr::evaluate(std::span<const int64_t> values, std::span<const int64_t> parameters) const {
   int64_t sum = offset_;
   for (const Term& term : terms())
-    sum = checked::add(sum, checked::mul(term.coefficient, value_of(*term.atom, values)));
+    sum = checked::add(sum, checked::mul(term.coefficient, value_of(*term.atom, values, parameters)));
   return sum;
 }
 

@@ -1,5 +1,6 @@
 // Reads what `operator<<` writes, as `4*(s0{0..63} // 8) + min(s1{1..}, 3) - 1`. The operators and their precedence
-// are Python's. A symbol is its id and its bounds, of which an unbounded end is left out.
+// are Python's. A symbol is its id and its bounds, of which an unbounded end is left out, or else its
+// extent, as `s0{<2*p1{1..}}`. A parameter is written like a symbol, with a `p`.
 #pragma once
 
 #include <string_view>

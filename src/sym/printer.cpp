@@ -22,8 +22,12 @@ void print_operand(std::ostream& out, const Expr& expr) {
   }
 }
 
-void print_symbol(std::ostream& out, const Atom& atom) {
-  out << 's' << atom.id << '{';
+void print_leaf(std::ostream& out, const Atom& atom) {
+  atom.is_uniform ? out << 'p' << atom.parameter << '{' : out << 's' << atom.id << '{';
+  if (atom.extent != 0) {
+    out << '<' << atom.extent << '}';
+    return;
+  }
   if (atom.bounds.lo != kUnbounded.lo) out << atom.bounds.lo;
   out << "..";
   if (atom.bounds.hi != kUnbounded.hi) out << atom.bounds.hi;
@@ -36,7 +40,8 @@ void print_atom(std::ostream& out, const Atom& atom) {
     print_operand(out << sign, atom.rhs);
   };
   switch (atom.kind) {
-    case Atom::Kind::Symbol: print_symbol(out, atom); break;
+    case Atom::Kind::Parameter:
+    case Atom::Kind::Symbol: print_leaf(out, atom); break;
     case Atom::Kind::Mul: infix("*"); break;
     case Atom::Kind::FloorDiv: infix(" // "); break;
     case Atom::Kind::Mod: infix(" % "); break;

@@ -7,6 +7,7 @@
 #include "sym/atom.h"
 #include "sym/checked.h"
 #include "sym/division.h"
+#include "sym/polynomial.h"
 
 namespace fusee::sym {
 namespace {
@@ -36,7 +37,7 @@ Sum& Sum::add(Term term) {
 
 Expr Sum::finish() {
   merge_like_terms();
-  while (join_one_pair()) merge_like_terms();
+  while (join_one_pair() || join_variable_digits()) merge_like_terms();
   Expr result = std::exchange(offset_, 0);
   if (!terms_.empty()) result.terms_ = std::make_shared<const std::vector<Term>>(std::exchange(terms_, {}));
   return result;
@@ -60,6 +61,26 @@ bool Sum::join_one_pair() {
       if (!whole) continue;
       high.coefficient = low.coefficient = 0;
       add(*whole);
+      return true;
+    }
+  }
+  return false;
+}
+
+/// c * b * (a // b) + c * (a % b) = c * a, where b is not constant.
+bool Sum::join_variable_digits() {
+  for (const Term& term : terms_) {
+    if (term.atom->kind != Atom::Kind::Mul && term.atom->rhs.is_constant()) continue;
+    for (const Factor& remainder : factors_of(term)) {
+      if (remainder->kind != Atom::Kind::Mod || remainder->rhs.is_constant()) continue;
+      const Expr quotient = make_atom(Atom::Kind::FloorDiv, remainder->lhs, remainder->rhs);
+      if (quotient.is_constant()) continue;
+      const Split low = split(terms_, *remainder);
+      const Split high = split(low.rest, *quotient.terms()[0].atom);
+      if (high.coefficient == 0 || high.coefficient != low.coefficient * remainder->rhs) continue;
+      const Expr whole = low.coefficient * remainder->lhs;
+      terms_ = high.rest;
+      add(whole);
       return true;
     }
   }

@@ -23,6 +23,7 @@ class Sum {
  private:
   void merge_like_terms();
   bool join_one_pair();
+  bool join_variable_digits();
 
   int64_t offset_ = 0;
   std::vector<Term> terms_;
