@@ -1,10 +1,11 @@
 // fusee's C++ API.
 //
-//   auto f = fusee::compile([](const at::Tensor& x, double rate) { return x.tanh() * rate; });
-//   at::Tensor y = f(x, 0.5);
+//   auto f = fusee::compile([](const at::Tensor& x, const c10::SymFloat& rate) { return x.tanh() * at::Scalar(rate);
+//   }); at::Tensor y = f(x, 0.5);
 //
 // Arguments and results are tensors, numbers, enums, strings, Scalar, SymInt and SymFloat, and any optional, vector,
-// tuple, pair or array of those. Only tensors may vary within one trace: any other value is guarded, by type and bits.
+// tuple, pair or array of those. Tensors, their `sym_sizes()`, SymInts and SymFloats may vary within one trace: any
+// other value is guarded, by type and bits.
 //
 // Closed-over tensors, a module's parameters and buffers among them, are read afresh on each call, and a module's
 // submodules and their train() or eval() are guarded. All else that the function reads is taken for a constant, and
@@ -71,8 +72,8 @@ class Traced {
 template <typename Source, typename... Args>
 Traced<Source> trace(Source source, Args&&... args) {  // NOLINT(cppcoreguidelines-missing-std-forward): borrowed.
   auto shared = std::make_shared<Source>(std::move(source));
-  detail::TypedCall<Source, std::remove_reference_t<Args>...> call(*shared, args...);
-  return {shared, detail::TracedCore("the function", call)};
+  const auto use = [](detail::Call& call) { return detail::TracedCore("the function", call); };
+  return {shared, detail::with_call(*shared, use, args...)};
 }
 
 }  // namespace fusee

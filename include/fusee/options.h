@@ -8,7 +8,8 @@
 namespace fusee {
 
 struct Options {
-  /// Whether sizes are symbolic: at once, never, or (unset) once seen to change. Today each size gets its own variant.
+  /// Whether sizes and `c10::SymInt` arguments are symbolic: at once, never, or (unset) once seen to change.
+  /// `c10::SymFloat` arguments are symbolic at once.
   std::optional<bool> dynamic;
   /// A promise that closed-over tensors keep their values. Today nothing relies on it.
   bool freeze = false;
@@ -23,7 +24,9 @@ struct Stats {
   int64_t traces = 0;
   int64_t compiled_calls = 0;
   int64_t eager_calls = 0;
-  /// Generated kernels that one call launches, summed over the variants.
+  /// A trace is compiled once for each class of sizes and numbers that it meets, such as a batch of one.
+  int64_t programs = 0;
+  /// Generated kernels that one call launches, summed over the programs.
   int64_t kernels = 0;
   /// The operators left to ATen, each named once, as "aten::sort.stable".
   std::vector<std::string> aten_ops;

@@ -25,11 +25,13 @@ struct Capture {
 /// Answers `call` by running it under a tracer. The function's own exceptions pass through.
 Capture capture(Invocation& call, tracing::Tracer::Settings settings);
 
-/// Checks `call` against a trace, and gathers the graph's inputs.
+/// Checks `call` against a trace, and gathers the graph's inputs and its free parameters.
 inline runtime::Mismatch admit(Invocation& call, const Signature& signature, const runtime::Boundary& boundary,
-                               runtime::Tensors& inputs) {
+                               runtime::Tensors& inputs, runtime::Words& words) {
   inputs.clear();
-  return call.bind(signature, inputs) ? boundary.enter(inputs) : runtime::Mismatch{runtime::Mismatch::Cause::Signature};
+  words.clear();
+  if (!call.bind(signature, inputs, words)) return {runtime::Mismatch::Cause::Signature};
+  return boundary.enter(inputs, words);
 }
 
 inline std::span<const at::Tensor> span_of(const runtime::Tensors& tensors) { return {tensors.data(), tensors.size()}; }

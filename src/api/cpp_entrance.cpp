@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "api/cpp_numbers.h"
 #include "api/function.h"
 #include "api/traced.h"
 
@@ -11,9 +12,29 @@ namespace {
 
 std::string_view constants_of(const Flat& flat) { return {flat.bytes.data(), flat.bytes.size()}; }
 
+/// What may vary among the arguments or the results, as a trace knows it.
+struct Values {
+  runtime::Tensors tensors;
+  std::vector<sym::Number> numbers;
+
+  static Values of(const Flat& flat, tracing::Symbols& symbols) {
+    Values values;
+    for (const at::Tensor* tensor : flat.tensors) values.tensors.push_back(*tensor);
+    for (const c10::Scalar& scalar : flat.numbers) values.numbers.push_back(api::number_in(scalar, symbols));
+    return values;
+  }
+
+  bool is_same(const Values& other) const {
+    const auto is_same_tensor = [](const at::Tensor& a, const at::Tensor& b) { return a.is_same(b); };
+    return numbers == other.numbers && std::ranges::equal(tensors, other.tensors, is_same_tensor);
+  }
+};
+
 struct FlatSignature final : api::Signature {
   std::string arguments;
+  api::NumberPattern argument_numbers;
   std::string result;
+  api::NumberPattern result_numbers;
   std::shared_ptr<void> addressed;
 };
 
@@ -21,14 +42,16 @@ class FlatInvocation final : public api::Invocation {
  public:
   explicit FlatInvocation(Call& call) : call_(&call) {}
 
-  bool bind(const api::Signature& signature, runtime::Tensors& inputs) override {
-    if (constants_of(call_->arguments) != own(signature).arguments) return false;
-    for (const at::Tensor* tensor : call_->arguments.tensors) inputs.push_back(*tensor);
-    return true;
+  bool bind(const api::Signature& signature, runtime::Tensors& inputs, runtime::Words& numbers) override {
+    const Flat& arguments = call_->arguments;
+    if (constants_of(arguments) != own(signature).arguments) return false;
+    for (const at::Tensor* tensor : arguments.tensors) inputs.push_back(*tensor);
+    return own(signature).argument_numbers.match(arguments.numbers, numbers);
   }
 
-  void deliver(const api::Signature& signature, runtime::Tensors& results) override {
-    call_->set_result({results.data(), own(signature).result.data()});
+  void deliver(const api::Signature& signature, runtime::Tensors& results, const runtime::Words& numbers) override {
+    const api::Scalars scalars = own(signature).result_numbers.fill(numbers);
+    call_->set_result({results.data(), scalars.data(), own(signature).result.data()});
   }
 
   void run_eagerly() override { call_->run(); }
@@ -38,9 +61,15 @@ class FlatInvocation final : public api::Invocation {
     signature->arguments = constants_of(call_->arguments);
     signature->addressed = call_->addressed();
     tracer.hide_state();
-    runtime::Tensors results = run_traced(tracer, *signature);
-    for (at::Tensor& result : results) result = tracer.result(result);
-    deliver(*signature, results);
+    Values results = run_traced(tracer, declare_arguments(tracer), *signature);
+    for (at::Tensor& result : results.tensors) result = tracer.result(result);
+    runtime::Words examples;
+    for (const sym::Number& number : results.numbers) {
+      if (number.is_constant()) continue;
+      tracer.result(number);
+      examples.push_back(tracer.symbols()->scope().example(number.word()));
+    }
+    deliver(*signature, results.tensors, examples);
     return signature;
   }
 
@@ -52,23 +81,36 @@ class FlatInvocation final : public api::Invocation {
     return static_cast<const FlatSignature&>(signature);
   }
 
-  /// Gives the tensors of the result, and notes the rest of it in `signature`.
-  runtime::Tensors run_traced(tracing::Tracer& tracer, FlatSignature& signature) {
-    runtime::Tensors passed;
-    for (const at::Tensor* tensor : call_->arguments.tensors) passed.push_back(tracer.argument(*tensor));
-    runtime::Tensors results;
+  /// Gives what the function gets in their place. A place is named by its position.
+  Values declare_arguments(tracing::Tracer& tracer) const {
+    Values passed;
+    for (const at::Tensor* tensor : call_->arguments.tensors) {
+      passed.tensors.push_back(tracer.argument(*tensor, {2 * passed.tensors.size(), false, {}}));
+    }
+    for (const c10::Scalar& scalar : call_->arguments.numbers) {
+      passed.numbers.push_back(tracer.number(api::constant_of(scalar), {(2 * passed.numbers.size()) + 1, false, {}}));
+    }
+    return passed;
+  }
+
+  /// Gives the tensors and numbers of the result, and notes all else in `signature`.
+  Values run_traced(tracing::Tracer& tracer, const Values& passed, FlatSignature& signature) {
+    tracing::Symbols& symbols = *tracer.symbols();
+    Values results;
     const auto observe = [&](const Flat& arguments, const Flat& result) {
-      for (const at::Tensor* tensor : result.tensors) results.push_back(*tensor);
+      results = Values::of(result, symbols);
       signature.result = constants_of(result);
-      const auto is_same = [](const at::Tensor* now, const at::Tensor& before) { return now->is_same(before); };
-      if (constants_of(arguments) == signature.arguments && std::ranges::equal(arguments.tensors, passed, is_same)) {
+      if (constants_of(arguments) == signature.arguments && Values::of(arguments, symbols).is_same(passed))
         return false;
-      }
       tracer.refuse("it assigns to an argument, or changes its module. Return the new value instead.");
       return true;
     };
-    runtime::Tensors given = passed;
-    tracer.run([&] { call_->run_on({given.data(), signature.arguments.data()}, observe); });
+    runtime::Tensors tensors = passed.tensors;
+    api::Scalars scalars;
+    for (const sym::Number& number : passed.numbers) scalars.push_back(api::scalar_for(number, symbols));
+    tracer.run([&] { call_->run_on({tensors.data(), scalars.data(), signature.arguments.data()}, observe); });
+    signature.argument_numbers = api::NumberPattern(passed.numbers);
+    signature.result_numbers = api::NumberPattern(results.numbers);
     return results;
   }
 

@@ -1,19 +1,16 @@
 #include "api/function.h"
 
 #include <c10/core/GradMode.h>
-#include <fusee/error.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <iostream>
-#include <set>
 
 #include "api/capture.h"
+#include "api/reporter.h"
 #include "api/variants.h"
-#include "api/verify.h"
-#include "driver/compile.h"
 #include "graph/printer.h"
 #include "support/debug.h"
+#include "trace/changes.h"
 
 namespace fusee::api {
 namespace {
@@ -24,8 +21,8 @@ using runtime::Outcome;
 constexpr size_t kMaxPaths = 8;
 
 constexpr std::string_view kTooManyPaths =
-    "it depends on a value that it reads from a tensor, by .item() or a branch, and that value keeps changing. Keep "
-    "the value in a tensor, and select with torch.where().";
+    "its path depends on a value that it reads from a tensor, by a branch, int() or range(), and that path keeps "
+    "changing. Keep the value in a tensor, and select with torch.where().";
 
 constexpr std::string_view kReplayed =
     " Calls like this one repeat its operators under autograd, unfused and without its Python.";
@@ -43,7 +40,8 @@ using Misses = c10::SmallVector<KeptTrace*, kMaxPaths>;
 }  // namespace
 
 struct Function::State {
-  State(std::string given_name, Options given_options) : name(std::move(given_name)), options(given_options) {}
+  State(std::string given_name, Options given_options)
+      : name(std::move(given_name)), options(given_options), reporter(name, options.strict) {}
 
   void answer(Invocation& call) {
     if (disabled || tracing::Tracer::is_active()) return run_eagerly(call);
@@ -63,76 +61,60 @@ struct Function::State {
     answer_by_trace(call);
   }
 
-  /// Starts with the variant that answered last.
   template <typename Variant>
   bool answer_from(VariantList<Variant>& variants, Invocation& call, Misses& misses) {
-    const int first = variants.recent();
-    const int size = variants.size();
     runtime::Tensors inputs;
-    for (int tried = 0, index = first; tried < size; ++tried, index = index + 1 == size ? 0 : index + 1) {
-      Variant& variant = variants[index];
-      if (admit(call, *variant.signature, variant.boundary, inputs)) continue;
-      if (answer_by(variant, call, inputs)) {
-        if (index != first) variants.set_recent(index);
-        return true;
-      }
+    runtime::Words words;
+    return variants.find([&](Variant& variant) {
+      if (admit(call, *variant.signature, variant.boundary, inputs, words)) return false;
+      if (answer_by(variant, call, inputs, words)) return true;
       misses.push_back(&variant);
-    }
-    return false;
+      return false;
+    });
   }
 
   /// False if the data leads down another path.
   template <typename Variant>
-  bool answer_by(Variant& variant, Invocation& call, const runtime::Tensors& inputs) {
+  bool answer_by(Variant& variant, Invocation& call, const runtime::Tensors& inputs, runtime::Words& words) {
     if (variant.is_retired.load(std::memory_order_relaxed)) {
       decline(call, kTooManyPaths);
       return true;
     }
     runtime::Tensors outputs;
-    const Outcome outcome = run(variant, call, span_of(inputs), outputs);
-    if (outcome == Outcome::Failed) run_eagerly(call);
-    if (outcome != Outcome::Done) return outcome == Outcome::Failed;
-    leave(variant, inputs, outputs);
-    call.deliver(*variant.signature, outputs);
+    const Outcome outcome = run(variant, call, inputs, words, outputs);
+    if (outcome == Outcome::Missed) return false;
+    outcome == Outcome::Done ? call.deliver(*variant.signature, outputs, words) : run_eagerly(call);
     return true;
   }
 
-  void leave(const CompiledVariant& variant, const runtime::Tensors& inputs, runtime::Tensors& outputs) {
-    variant.boundary.leave(inputs, outputs);
+  /// If it is done, `outputs` and `words` are the results.
+  Outcome run(CompiledVariant& variant, Invocation& call, const runtime::Tensors& inputs, runtime::Words& words,
+              runtime::Tensors& outputs) {
+    const Outcome outcome = variant.programs->run(call, {span_of(inputs), words, outputs});
+    if (outcome == Outcome::Unfit) reporter.report(call, variant.programs->refusal());
+    if (outcome != Outcome::Done) return outcome;
+    variant.boundary.leave(inputs, outputs, words);
     count(compiled_calls);
+    return outcome;
   }
 
-  void leave(const ReplayedVariant& variant, const runtime::Tensors& /*inputs*/, runtime::Tensors& /*outputs*/) {
+  Outcome run(const ReplayedVariant& variant, Invocation& call, const runtime::Tensors& inputs, runtime::Words& words,
+              runtime::Tensors& outputs) {
+    Outcome outcome = Outcome::Failed;
+    call.run_long([&] { outcome = variant.replay->run(span_of(inputs), outputs); });
+    if (outcome != Outcome::Done) return outcome;
     if (variant.boundary.grad_mode) c10::GradMode::set_enabled(*variant.boundary.grad_mode);
+    words = variant.numbers;
     count(eager_calls);
-  }
-
-  static Outcome run(const ReplayedVariant& variant, Invocation& call, std::span<const at::Tensor> inputs,
-                     runtime::Tensors& outputs) {
-    Outcome outcome = Outcome::Failed;
-    call.run_long([&] { outcome = variant.replay->run(inputs, outputs); });
     return outcome;
   }
 
-  Outcome run(CompiledVariant& variant, Invocation& call, std::span<const at::Tensor> inputs,
-              runtime::Tensors& outputs) const {
-    const bool verifies = variant.awaits_verification.load(std::memory_order_relaxed);
-    if (!verifies && !variant.is_long) return variant.program->run(inputs, outputs);
-    Outcome outcome = Outcome::Failed;
-    call.run_long([&] {
-      outcome = verifies && variant.graph ? run_verified(name, *variant.graph, *variant.program, inputs, outputs)
-                                          : variant.program->run(inputs, outputs);
+  const EagerVariant* find_eager_variant(Invocation& call) {
+    return eager.find([&](const EagerVariant& variant) {
+      runtime::Tensors inputs;
+      runtime::Words numbers;
+      return call.bind(*variant.signature, inputs, numbers) && !variant.likeness.check(span_of(inputs));
     });
-    if (verifies && outcome == Outcome::Done) variant.awaits_verification = false;
-    return outcome;
-  }
-
-  const EagerVariant* find_eager_variant(Invocation& call) const {
-    runtime::Tensors inputs;
-    for (int index = 0; index < eager.size(); ++index) {
-      if (!admit(call, *eager[index].signature, eager[index].boundary, inputs)) return &eager[index];
-    }
-    return nullptr;
   }
 
   std::string why_traced(Invocation& call, const Misses& misses) const {
@@ -140,10 +122,10 @@ struct Function::State {
     if (compiled.size() + replayed.size() == 0) {
       return traces == 0 ? "this is its first call" : "no trace so far was kept";
     }
-    const KeptTrace& last =
-        compiled.size() > 0 ? static_cast<const KeptTrace&>(compiled[compiled.recent()]) : replayed[replayed.recent()];
+    const KeptTrace& last = compiled.size() > 0 ? static_cast<const KeptTrace&>(compiled.recent()) : replayed.recent();
     runtime::Tensors inputs;
-    const runtime::Mismatch mismatch = admit(call, *last.signature, last.boundary, inputs);
+    runtime::Words words;
+    const runtime::Mismatch mismatch = admit(call, *last.signature, last.boundary, inputs, words);
     return last.boundary.guards.explain(mismatch, span_of(inputs));
   }
 
@@ -162,15 +144,16 @@ struct Function::State {
     const std::string reason = captured.trace.refusal;
     if (captured.replay && !options.strict && !replayed.is_full()) {
       replayed.publish(make_replayed_variant(std::move(captured)));
-      return report(call, c10::str(reason, kReplayed));
+      return reporter.report(call, c10::str(reason, kReplayed));
     }
     eager.publish(make_eager_variant(std::move(captured)));
-    report(call, reason);
+    reporter.report(call, reason);
   }
 
   tracing::Tracer::Settings tracer_settings() {
     const std::scoped_lock lock(mutex);
-    return {generators, [this](const std::string& reason) { throw_if_strict(reason); }};
+    return {generators, [this](const std::string& reason) { reporter.throw_if_strict(reason); }, &changes,
+            options.dynamic};
   }
 
   /// Whether the fault may be gone by the next call, which then traces again.
@@ -186,10 +169,9 @@ struct Function::State {
   /// Takes from `captured` only once nothing can fail.
   std::unique_ptr<CompiledVariant> compile(Invocation& call, graph::Graph graph, Capture& captured) const {
     auto variant = std::make_unique<CompiledVariant>();
-    if (options.verify) variant->graph = graph;
-    variant->awaits_verification = options.verify;
-    call.run_long([&] { variant->program = driver::compile(std::move(graph)); });
-    variant->is_long = variant->program->is_long();
+    call.run_long([&] {
+      variant->programs = std::make_unique<Programs>(name, std::move(graph), captured.trace.free, options.verify);
+    });
     variant->signature = std::move(captured.signature);
     variant->boundary = std::move(captured.trace.boundary);
     return variant;
@@ -200,6 +182,8 @@ struct Function::State {
     variant->signature = std::move(captured.signature);
     variant->boundary = std::move(captured.trace.boundary);
     variant->replay = std::move(captured.replay);
+    variant->numbers = std::move(captured.trace.free);
+    variant->boundary.give_numbers(variant->numbers);
     return variant;
   }
 
@@ -207,11 +191,11 @@ struct Function::State {
   std::unique_ptr<EagerVariant> make_eager_variant(Capture captured) const {
     auto variant = std::make_unique<EagerVariant>();
     variant->signature = std::move(captured.signature);
-    variant->boundary.guards = std::move(captured.trace.likeness);
+    variant->likeness = std::move(captured.trace.likeness);
     variant->reason = std::move(captured.trace.refusal);
     for (int index = 0; index < eager.size(); ++index) {
       if (eager[index].reason != variant->reason) continue;
-      for (runtime::TensorGuard& guard : variant->boundary.guards.tensors) guard.has_shape = false;
+      for (runtime::TensorGuard& guard : variant->likeness.tensors) guard.has_shape = false;
     }
     return variant;
   }
@@ -222,26 +206,15 @@ struct Function::State {
   }
 
   void decline(Invocation& call, std::string_view reason) {
-    report(call, reason);
+    reporter.report(call, reason);
     run_eagerly(call);
-  }
-
-  void throw_if_strict(std::string_view reason) const {
-    if (options.strict) throw Error(c10::str("fusee: ", name, " cannot be compiled: ", reason));
-  }
-
-  void report(Invocation& call, std::string_view reason) {
-    throw_if_strict(reason);
-    std::unique_lock lock(mutex);
-    if (reported.contains(reason)) return;
-    reported.emplace(reason);
-    lock.unlock();
-    call.warn(c10::str("fusee: ", name, " runs eagerly: ", reason));
   }
 
   const std::string name;
   const Options options;
   const bool disabled = is_disabled();
+  Reporter reporter;
+  tracing::Changes changes;
 
   VariantList<CompiledVariant> compiled;
   VariantList<ReplayedVariant> replayed;
@@ -253,7 +226,6 @@ struct Function::State {
 
   /// Guards what follows. It is never held while the entrance runs, which may have a lock of its own.
   std::mutex mutex;
-  std::set<std::string, std::less<>> reported;
   /// Those that traces have drawn from, for later ones to watch.
   std::vector<at::Generator> generators;
   bool last_trace_escaped = false;
@@ -266,14 +238,11 @@ Function::~Function() = default;
 void Function::operator()(Invocation& call) { state_->answer(call); }
 
 Stats Function::stats() const {
-  Stats stats{state_->traces, state_->compiled_calls, state_->eager_calls, 0, {}};
-  for (int index = 0; index < state_->compiled.size(); ++index) {
-    const runtime::Program& program = *state_->compiled[index].program;
-    stats.kernels += program.kernel_count();
-    for (std::string& op : program.operator_names()) {
-      if (std::ranges::count(stats.aten_ops, op) == 0) stats.aten_ops.push_back(std::move(op));
-    }
-  }
+  Stats stats;
+  stats.traces = state_->traces;
+  stats.compiled_calls = state_->compiled_calls;
+  stats.eager_calls = state_->eager_calls;
+  for (int index = 0; index < state_->compiled.size(); ++index) state_->compiled[index].programs->add_to(stats);
   return stats;
 }
 

@@ -19,9 +19,10 @@ struct Traced::State {
   /// Answers in the graph's place if results need gradients.
   std::unique_ptr<autograd::Replay> replay;
 
-  runtime::Outcome run(const runtime::Tensors& inputs, runtime::Tensors& results) const {
+  runtime::Outcome run(const runtime::Tensors& inputs, runtime::Words& words, runtime::Tensors& results) const {
     if (replay) return replay->run(span_of(inputs), results);
-    return driver::interpret(graph, span_of(inputs), results) ? runtime::Outcome::Done : runtime::Outcome::Missed;
+    return driver::interpret(graph, span_of(inputs), words, results) ? runtime::Outcome::Done
+                                                                     : runtime::Outcome::Missed;
   }
 
   [[noreturn]] void fail(const std::string& why) const {
@@ -70,18 +71,19 @@ void Traced::operator()(Invocation& call) const {
   if (tracing::Tracer::is_active()) return call.run_eagerly();
   require_trusted();
   runtime::Tensors inputs;
-  if (const runtime::Mismatch mismatch = admit(call, signature(), boundary(), inputs)) {
+  runtime::Words words;
+  if (const runtime::Mismatch mismatch = admit(call, signature(), boundary(), inputs, words)) {
     state_->fail(boundary().guards.explain(mismatch, span_of(inputs)) + ". Trace it again.");
   }
   runtime::Tensors outputs;
   runtime::Outcome outcome = runtime::Outcome::Failed;
-  call.run_long([&] { outcome = state_->run(inputs, outputs); });
+  call.run_long([&] { outcome = state_->run(inputs, words, outputs); });
   if (outcome == runtime::Outcome::Failed) return call.run_eagerly();
   if (outcome == runtime::Outcome::Missed)
     state_->fail("the data leads down a path that was not traced. Trace it again.");
-  if (!state_->replay) boundary().leave(inputs, outputs);
+  if (!state_->replay) boundary().leave(inputs, outputs, words);
   if (const std::optional<bool> mode = boundary().grad_mode) c10::GradMode::set_enabled(*mode);
-  call.deliver(signature(), outputs);
+  call.deliver(signature(), outputs, words);
 }
 
 }  // namespace fusee::api

@@ -3,7 +3,6 @@
 // compiled operands.
 #include "api/verify.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/util/ScopeExit.h>
 #include <fusee/error.h>
@@ -13,37 +12,13 @@
 #include <utility>
 #include <vector>
 
+#include "api/random_state.h"
 #include "driver/compile.h"
 #include "driver/interpret.h"
 #include "runtime/geometry.h"
 
 namespace fusee::api {
 namespace {
-
-/// The states of the generators that a graph draws from, as they were when this was made.
-class RandomState {
- public:
-  explicit RandomState(const graph::Graph& graph) {
-    save(at::detail::getDefaultCPUGenerator());
-    for (const graph::Node& node : graph.nodes()) {
-      if (!node.call) continue;
-      for (const graph::Argument& argument : node.call->arguments) {
-        if (argument.constant.isGenerator()) save(argument.constant.toGenerator());
-      }
-    }
-  }
-
-  void restore() const {
-    for (auto [generator, state] : states_) generator.set_state(state);
-  }
-
- private:
-  void save(const at::Generator& generator) {
-    if (generator.defined()) states_.emplace_back(generator, generator.get_state());
-  }
-
-  std::vector<std::pair<at::Generator, at::Tensor>> states_;
-};
 
 bool has_rounding(const at::Tensor& tensor) { return tensor.is_floating_point() || tensor.is_complex(); }
 
@@ -59,6 +34,7 @@ at::Tensor magnitudes_of(const at::Tensor& tensor) {
 
 /// Errors scale with the largest values, and this looks for faults and not for the last bits.
 bool is_close(const at::Tensor& got, const at::Tensor& want, double slack = 0) {
+  if (got.sizes() != want.sizes()) return false;
   if (want.is_meta() || want.numel() == 0) return true;
   if (!has_rounding(want)) return got.equal(want);
   const size_t bytes = c10::elementSize(c10::toRealValueType(want.scalar_type()));
@@ -101,8 +77,14 @@ graph::Graph with_calls_exposed(graph::Graph graph) {
 /// Made before the program runs, to keep what that overwrites.
 class Verification {
  public:
-  Verification(const std::string& name, const graph::Graph& graph, std::span<const at::Tensor> inputs)
-      : name_(name), graph_(graph), inputs_(inputs), before_(inputs.begin(), inputs.end()), random_(graph) {
+  Verification(const std::string& name, const graph::Graph& graph, std::span<const at::Tensor> inputs,
+               std::span<const int64_t> free)
+      : name_(name),
+        graph_(graph),
+        inputs_(inputs),
+        free_(free),
+        before_(inputs.begin(), inputs.end()),
+        random_(graph) {
     for (const graph::Write& write : graph.writes) {
       at::Tensor& input = before_[std::ranges::find(graph.inputs(), write.input) - graph.inputs().begin()];
       input = runtime::copy_as(input, runtime::Geometry::of(input));
@@ -123,8 +105,9 @@ class Verification {
   /// Nothing if it misses or raises.
   std::optional<driver::Evaluation> evaluate(driver::Inspector inspect) const {
     random_.restore();
+    runtime::Words free(free_.begin(), free_.end());
     try {
-      return driver::evaluate(graph_, before_, inspect);
+      return driver::evaluate(graph_, before_, free, inspect);
     } catch (const c10::Error&) {
       return std::nullopt;
     }
@@ -147,7 +130,8 @@ class Verification {
   driver::Evaluation check_each_operator() const {
     random_.restore();
     runtime::Tensors compiled;
-    if (driver::compile(with_calls_exposed(graph_))->run(before_, compiled) != runtime::Outcome::Done) {
+    runtime::Words free(free_.begin(), free_.end());
+    if (driver::compile(with_calls_exposed(graph_), free)->run(before_, free, compiled) != runtime::Outcome::Done) {
       report("that it answers where ATen raises or takes another path");
     }
     size_t nodes_done = 0;
@@ -175,6 +159,8 @@ class Verification {
   const std::string& name_;
   const graph::Graph& graph_;
   std::span<const at::Tensor> inputs_;
+  /// The program has filled in the data by the time that they are read.
+  std::span<const int64_t> free_;
   std::vector<at::Tensor> before_;
   RandomState random_;
 };
@@ -182,9 +168,9 @@ class Verification {
 }  // namespace
 
 runtime::Outcome run_verified(const std::string& name, const graph::Graph& graph, const runtime::Program& program,
-                              std::span<const at::Tensor> inputs, runtime::Tensors& outputs) {
-  const Verification verification(name, graph, inputs);
-  const runtime::Outcome outcome = program.run(inputs, outputs);
+                              std::span<const at::Tensor> inputs, std::span<int64_t> free, runtime::Tensors& outputs) {
+  const Verification verification(name, graph, inputs, free);
+  const runtime::Outcome outcome = program.run(inputs, free, outputs);
   if (outcome == runtime::Outcome::Done) verification.check(outputs);
   return outcome;
 }

@@ -8,9 +8,10 @@
 #include <algorithm>
 #include <optional>
 
+#include "driver/operator_call.h"
 #include "runtime/geometry.h"
-#include "runtime/operator_call.h"
 #include "runtime/rollback.h"
+#include "sym/scope.h"
 #include "trace/history.h"
 
 namespace fusee::autograd {
@@ -20,7 +21,6 @@ using runtime::Outcome;
 using tracing::kNoSlot;
 using tracing::SlotId;
 using tracing::Tape;
-using Form = graph::Argument::Form;
 
 /// Sets the modes of each step in turn, and the caller's again at the end. Autocast's cache is off, as it was in the
 /// trace: nothing here would empty it.
@@ -73,6 +73,17 @@ at::Generator generator_of(const tracing::Step& step) {
   return at::detail::getDefaultCPUGenerator();
 }
 
+/// Has no bindings and no results: the tape tells what comes back.
+runtime::OperatorCall constant_call(const tracing::Step& step, const sym::Scope* scope) {
+  sym::CalculatorBuilder only_constants(nullptr, sym::CalculatorBuilder::Checks::None);
+  runtime::OperatorCall call{step.op, {}, step.answers, {}, {}};
+  for (graph::Argument argument : step.arguments) {
+    for (sym::Number& number : argument.numbers) number = scope == nullptr ? number : scope->example(number);
+    call.arguments.push_back(driver::make_argument(argument, only_constants));
+  }
+  return call;
+}
+
 }  // namespace
 
 class Replay::Run {
@@ -112,14 +123,9 @@ class Replay::Run {
   }
 
   /// False if the data leads down another path.
-  bool take(const tracing::Step& step, const Tape::Entry& entry) {
+  bool take(const runtime::OperatorCall& step, const Tape::Entry& entry) {
     for (const SlotId slot : entry.overwritten) rollback_.save(slots_[slot]);
-    stack_.clear();
-    std::span<const SlotId> operands = entry.operands;
-    for (const graph::Argument& argument : step.arguments) {
-      stack_.push_back(pack(argument, operands.first(argument.tensors)));
-      operands = operands.subspan(argument.tensors);
-    }
+    push_arguments(step, entry.operands);
     // Factories are called so, or the operator that fills their result would count as a write to it.
     std::optional<at::AutoDispatchBelowADInplaceOrView> below_autograd;
     if (entry.operands.empty()) below_autograd.emplace();
@@ -127,20 +133,15 @@ class Replay::Run {
     return unpack(step.answers, entry.returned);
   }
 
-  c10::IValue pack(const graph::Argument& argument, std::span<const SlotId> operands) const {
-    switch (argument.form) {
-      case Form::Tensor: return slots_[operands.front()];
-      case Form::TensorList: return list_of<at::Tensor>(operands);
-      case Form::OptionalTensorList: return list_of<std::optional<at::Tensor>>(operands);
-      default: return argument.constant;
+  void push_arguments(const runtime::OperatorCall& step, std::span<const SlotId> slots) {
+    runtime::Tensors tensors;
+    for (const SlotId slot : slots) tensors.push_back(slot == kNoSlot ? at::Tensor() : slots_[slot]);
+    std::span<const at::Tensor> operands = tensors;
+    stack_.clear();
+    for (const runtime::OperatorCall::Argument& argument : step.arguments) {
+      stack_.push_back(runtime::pack(argument, operands.first(argument.tensors), {}));
+      operands = operands.subspan(argument.tensors);
     }
-  }
-
-  template <typename Item>
-  c10::List<Item> list_of(std::span<const SlotId> operands) const {
-    c10::List<Item> list;
-    for (const SlotId slot : operands) list.push_back(slot == kNoSlot ? Item() : Item(slots_[slot]));
-    return list;
   }
 
   bool unpack(std::span<const c10::IValue> answers, std::span<const Tape::Returned> returned) {
@@ -166,11 +167,12 @@ class Replay::Run {
   runtime::Rollback rollback_;
 };
 
-Replay::Replay(std::vector<tracing::Step> steps, Tape tape)
-    : steps_(std::move(steps)), tape_(std::move(tape)), last_uses_(find_last_uses(tape_)) {
-  for (size_t i = 0; i < steps_.size(); ++i) {
+Replay::Replay(const tracing::Recording& recording, Tape tape)
+    : tape_(std::move(tape)), last_uses_(find_last_uses(tape_)) {
+  for (size_t i = 0; i < recording.steps.size(); ++i) {
+    steps_.push_back(constant_call(recording.steps[i], recording.scope.get()));
     if (!tape_.entries[i].may_draw) continue;
-    at::Generator generator = generator_of(steps_[i]);
+    at::Generator generator = generator_of(recording.steps[i]);
     if (std::ranges::count(generators_, generator) == 0) generators_.push_back(std::move(generator));
   }
 }

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/operator_call.h"
 #include "trace/recording.h"
 #include "trace/tape.h"
 
@@ -14,8 +15,9 @@ namespace fusee::autograd {
 /// Immutable once built: any number of threads may run it at once.
 class Replay {
  public:
-  /// The tape is that of the steps, and has no flaw.
-  Replay(std::vector<tracing::Step> steps, tracing::Tape tape);
+  /// The tape is that of the recording, and has no flaw. Symbolic numbers become their examples: the boundary must
+  /// admit no others.
+  Replay(const tracing::Recording& recording, tracing::Tape tape);
 
   /// `inputs` have passed the trace's boundary. Makes the function's writes, and appends its results as eager gives
   /// them. Fails at once under hooks on saved tensors or anomaly detection, which must see the function itself.
@@ -24,7 +26,7 @@ class Replay {
  private:
   class Run;
 
-  std::vector<tracing::Step> steps_;
+  std::vector<runtime::OperatorCall> steps_;
   tracing::Tape tape_;
   /// For each step, the slots that no later step needs.
   std::vector<std::vector<tracing::SlotId>> last_uses_;

@@ -1,4 +1,7 @@
 // Runs a graph on ATen, node by node: the reference that compiled programs are held to.
+//
+// The graph is as functionalisation gives it, and `free` as a Program takes it: a word for each free parameter of the
+// graph's scope, of which the inputs' are read and the data's written. Operators' exceptions pass through.
 #pragma once
 
 #include <c10/util/FunctionRef.h>
@@ -26,12 +29,15 @@ struct Evaluation {
 using Inspector =
     c10::function_ref<void(const graph::Node&, const runtime::Tensors& operands, runtime::Tensors& results)>;
 
-/// Takes a graph as functionalisation gives it. The inputs stay as they are; random numbers are drawn, even on a miss,
-/// which gives nothing.
+/// The inputs stay as they are; random numbers are drawn, even on a miss, which gives nothing.
 std::optional<Evaluation> evaluate(const graph::Graph& graph, std::span<const at::Tensor> inputs,
-                                   Inspector inspect = {});
+                                   std::span<int64_t> free, Inspector inspect = {});
+
+/// Evaluates only as far as the last datum. False on a miss.
+bool find_data(const graph::Graph& graph, std::span<const at::Tensor> inputs, std::span<int64_t> free);
 
 /// Evaluates, makes the writes and appends the outputs, as a Program does. False on a miss.
-bool interpret(const graph::Graph& graph, std::span<const at::Tensor> inputs, runtime::Tensors& outputs);
+bool interpret(const graph::Graph& graph, std::span<const at::Tensor> inputs, std::span<int64_t> free,
+               runtime::Tensors& outputs);
 
 }  // namespace fusee::driver

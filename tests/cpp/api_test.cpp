@@ -7,32 +7,16 @@
 
 #include <thread>
 
+#include "api_helpers.h"
+
 namespace {
+
+using namespace fusee::api_test;
 
 using at::Tensor;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-
-constexpr fusee::Options kStrictly{.dynamic = {}, .strict = true, .verify = true};
-
-MATCHER_P(IsCloseTo, want, "") { return arg.sizes() == want.sizes() && at::allclose(arg, want, 1e-5, 1e-6); }
-
-MATCHER_P3(Counted, traces, compiled, eager, "") {
-  *result_listener << arg.traces << " traces, " << arg.compiled_calls << " compiled, " << arg.eager_calls << " eager";
-  return arg.traces == traces && arg.compiled_calls == compiled && arg.eager_calls == eager;
-}
-
-/// Collects this thread's warnings while it lives.
-class Warnings : c10::WarningHandler {
- public:
-  std::vector<std::string> messages;
-
- private:
-  void process(const c10::Warning& warning) override { messages.push_back(warning.msg()); }
-
-  c10::WarningUtils::WarningHandlerGuard guard_{this};
-};
 
 TEST(Api, CompilesALambdaToOneKernel) {
   const auto f =

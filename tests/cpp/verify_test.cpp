@@ -18,10 +18,10 @@ graph::Graph graph_ending_in(const std::string& op) {
 
 TEST(Verify, NamesTheResultWhereNoOperatorIsAtFaultAlone) {
   const std::vector<at::Tensor> inputs{at::linspace(0, 1, 9)};
-  const std::unique_ptr<runtime::Program> program = driver::compile(graph_ending_in("aten::sin"));
+  const std::unique_ptr<runtime::Program> program = driver::compile(graph_ending_in("aten::sin"), {});
   const auto run_as = [&](const std::string& op) {
     runtime::Tensors outputs;
-    return run_verified("step()", graph_ending_in(op), *program, inputs, outputs);
+    return run_verified("step()", graph_ending_in(op), *program, inputs, {}, outputs);
   };
   EXPECT_EQ(run_as("aten::sin"), runtime::Outcome::Done);
   EXPECT_THAT([&] { run_as("aten::cos"); },

@@ -2,18 +2,12 @@
 #pragma once
 
 #include <fusee/detail/core.h>
+#include <fusee/detail/parameters.h>
 
 #include <functional>
 #include <source_location>
 
 namespace fusee::detail {
-
-/// A torch::nn module's holder, or a pointer to one. Told by its members, to spare every user torch/nn's headers.
-template <typename T>
-concept ModuleHandle = requires(const T& handle) {
-  handle->is_training();
-  handle->children();
-};
 
 template <typename Source>
 std::string name_of(const Source& source, const std::source_location& place) {
@@ -125,12 +119,26 @@ class TypedCall final : public Call {
   std::optional<Kept> result_;
 };
 
+/// Gives `use` the call of `source` on `args`.
+template <typename Source, typename Use, typename... Args>
+auto with_call(Source& source, Use use, Args&... args) {
+  const auto make_call = [&](auto&&... passed) {
+    TypedCall<Source, std::remove_reference_t<decltype(passed)>...> call(source, passed...);
+    return use(call);
+  };
+  return [&]<size_t... Indices>(std::index_sequence<Indices...> /*indices*/) {
+    return make_call(as_parameter<Source, Indices>(args)...);
+  }(std::index_sequence_for<Args...>());
+}
+
 /// Lets `core` answer a call of `source`.
 template <typename Core, typename Source, typename... Args>
 auto answer(const Core& core, Source& source, Args&... args) {
-  TypedCall<Source, Args...> call(source, args...);
-  core(call);
-  return std::move(call).result();
+  const auto use = [&](auto& call) {
+    core(call);
+    return std::move(call).result();
+  };
+  return with_call(source, use, args...);
 }
 
 }  // namespace fusee::detail

@@ -26,7 +26,7 @@ class Call {
   Flat arguments;
 
   virtual void run() = 0;
-  /// Runs the function on other tensors. The result is not kept.
+  /// Runs the function on other tensors and numbers. The result is not kept.
   virtual void run_on(Reader arguments, Observer observe) = 0;
   virtual void set_result(Reader result) = 0;
   /// Whatever `arguments` has the address of, which must not be reused while a trace lives.

@@ -1,4 +1,5 @@
-// Takes arguments and results apart into their tensors and the bytes of all else, and puts them together again.
+// Takes arguments and results apart into their tensors, their numbers and the bytes of all else, and puts them together
+// again.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -29,6 +30,8 @@ concept TupleLike = requires { std::tuple_size<T>::value; };
 /// It points into the values that it was given.
 struct Flat {
   c10::SmallVector<const at::Tensor*, 8> tensors;
+  /// Those that can be symbolic.
+  c10::SmallVector<c10::Scalar, 4> numbers;
   c10::SmallVector<char, 128> bytes;
 
   template <typename T>
@@ -51,9 +54,11 @@ struct Flat {
     bytes.push_back('\0');
   }
   void add(const char* text) { add(std::string_view(text)); }
-  void add(const c10::SymInt& number) { add(number.expect_int()); }
-  void add(const c10::SymFloat& number) { add(number.expect_float()); }
+  void add(const c10::SymInt& number) { numbers.emplace_back(number); }
+  void add(const c10::SymFloat& number) { numbers.emplace_back(number); }
   void add(const c10::Scalar& number) {
+    add(number.isSymbolic());
+    if (number.isSymbolic()) return numbers.push_back(number);
     add(number.type());
     if (number.isComplex() || number.isFloatingPoint()) return add_bits(number.toComplexDouble());
     return number.type() == c10::kUInt64 ? add(number.toUInt64()) : add(number.toLong());
@@ -77,6 +82,7 @@ struct Flat {
 /// Gives back what was added to a Flat, in the same order. It moves from `tensors`; text points into `bytes`.
 struct Reader {
   at::Tensor* tensors;
+  const c10::Scalar* numbers;
   const char* bytes;
 
   template <typename T>
@@ -90,11 +96,11 @@ struct Reader {
     } else if constexpr (std::is_same_v<T, std::string>) {
       return std::string(take_text());
     } else if constexpr (std::is_same_v<T, c10::SymInt>) {
-      return take<int64_t>();
+      return (numbers++)->toSymInt();
     } else if constexpr (std::is_same_v<T, c10::SymFloat>) {
-      return take<double>();
+      return (numbers++)->toSymFloat();
     } else if constexpr (std::is_same_v<T, c10::Scalar>) {
-      return take_scalar();
+      return take<bool>() ? *numbers++ : take_scalar();
     } else if constexpr (kIsA<T, std::optional>) {
       return take<bool>() ? T(take<typename T::value_type>()) : T();
     } else if constexpr (kIsA<T, std::vector>) {

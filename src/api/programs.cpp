@@ -1,0 +1,118 @@
+#include "api/programs.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "api/random_state.h"
+#include "api/verify.h"
+#include "driver/compile.h"
+#include "driver/interpret.h"
+#include "support/debug.h"
+#include "sym/scope.h"
+
+namespace fusee::api {
+
+using runtime::Outcome;
+
+Programs::Programs(std::string name, graph::Graph graph, std::span<const int64_t> free, bool verify)
+    : name_(std::move(name)), graph_(std::move(graph)), verify_(verify) {
+  compile(free);
+  if (!graph_.scope && !verify_) graph_ = {};
+}
+
+Outcome Programs::run(Invocation& call, const Operands& operands) {
+  // A round is repeated only if another thread has used up an attempt.
+  for (bool has_attempted = false;;) {
+    const int seen = attempts_.load(std::memory_order_acquire);
+    Outcome outcome = run_fitting(call, operands);
+    if (outcome != Outcome::Unfit || has_attempted || seen == kMaxPrograms) return outcome;
+    call.run_long([&] {
+      outcome = find_data(operands);
+      has_attempted = outcome == Outcome::Done && attempt(operands.free, seen);
+    });
+    if (outcome != Outcome::Done) return outcome;
+  }
+}
+
+std::string Programs::refusal() const {
+  const std::scoped_lock lock(mutex_);
+  if (!failure_.empty()) return c10::str("compiling it failed: ", failure_);
+  if (attempts_ < kMaxPrograms) {
+    return "a value that it reads from a tensor lies so near an edge case that rounding decides which code it needs.";
+  }
+  return c10::str("one trace of it has been compiled ", kMaxPrograms,
+                  " times, and this call's sizes and numbers fit none of the programs. FUSEE_DEBUG=trace says why.");
+}
+
+void Programs::add_to(Stats& stats) const {
+  for (int index = 0; index < entries_.size(); ++index) {
+    const runtime::Program& program = *entries_[index].program;
+    ++stats.programs;
+    stats.kernels += program.kernel_count();
+    for (std::string& op : program.operator_names()) {
+      if (std::ranges::count(stats.aten_ops, op) == 0) stats.aten_ops.push_back(std::move(op));
+    }
+  }
+}
+
+Outcome Programs::run_fitting(Invocation& call, const Operands& operands) {
+  Outcome outcome = Outcome::Unfit;
+  entries_.find([&](Entry& entry) {
+    outcome = run_entry(entry, call, operands);
+    return outcome != Outcome::Unfit;
+  });
+  return outcome;
+}
+
+Outcome Programs::run_entry(Entry& entry, Invocation& call, const Operands& operands) const {
+  const auto run_plainly = [&] { return entry.program->run(operands.inputs, operands.free, operands.outputs); };
+  const bool verifies = entry.awaits_verification.load(std::memory_order_relaxed);
+  if (!verifies && !entry.is_long) return run_plainly();
+  Outcome outcome = Outcome::Failed;
+  call.run_long([&] {
+    outcome = verifies ? run_verified(name_, graph_, *entry.program, operands.inputs, operands.free, operands.outputs)
+                       : run_plainly();
+  });
+  if (verifies && outcome == Outcome::Done) entry.awaits_verification = false;
+  return outcome;
+}
+
+/// An unfit program stops before it has read all the data, and the next one is compiled for all of them.
+Outcome Programs::find_data(const Operands& operands) const {
+  if (!graph_.scope->has_data()) return Outcome::Done;
+  const auto restore = c10::make_scope_exit([before = RandomState(graph_)] { before.restore(); });
+  try {
+    return driver::find_data(graph_, operands.inputs, operands.free) ? Outcome::Done : Outcome::Missed;
+  } catch (const std::exception&) {
+    return Outcome::Failed;
+  }
+}
+
+bool Programs::attempt(std::span<const int64_t> free, int seen) {
+  const std::scoped_lock lock(mutex_);
+  if (attempts_ != seen) return false;
+  if (debugging("trace")) {
+    const std::string broken = entries_.recent().program->explain(free);
+    std::cerr << c10::str("fusee: compiling another program of ", name_, ": ",
+                          broken.empty() ? "the data is of another class" : "the last one assumes " + broken, "\n");
+  }
+  try {
+    compile(free);
+  } catch (const std::exception& error) {
+    failure_ = error.what();
+  }
+  ++attempts_;
+  return true;
+}
+
+void Programs::compile(std::span<const int64_t> free) {
+  auto entry = std::make_unique<Entry>();
+  entry->program = driver::compile(graph_, free);
+  entry->is_long = entry->program->is_long();
+  entry->awaits_verification = verify_;
+  entries_.publish(std::move(entry));
+}
+
+}  // namespace fusee::api

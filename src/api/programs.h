@@ -1,0 +1,69 @@
+// The programs of one trace. Each serves a class of sizes and numbers, and is compiled when a call first falls in it.
+#pragma once
+
+#include <fusee/options.h>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+
+#include "api/function.h"
+#include "api/recent_list.h"
+#include "graph/graph.h"
+#include "runtime/program.h"
+
+namespace fusee::api {
+
+/// How often one trace is compiled, failures included.
+inline constexpr int kMaxPrograms = 32;
+
+/// Safe for many threads at once.
+class Programs {
+ public:
+  /// As `Program::run` takes them.
+  struct Operands {
+    std::span<const at::Tensor> inputs;
+    std::span<int64_t> free;
+    runtime::Tensors& outputs;
+  };
+
+  /// Compiles the first, for the traced call, or throws. `name` is the function's.
+  Programs(std::string name, graph::Graph graph, std::span<const int64_t> free, bool verify);
+
+  /// For a call that has passed the trace's boundary. Unfit only if no program can be had for it.
+  runtime::Outcome run(Invocation& call, const Operands& operands);
+  /// Why a run was unfit, to complete "step() runs eagerly: ".
+  std::string refusal() const;
+
+  void add_to(Stats& stats) const;
+
+ private:
+  struct Entry {
+    std::unique_ptr<runtime::Program> program;
+    bool is_long = false;
+    std::atomic<bool> awaits_verification = false;
+  };
+
+  runtime::Outcome run_fitting(Invocation& call, const Operands& operands);
+  runtime::Outcome run_entry(Entry& entry, Invocation& call, const Operands& operands) const;
+  runtime::Outcome find_data(const Operands& operands) const;
+  /// Does nothing, and gives false, if another thread has compiled since `attempts_` was `seen`.
+  bool attempt(std::span<const int64_t> free, int seen);
+  void compile(std::span<const int64_t> free);
+
+  std::string name_;
+  /// Empty unless it is needed again, to compile or to verify.
+  graph::Graph graph_;
+  bool verify_;
+  RecentList<Entry, kMaxPrograms> entries_;
+  /// Counts an attempt to compile once it is over.
+  std::atomic<int> attempts_ = 1;
+
+  /// Held while compiling, so that threads do not spend the attempts on one class. Guards `failure_`.
+  mutable std::mutex mutex_;
+  std::string failure_;
+};
+
+}  // namespace fusee::api
