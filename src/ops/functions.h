@@ -17,17 +17,16 @@ inline Value at_least(Value x, Value low) { return where(x < low, low, x); }
 inline Value at_most(Value x, Value high) { return where(x > high, high, x); }
 inline Value clamp(Value x, Value low, Value high) { return at_most(at_least(x, low), high); }
 
+/// The `clamp` operator, for bounds that are numbers. It computes in `dtype`, and a NaN among them gives NaN.
+Value clamp_by_numbers(Value x, const std::optional<Scalar>& low, const std::optional<Scalar>& high, ScalarType dtype);
+
 /// `a * b + c`, rounded once. `a` is a tensor.
 Value multiply_add(Value a, Value b, Value c);
-/// `x * factor`, with no node for a factor of one.
+/// `x * factor`, with no node for a constant one.
 Value scaled(Value x, const Scalar& factor);
-/// With eager's special exponents: 0.5 is a square root, which differs from `pow` at -0.0 and -inf.
-Value power(Value x, const Scalar& exponent);
 /// Python's `//`. For integers it requires a divisor other than zero.
 Value floor_divide(Value a, Value b);
 /// Requires that an integer divisor is nowhere zero, and gives it back.
 Value divisor(Value b);
-/// A number or a 0-dim tensor as an element of `dtype`. It declines a tensor that might not fit: eager checks.
-Value fill_value(Value value, ScalarType dtype);
 
 }  // namespace fusee::ops

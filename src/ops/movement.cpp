@@ -4,6 +4,10 @@
 #include <numeric>
 #include <ranges>
 
+#include "ops/broadcast.h"
+#include "ops/number.h"
+#include "sym/algebra.h"
+
 namespace fusee::ops {
 namespace {
 
@@ -17,7 +21,7 @@ Type type_following(const Type& source, Exprs sizes, const Exprs& map) {
   for (int axis = 0; axis < std::ssize(sizes); ++axis) {
     int64_t step = 0;
     for (int dim = 0; dim < source.rank(); ++dim) {
-      if (map[dim].depends_on(axis)) step = std::max(step, source.strides[dim].bounds().lo);
+      if (map[dim].depends_on(axis)) step = std::max(step, source.strides[dim].estimate());
     }
     steps[axis] = previous = step == 0 ? previous : step;
   }
@@ -49,7 +53,7 @@ void select_from(Value x, const Selection& selection, graph::Node& node) {
   for (int dim = 0; dim < x.rank(); ++dim) {
     if (const Value* index = std::get_if<Value>(&selection.at[dim])) {
       node.map.push_back(Expr::index(symbol++, x.size(dim)));
-      node.inputs.push_back(index->id());
+      node.inputs.push_back(conform(*index, selection.sizes).id());
     } else {
       node.map.push_back(std::get<Expr>(selection.at[dim]));
     }
@@ -65,9 +69,20 @@ Type without_gaps(const Type& type) {
   return dense;
 }
 
-bool stays_within(const Exprs& map, const Exprs& sizes) {
-  return std::ranges::equal(
-      map, sizes, [](const Expr& at, const Expr& size) { return at.bounds().lo >= 0 && (size - at).bounds().lo > 0; });
+/// The map of a reshape. Each run of dimensions that keeps its elements to itself is split or merged on its own, which
+/// spares the simplifier divisions by symbolic sizes.
+Exprs reshaping(std::span<const Expr> from, std::span<const Expr> to, std::span<const Expr> at) {
+  for (size_t rest = 1; rest < from.size(); ++rest) {
+    const Expr count = sym::product(from.first(rest));
+    for (size_t cut = 0; cut <= to.size(); ++cut) {
+      if (sym::product(to.first(cut)) != count) continue;
+      Exprs map = unflatten(flatten(at.first(cut), to.first(cut)), from.first(rest));
+      const Exprs others = reshaping(from.subspan(rest), to.subspan(cut), at.subspan(cut));
+      map.insert(map.end(), others.begin(), others.end());
+      return map;
+    }
+  }
+  return unflatten(flatten(at, to), from);
 }
 
 }  // namespace
@@ -79,9 +94,13 @@ Value remap(Value x, Exprs sizes, Exprs map) {
 
 Value pad(Value x, Exprs sizes, Exprs map, Value fill) {
   if (x.is_empty()) return full(x.graph(), Type::contiguous(x.dtype(), std::move(sizes)), fill);
-  if (stays_within(map, x.sizes())) return remap(x, std::move(sizes), std::move(map));
+  if (std::ranges::equal(map, x.sizes(), sym::is_within)) return remap(x, std::move(sizes), std::move(map));
+  if (!fill.number().is_constant()) {
+    const Value inside = full(x.graph(), Type::contiguous(c10::kBool, x.sizes()), true);
+    return where(pad(inside, sizes, map, false), pad(x, sizes, map, 0), fill);
+  }
   graph::Node node = mapping(Kind::Pad, {x.id()}, std::move(map));
-  node.constant = to_ivalue(convert(fill.number(), x.dtype()));
+  node.constant = to_ivalue(convert(number_of(fill.number().number()), x.dtype()));
   return add_read(x, std::move(node), std::move(sizes));
 }
 
@@ -91,13 +110,15 @@ Value cat(std::span<const Value> parts, int64_t dim) {
   node.kind = Kind::Cat;
   node.dims = {first.wrap(dim)};
   Exprs sizes = first.sizes();
-  Expr& length = sizes[first.wrap(dim)] = 0;
+  Expr length;
   for (const Value& part : parts) {
     if (part.is_empty()) continue;
-    node.inputs.push_back(part.id());
+    sizes[first.wrap(dim)] = part.size(dim);
+    node.inputs.push_back(respell(part, sizes).id());
     length = length + part.size(dim);
   }
   if (node.inputs.size() == 1) return first;
+  sizes[first.wrap(dim)] = length;
   return {first.graph(), first.graph().add(std::move(node), Type::dense(first.dtype(), sizes, first.type().order()))};
 }
 
@@ -113,7 +134,7 @@ Value iota(graph::Graph& graph, Exprs sizes, const Expr& position) {
 Value coordinate(Value x, int64_t dim) { return iota(x.graph(), x.sizes(), Expr::index(x.wrap(dim), x.size(dim))); }
 
 Value expand(Value x, const Exprs& sizes) {
-  decline_unless(broadcast(x.sizes(), sizes) == sizes);
+  x = conform(x, sizes);
   Exprs map = axes(sizes);
   map.erase(map.begin(), map.end() - x.rank());
   for (int dim = 0; dim < x.rank(); ++dim) {
@@ -123,9 +144,9 @@ Value expand(Value x, const Exprs& sizes) {
 }
 
 Value reshape(Value x, const Exprs& sizes) {
-  decline_unless(x.numel() == sym::product(sizes));
+  decline_unless(x.numel() == sym::product(sizes) || Scalar(x.graph(), x.numel()) == sym::product(sizes));
   if (x.is_empty()) return full(x.graph(), Type::contiguous(x.dtype(), sizes), 0);
-  return remap(x, sizes, unflatten(flatten(axes(sizes), sizes), x.sizes()));
+  return remap(x, sizes, reshaping(x.sizes(), sizes, axes(sizes)));
 }
 
 Value unsqueeze(Value x, int64_t dim) {
@@ -179,7 +200,8 @@ Expr flatten(std::span<const Expr> position, std::span<const Expr> sizes) {
 Exprs unflatten(const Expr& flat, std::span<const Expr> sizes) {
   Exprs position;
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    position.push_back(sym::mod(sym::floor_div(flat, sym::product(sizes.subspan(dim + 1))), sizes[dim]));
+    const Expr above = sym::floor_div(flat, sym::product(sizes.subspan(dim + 1)));
+    position.push_back(dim == 0 ? above : sym::mod(above, sizes[dim]));
   }
   return position;
 }

@@ -34,7 +34,7 @@ Value along(Value x, int dim, int rank);
 /// Gives a 0-dim tensor the one dimension that eager pretends it has.
 Value with_a_dim(Value x);
 
-/// The row-major number of the element at `position`, and the reverse. No size is zero.
+/// The row-major number of the element at `position`, and the reverse. The element exists.
 Expr flatten(std::span<const Expr> position, std::span<const Expr> sizes);
 Exprs unflatten(const Expr& flat, std::span<const Expr> sizes);
 

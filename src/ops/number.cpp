@@ -21,6 +21,12 @@ std::optional<Number> number_of(const c10::Scalar& scalar) {
   }
 }
 
+Number number_of(const sym::Number& number) {
+  if (number.is_float()) return number.to_double();
+  const int64_t value = number.word().value();
+  return number.kind() == sym::Number::Kind::Bool ? Number(value != 0) : Number(value);
+}
+
 c10::IValue to_ivalue(const Number& number) {
   return std::visit([](auto value) { return c10::IValue(value); }, number);
 }

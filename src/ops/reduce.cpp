@@ -3,24 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/broadcast.h"
 #include "ops/functions.h"
+#include "ops/limits.h"
+#include "ops/power.h"
 
 namespace fusee::ops {
-namespace {
-
-Value highest(ScalarType dtype) {
-  if (c10::isFloatingType(dtype)) return kInfinity;
-  if (dtype == c10::kBool) return true;
-  const size_t bits = 8 * c10::elementSize(dtype) - (c10::isSignedType(dtype) ? 1 : 0);
-  return static_cast<int64_t>((uint64_t{1} << bits) - 1);
-}
-
-Value lowest(ScalarType dtype) {
-  if (c10::isFloatingType(dtype)) return -kInfinity;
-  return c10::isSignedType(dtype) ? -std::get<int64_t>(highest(dtype).number()) - 1 : 0;
-}
-
-}  // namespace
 
 Dims dims_of(Value x, std::span<const int64_t> dims) {
   if (dims.empty() || x.rank() == 0) return dims_from(x, 0);
@@ -66,9 +54,9 @@ Value reduce(Op op, Value x, const Dims& dims) {
   return {x.graph(), x.graph().add(std::move(node), std::move(type))};
 }
 
-Value norm(Value x, double order, const Dims& dims) {
+Value norm(Value x, const Scalar& order, const Dims& dims) {
   if (order == 0) return sum((x != 0).to(x.dtype()), dims);
-  if (order == 1 || extent(x, dims) == 1) return sum(abs(x), dims);
+  if (order == 1 || Scalar(x.graph(), extent(x, dims)) == 1) return sum(abs(x), dims);
   if (order == 2) return sqrt(sum(x * x, dims));
   if (order == kInfinity) return maximum(reduce(Op::Max, abs(x), dims), 0);
   if (order == -kInfinity) return reduce(Op::Min, abs(x), dims);
@@ -76,12 +64,15 @@ Value norm(Value x, double order, const Dims& dims) {
 }
 
 Value matmul(Value a, Value b, std::optional<Value> c) {
-  graph::Node node;
-  node.kind = graph::Kind::Matmul;
-  node.inputs = {a.id(), b.id()};
-  if (c) node.inputs.push_back(c->id());
+  Exprs right = a.sizes();
+  right[a.rank() - 2] = a.size(-1);
+  right.back() = b.size(-1);
   Exprs sizes = a.sizes();
   sizes.back() = b.size(-1);
+  graph::Node node;
+  node.kind = graph::Kind::Matmul;
+  node.inputs = {a.id(), respell(b, right).id()};
+  if (c) node.inputs.push_back(conform(*c, sizes).id());
   return {a.graph(), a.graph().add(std::move(node), graph::Type::contiguous(a.dtype(), std::move(sizes)))};
 }
 

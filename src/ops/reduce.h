@@ -22,9 +22,9 @@ Value neutral(Op op, ScalarType dtype);
 Value reduce(Op op, Value x, const Dims& dims);
 
 inline Value sum(Value x, const Dims& dims) { return reduce(Op::Add, x, dims); }
-inline Value mean(Value x, const Dims& dims) { return sum(x, dims) / extent(x, dims).value(); }
+inline Value mean(Value x, const Dims& dims) { return sum(x, dims) / extent(x, dims); }
 /// The vector norm of any order, zero and the infinities included.
-Value norm(Value x, double order, const Dims& dims);
+Value norm(Value x, const Scalar& order, const Dims& dims);
 
 /// `a @ b + c` in float32 or float64. a and b have the same leading sizes, and c broadcasts.
 Value matmul(Value a, Value b, std::optional<Value> c);

@@ -2,13 +2,15 @@
 
 #include <ranges>
 
+#include "ops/broadcast.h"
+
 namespace fusee::ops {
 
 Value checked_index(Value index, const Expr& extent, Negative negative) {
   decline_unless(index.dtype() == c10::kLong || index.dtype() == c10::kInt);
   const Value wide = index.to(c10::kLong);
-  const Value at = negative == Negative::CountsFromTheEnd ? where(wide < 0, wide + extent.value(), wide) : wide;
-  require((at >= 0) & (at < extent.value()));
+  const Value at = negative == Negative::CountsFromTheEnd ? where(wide < 0, wide + extent, wide) : wide;
+  require((at >= 0) & (at < extent));
   return at;
 }
 
@@ -18,7 +20,7 @@ Selection select_advanced(Value x, const OptionalValues& indices) {
   for (int dim = 0; dim < std::ssize(indices); ++dim) {
     if (const std::optional<Value>& index = indices[dim]) {
       indexed.push_back(dim);
-      block = broadcast(block, index->sizes());
+      block = broadcast(x.graph(), block, index->sizes());
     }
   }
   decline_unless(!indexed.empty() && indexed.back() < x.rank());
@@ -62,8 +64,8 @@ Selection select_flat(Value x, Value index) {
   Selection selection(index.sizes(), Exprs(x.rank()));
   Value rest = checked_index(index, x.numel(), Negative::CountsFromTheEnd);
   for (int dim = x.rank() - 1; dim > 0; --dim) {
-    selection.at[dim] = apply(Op::Rem, {rest, x.size(dim).value()});
-    rest = rest / x.size(dim).value();
+    selection.at[dim] = apply(Op::Rem, {rest, x.size(dim)});
+    rest = rest / x.size(dim);
   }
   if (x.rank() > 0) selection.at.front() = rest;
   return selection;

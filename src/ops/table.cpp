@@ -3,13 +3,23 @@
 #include <sstream>
 
 namespace fusee::ops {
+namespace {
+
+c10::OperatorName operator_name(const std::string& word) {
+  const size_t dot = word.find('.');
+  const std::string name = word.substr(0, dot);
+  return {name.find("::") == std::string::npos ? "aten::" + name : name,
+          dot == std::string::npos ? "" : word.substr(dot + 1)};
+}
+
+}  // namespace
 
 const Table& Table::instance() {
   static const Table kTable = [] {
     Table table;
     for (const auto add_family :
-         {add_activations, add_arithmetic, add_convolutions, add_factories, add_gathers, add_logic, add_losses,
-          add_math, add_normalisations, add_parts, add_pools, add_products, add_queries, add_rearrangements,
+         {add_activations, add_arithmetic, add_convolutions, add_factories, add_foreach, add_gathers, add_logic,
+          add_losses, add_math, add_normalisations, add_parts, add_pools, add_products, add_queries, add_rearrangements,
           add_reductions, add_resampling, add_scatters}) {
       add_family(table);
     }
@@ -38,14 +48,24 @@ Formula Table::promoting(Formula formula, const std::vector<bool>& is_operand, P
   };
 }
 
+void Table::for_each(std::string_view names, const std::string& each) {
+  insert(names, [name = operator_name(each)](Site& site) {
+    const Formula& formula = instance().rows_.at(name);
+    const c10::OperatorHandle op =
+        c10::Dispatcher::singleton().findSchemaOrThrow(name.name.c_str(), name.overload_name.c_str());
+    Values results;
+    for (size_t index = 0; index < site.result_count(); ++index) {
+      Site item = site.item(index, op.schema());
+      results.push_back(formula(item).front());
+    }
+    return results;
+  });
+}
+
 void Table::insert(std::string_view names, const Formula& formula) {
   std::istringstream words{std::string(names)};
   for (std::string word; words >> word;) {
-    const size_t dot = word.find('.');
-    const std::string name = word.substr(0, dot);
-    c10::OperatorName key(name.find("::") == std::string::npos ? "aten::" + name : name,
-                          dot == std::string::npos ? "" : word.substr(dot + 1));
-    const bool is_new = rows_.emplace(std::move(key), formula).second;
+    const bool is_new = rows_.emplace(operator_name(word), formula).second;
     TORCH_INTERNAL_ASSERT(is_new, word, " has two formulas");
   }
 }

@@ -33,11 +33,15 @@ class Table {
   }
 
   /// The parameters of type Value arrive promoted to one dtype, in float if that is a half type. A result of that
-  /// dtype is rounded once, at the end. Scalars take no part, and are not rounded to a half type.
+  /// dtype is rounded once, at the end. Scalars take no part, and are not rounded to a half type; one that
+  /// overflows the type that is computed in declines.
   template <class F>
   void pointwise(std::string_view names, Promotion promotion, F formula) {
     insert(names, promoting(bind(+formula), operands(+formula), promotion));
   }
+
+  /// Rows that call the row of the operator `each` for every item of their lists. The arguments are in its order.
+  void for_each(std::string_view names, const std::string& each);
 
  private:
   template <class Result, class... Parameters>
@@ -85,6 +89,7 @@ void add_activations(Table& table);
 void add_arithmetic(Table& table);
 void add_convolutions(Table& table);
 void add_factories(Table& table);
+void add_foreach(Table& table);
 void add_gathers(Table& table);
 void add_logic(Table& table);
 void add_losses(Table& table);

@@ -4,17 +4,16 @@
 
 #include <algorithm>
 
+#include "ops/broadcast.h"
+#include "ops/number.h"
+#include "sym/bounds.h"
+#include "sym/scope.h"
+
 namespace fusee::ops {
 namespace {
 
 using graph::Kind;
 using graph::Type;
-
-Number checked_number(const Scalar& scalar) {
-  const std::optional<Number> number = number_of(scalar);
-  if (!number) throw Declined();
-  return *number;
-}
 
 bool repeats_elements(const Type& type) {
   for (int dim = 0; dim < type.rank(); ++dim) {
@@ -24,9 +23,7 @@ bool repeats_elements(const Type& type) {
 }
 
 /// Dense, in the order of the first operand that is not broadcast.
-Type elementwise_type(ScalarType dtype, std::span<const Value> operands) {
-  Exprs sizes;
-  for (const Value& operand : operands) sizes = broadcast(sizes, operand.sizes());
+Type elementwise_type(ScalarType dtype, const Exprs& sizes, std::span<const Value> operands) {
   for (const Value& operand : operands) {
     const Type& type = operand.graph().type(operand.id());
     if (type.sizes == sizes && !repeats_elements(type)) return Type::dense(dtype, sizes, type.order());
@@ -43,66 +40,65 @@ Value add_elementwise(Op op, std::span<const Value> operands, Type type) {
   return {graph, graph.add(std::move(node), std::move(type))};
 }
 
-void add_check(Kind kind, Value condition) {
-  if (condition.is_empty()) return;
+void add_effect(Kind kind, Value x, sym::Number number = {}) {
+  if (x.is_empty()) return;
   graph::Node node;
   node.kind = kind;
-  node.inputs = {condition.id()};
-  condition.graph().add(std::move(node), std::span<const std::optional<Type>>());
+  node.inputs = {x.id()};
+  node.number = std::move(number);
+  x.graph().add(std::move(node), std::span<const std::optional<Type>>());
 }
 
 }  // namespace
-
-Value::Value(graph::Graph& graph, const Scalar& number) : graph_(&graph), number_(checked_number(number)) {}
-
-Value::Value(const Scalar& number) : number_(checked_number(number)) {}
 
 Type Value::type() const { return is_number() ? Type::contiguous(dtype(), {}) : graph_->type(id_); }
 
 ScalarType Value::dtype() const {
   if (!is_number()) return graph_->type(id_).dtype;
-  if (std::holds_alternative<double>(number_)) return c10::get_default_dtype_as_scalartype();
-  return std::holds_alternative<bool>(number_) ? c10::kBool : c10::kLong;
+  if (number_.is_float()) return c10::get_default_dtype_as_scalartype();
+  return number_.kind() == sym::Number::Kind::Bool ? c10::kBool : c10::kLong;
 }
 
 Value Value::to(ScalarType dtype) const {
   decline_unless(graph::native_dtype(dtype).has_value());
   if (is_number()) return full(*graph_, Type::contiguous(dtype, {}), *this);
   if (dtype == this->dtype()) return *this;
-  return add_elementwise(Op::Cast, {this, 1}, elementwise_type(dtype, {this, 1}));
+  return add_elementwise(Op::Cast, {this, 1}, elementwise_type(dtype, sizes(), {this, 1}));
 }
 
 Value Value::constant(Value number) const { return full(*graph_, Type::contiguous(dtype(), {}), number); }
 
 Value full(graph::Graph& graph, Type type, Value number) {
   TORCH_INTERNAL_ASSERT(number.is_number());
+  sym::Number named = number.number().number();
+  if (!named.is_constant()) named = graph.scope->name(named);
   graph::Node node;
-  node.kind = Kind::Constant;
-  node.constant = to_ivalue(convert(number.number(), type.dtype));
+  if (named.is_constant()) {
+    node.kind = Kind::Constant;
+    node.constant = to_ivalue(convert(number_of(named), type.dtype));
+  } else {
+    node.kind = Kind::Number;
+    node.number = std::move(named);
+  }
   return {graph, graph.add(std::move(node), std::move(type))};
 }
 
 Value copy_as(Value x, Type type) { return add_elementwise(Op::Cast, {&x, 1}, std::move(type)); }
 
 Value bitcast(Value x, ScalarType dtype) {
-  return add_elementwise(Op::Bitcast, {&x, 1}, elementwise_type(dtype, {&x, 1}));
+  return add_elementwise(Op::Bitcast, {&x, 1}, elementwise_type(dtype, x.sizes(), {&x, 1}));
 }
 
-Exprs broadcast(const Exprs& a, const Exprs& b) {
-  if (a.size() < b.size()) return broadcast(b, a);
-  Exprs sizes = a;
-  auto size = sizes.end() - std::ssize(b);
-  for (const Expr& other : b) {
-    decline_unless(*size == 1 || other == 1 || *size == other);
-    if (*size == 1) *size = other;
-    ++size;
-  }
-  return sizes;
+void require(Value condition) { add_effect(Kind::Require, condition); }
+
+void guard(Value condition) { add_effect(Kind::Guard, condition); }
+
+void read_datum(Value x, int parameter) {
+  using enum sym::Number::Kind;
+  const sym::Number::Kind integral = x.dtype() == c10::kBool ? Bool : Int;
+  add_effect(Kind::Read, x.to(x.is_float() ? c10::kDouble : c10::kLong),
+             {x.is_float() ? Float : integral, Expr::parameter(parameter, sym::kUnbounded)});
 }
-
-void require(Value condition) { add_check(Kind::Require, condition); }
-
-void guard(Value condition) { add_check(Kind::Guard, condition); }
 
 Value apply(Op op, std::initializer_list<Value> operands) {
   std::vector<Value> values(operands);
@@ -118,8 +114,11 @@ Value apply(Op op, std::initializer_list<Value> operands) {
     decline_unless(value.is_number() || value.dtype() == dtype);
     value = value.is_number() ? full(graph, Type::contiguous(computed, {}), value) : value.to(computed);
   }
-  if (scalar::is_comparison(op)) return add_elementwise(op, values, elementwise_type(c10::kBool, values));
-  return add_elementwise(op, values, elementwise_type(computed, values)).to(dtype);
+  Exprs sizes;
+  for (const Value& value : values) sizes = broadcast(graph, sizes, value.sizes());
+  for (Value& value : values) value = conform(value, sizes);
+  if (scalar::is_comparison(op)) return add_elementwise(op, values, elementwise_type(c10::kBool, sizes, values));
+  return add_elementwise(op, values, elementwise_type(computed, sizes, values)).to(dtype);
 }
 
 }  // namespace fusee::ops

@@ -4,18 +4,16 @@
 // float for each operation and rounded after it. A new value is dense, in the order of its main operand.
 #pragma once
 
-#include <c10/core/Scalar.h>
-
 #include <initializer_list>
 #include <limits>
 #include <type_traits>
 
 #include "graph/graph.h"
-#include "ops/number.h"
+#include "ops/decline.h"
+#include "ops/scalar.h"
 
 namespace fusee::ops {
 
-using c10::Scalar;
 using c10::ScalarType;
 using scalar::Op;
 using sym::Expr;
@@ -24,28 +22,21 @@ using sym::Exprs;
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
-/// Thrown by a formula that leaves the call to ATen.
-struct Declined : std::exception {};
-
-inline void decline_unless(bool condition) {
-  if (!condition) throw Declined();
-}
-
-/// A tensor of a graph, or a number that has no dtype yet.
+/// A tensor of a graph, or a number that has no dtype yet. The number may be symbolic.
 class Value {
  public:
   Value(graph::Graph& graph, graph::ValueId id) : graph_(&graph), id_(id) {}
-  /// A number that knows its graph, so that `to` and `full` can make a tensor of it.
-  Value(graph::Graph& graph, const Scalar& number);
   // NOLINTBEGIN(google-explicit-constructor): numbers stand in formulas as they do on paper.
-  Value(const Scalar& number);
+  /// If the number knows its graph, `to` can make a tensor of it.
+  Value(const Scalar& number) : graph_(number.graph()), number_(number.number()) {}
+  Value(Expr size) : number_(std::move(size)) {}
   template <class T>
     requires std::is_arithmetic_v<T>
-  Value(T number) : Value(Scalar(number)) {}
+  Value(T number) : number_(number) {}
   // NOLINTEND(google-explicit-constructor)
 
   bool is_number() const { return id_ == graph::kNone; }
-  const Number& number() const { return number_; }
+  Scalar number() const { return {graph_, number_}; }
   graph::Graph& graph() const { return *graph_; }
   graph::ValueId id() const { return id_; }
 
@@ -58,6 +49,7 @@ class Value {
   int wrap(int64_t dim) const { return static_cast<int>(dim < 0 ? dim + std::max(rank(), 1) : dim); }
   Expr size(int64_t dim) const { return rank() == 0 ? 1 : graph_->type(id_).sizes.at(wrap(dim)); }
   Expr numel() const { return sym::product(sizes()); }
+  /// A symbolic size is never zero. It may be one.
   bool is_empty() const { return numel() == 0; }
   bool is_float() const { return c10::isFloatingType(dtype()); }
   bool is_half() const { return c10::isReducedFloatingType(dtype()); }
@@ -71,7 +63,7 @@ class Value {
  private:
   graph::Graph* graph_ = nullptr;
   graph::ValueId id_ = graph::kNone;
-  Number number_;
+  sym::Number number_;
 };
 
 /// A tensor with `number` in every element.
@@ -80,13 +72,13 @@ Value full(graph::Graph& graph, graph::Type type, Value number);
 Value copy_as(Value x, graph::Type type);
 /// The bits of x, as another dtype of the same size.
 Value bitcast(Value x, ScalarType dtype);
-/// The sizes that `a` and `b` broadcast to.
-Exprs broadcast(const Exprs& a, const Exprs& b);
 
 /// Eager raises unless every element of `condition` is true. A stricter condition than eager's is safe, only slow.
 void require(Value condition);
 /// The trace holds only while every element of `condition` is true.
 void guard(Value condition);
+/// Gives the datum `parameter` the value of the only element of x.
+void read_datum(Value x, int parameter);
 
 Value apply(Op op, std::initializer_list<Value> operands);
 

@@ -4,6 +4,7 @@
 
 #include "ops/movement.h"
 #include "ops/reduce.h"
+#include "sym/algebra.h"
 
 namespace fusee::ops {
 namespace {
@@ -35,10 +36,16 @@ Window Window::adaptive(Exprs sizes, int rank, const Exprs& input) {
     const Expr& in = input[dim];
     const Expr& out = window.sizes[dim];
     // A window starts at most `out - gcd` out-ths into an element, and is `in` out-ths long.
-    const Expr taps = sym::ceil_div(in + out - std::gcd(in.value(), out.value()), out);
+    const Expr taps = sym::ceil_div(in + out - std::gcd(sym::content(in), sym::content(out)), out);
     window.reaches.push_back({sym::floor_div(at[dim] * in, out), taps, 1, sym::ceil_div((at[dim] + 1) * in, out)});
   }
   return window;
+}
+
+Expr Window::taps() const {
+  Expr count = 1;
+  for (const Reach& reach : reaches) count = count * reach.taps;
+  return count;
 }
 
 Tap::Tap(const Window& window, Exprs sizes, Exprs offsets)
@@ -57,7 +64,7 @@ Value Tap::read(Value input, Value fill) const {
     room = sym::min(room, reach.end - map.back());
   }
   const Value element = pad(input, sizes_, std::move(map), fill);
-  return room.bounds().lo > 0 ? element : where(iota(input.graph(), sizes_, room) > 0, element, fill);
+  return sym::is_at_most(1, room) ? element : where(iota(input.graph(), sizes_, room) > 0, element, fill);
 }
 
 Value Tap::own(Value result) const { return remap(result, sizes_, axes(window_->sizes)); }
@@ -65,10 +72,10 @@ Value Tap::own(Value result) const { return remap(result, sizes_, axes(window_->
 Value fold(Op op, const Window& window, c10::function_ref<Value(const Tap&)> term) {
   Exprs taps;
   for (const Window::Reach& reach : window.reaches) taps.push_back(reach.taps);
-  const int64_t count = sym::product(taps).value();
-  if (count <= kMaxUnrolledTaps) {
+  if (const Expr count = window.taps(); count.is_constant() && count.value() <= kMaxUnrolledTaps) {
     Value total = term(Tap(window, window.sizes, unflatten(0, taps)));
-    for (int64_t i = 1; i < count; ++i) total = apply(op, {total, term(Tap(window, window.sizes, unflatten(i, taps)))});
+    for (int64_t i = 1; i < count.value(); ++i)
+      total = apply(op, {total, term(Tap(window, window.sizes, unflatten(i, taps)))});
     return total;
   }
   Exprs sizes = window.sizes;

@@ -22,6 +22,9 @@ struct Window {
   /// Windows of nearly equal size that together cover `input`.
   static Window adaptive(Exprs sizes, int rank, const Exprs& input);
 
+  /// How many a window has in all.
+  Expr taps() const;
+
   Exprs sizes;  ///< Of the result.
   std::vector<Reach> reaches;
 };

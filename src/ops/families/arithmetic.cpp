@@ -3,6 +3,8 @@
 #include <numbers>
 
 #include "ops/functions.h"
+#include "ops/limits.h"
+#include "ops/power.h"
 #include "ops/table.h"
 
 namespace fusee::ops {
@@ -17,18 +19,18 @@ Value binary(Value a, Value b) {
 
 Value plus(Value self, Value other, const Scalar& alpha) {
   const auto [a, b] = promoted(self, other);
-  return alpha.toDouble() == 1 ? a + b : multiply_add(b, b.constant(alpha), a);
+  return alpha.is_always(1) ? a + b : multiply_add(b, fill_value(alpha, b.dtype()), a);
 }
 
 Value minus(Value self, Value other, const Scalar& alpha) {
   const auto [a, b] = promoted(self, other);
-  return alpha.toDouble() == 1 ? a - b : multiply_add(b, -b.constant(alpha), a);
+  return alpha.is_always(1) ? a - b : multiply_add(b, fill_value(-alpha, b.dtype()), a);
 }
 
 /// Eager's products and quotients do not round a second operand of one element to a half type.
 Value scale_by(Value a, Value b, Promotion promotion, Value (*formula)(Value, Value)) {
   const ScalarType dtype = promote(std::array{a, b}, promotion);
-  if (c10::isReducedFloatingType(dtype) && b.numel() == 1) {
+  if (c10::isReducedFloatingType(dtype) && Scalar(b.graph(), b.numel()) == 1) {
     return formula(a.to(dtype).widened(), b.to(c10::kFloat)).to(dtype);
   }
   return formula(a.to(dtype), b.to(dtype));
@@ -50,11 +52,9 @@ Value python_remainder(Value a, Value b) {
   return where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest);
 }
 
-Value power_of_number(Value x, const Scalar& exponent) {
-  const ScalarType dtype = promote(std::array{x, Value(exponent)});
-  const bool is_rounded = c10::isReducedFloatingType(dtype);
-  const Scalar used = is_rounded ? Scalar(std::get<double>(convert(exponent.toDouble(), dtype))) : exponent;
-  return power(x.to(dtype).widened(), used).to(dtype);
+Value power_of_number(Value self, const Scalar& exponent) {
+  const Value x = self.to(promote(std::array{self, Value(exponent)}));
+  return power(x, x.is_float() && !x.is_half() ? exponent : fitting(exponent, x.dtype()));
 }
 
 /// Starts from the nearer end, so that weights of zero and one give the ends exactly.
@@ -77,10 +77,8 @@ Value as_stored(const Site& site, Value x) {
 /// `x * logarithm`, where the logarithm is of y and zero times anything but a NaN is zero.
 Value times_log(Value x, Value y, Value logarithm) { return where(is_nan(y), y, where(x == 0, 0, x * logarithm)); }
 
-Value clamp_by_numbers(Value x, std::optional<Value> low, std::optional<Value> high) {
-  if (low) x = where(is_nan(*low), *low, at_least(x, *low));
-  if (high) x = where(is_nan(*high), *high, at_most(x, *high));
-  return x;
+Value promote_and_clamp(Value x, const std::optional<Scalar>& low, const std::optional<Scalar>& high) {
+  return clamp_by_numbers(x, low, high, promote(std::array<Value, 3>{x, low.value_or(false), high.value_or(false)}));
 }
 
 Value clamp_by_tensors(Value x, std::optional<Value> low, std::optional<Value> high) {
@@ -105,7 +103,7 @@ void add_basic_arithmetic(Table& table) {
   table.pointwise("addcdiv", Common,
                   [](Value x, Value a, Value b, const Scalar& value) { return x + scaled(a, value) / b; });
   table.pointwise("lerp.Tensor", Common, interpolate);
-  table.pointwise("lerp.Scalar", Common, [](Value start, Value end, double weight) {
+  table.pointwise("lerp.Scalar", Common, [](Value start, Value end, const Scalar& weight) {
     return interpolate(start, end, start.constant(weight));
   });
 }
@@ -115,8 +113,8 @@ void add_bounds(Table& table) {
   table.pointwise("minimum clamp_max.Tensor", Common, minimum);
   table.pointwise("fmax", Common, [](Value a, Value b) { return where((a < b) | is_nan(a), b, a); });
   table.pointwise("fmin", Common, [](Value a, Value b) { return where((b < a) | is_nan(a), b, a); });
-  table.pointwise("clamp clamp_min", Common, clamp_by_numbers);
-  table.pointwise("clamp_max", Common, [](Value x, Value high) { return clamp_by_numbers(x, std::nullopt, high); });
+  table.add("clamp clamp_min", promote_and_clamp);
+  table.add("clamp_max", [](Value x, const Scalar& high) { return promote_and_clamp(x, std::nullopt, high); });
   table.pointwise("clamp.Tensor", Common, clamp_by_tensors);
 }
 

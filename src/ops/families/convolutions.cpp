@@ -1,6 +1,7 @@
 // Convolutions in which each result reads one channel are stencils. The others are matrix products.
 #include <algorithm>
 
+#include "ops/broadcast.h"
 #include "ops/functions.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
@@ -31,11 +32,13 @@ Value spread_channels(Value x, const Expr& channels) {
 std::pair<Value, Window> with_padding(Value x, Window window) {
   Exprs sizes = x.sizes();
   Exprs shifts(x.rank());
+  Exprs last_window;
+  for (const Expr& size : window.sizes) last_window.push_back(size - 1);
   for (int dim = 2; dim < x.rank(); ++dim) {
     Window::Reach& reach = window.reaches[dim - 2];
-    shifts[dim] = reach.first.bounds().lo;
+    shifts[dim] = reach.first.offset();
     reach = {reach.first - shifts[dim], reach.taps, reach.step, reach.end - shifts[dim]};
-    sizes[dim] = (reach.end - reach.step).bounds().hi + 1;
+    sizes[dim] = (reach.end - reach.step).substitute(last_window) + 1;
   }
   Exprs map = axes(sizes);
   for (int dim = 0; dim < x.rank(); ++dim) map[dim] = map[dim] + shifts[dim];
@@ -93,7 +96,7 @@ Value unfolded_product(Value x, Value weight, std::optional<Value> bias, const W
   const auto product = [&](Value a, Value b) {
     return matmul(a, b, bias ? std::optional(unsqueeze(*bias, 1)) : std::nullopt);
   };
-  if (batch == 1 || windows.value() >= kWideImage) {
+  if (batch == 1 || windows.estimate() >= kWideImage) {
     return reshape(product(expand(rows, {batch, channels, depth}), columns), window.sizes);
   }
   // One small image would leave lanes empty, so all stand side by side.
@@ -101,16 +104,25 @@ Value unfolded_product(Value x, Value weight, std::optional<Value> bias, const W
   return reshape(transpose(reshape(joined, {channels, batch, windows}), 0, 1), window.sizes);
 }
 
+/// x with constant sizes from dimension `first` up to `end`.
+Value with_pinned_sizes(Value x, int first, int end) {
+  Exprs sizes = x.sizes();
+  for (int dim = first; dim < end; ++dim) sizes[dim] = Scalar(x.graph(), sizes[dim]).pin();
+  return respell(x, sizes);
+}
+
 /// The lanes of both kinds run along the image. ATen's run along the channels, which wins where those are last in
 /// memory, or the image is tiny, or a stencil has many of both channels and taps.
 Value convolution(const Site& site, Value x, Value weight, std::optional<Value> bias, const Ints& stride,
                   const Ints& padding, const Ints& dilation, bool transposed) {
   decline_unless(!transposed && x.is_float() && !x.is_empty() && !weight.is_empty() && x.rank() == weight.rank());
+  weight = with_pinned_sizes(weight, 0, weight.rank());
+  x = with_pinned_sizes(x, 1, 2);
   const Exprs weight_sizes = weight.sizes();
   const Ints kernel = sym::values(std::span(weight_sizes).subspan(2));
   const Window window = Window::sliding(site.result().sizes, x.rank() - 2, kernel, stride, padding, dilation);
   const int64_t depth = sym::floor_div(weight.numel(), weight.size(0)).value();
-  const int64_t windows = sym::floor_div(site.result().numel(), weight.size(0)).value();
+  const Expr windows = x.size(0) * sym::product(std::span(window.sizes).subspan(2));
   const bool is_channels_first = site.result() == graph::Type::contiguous(x.dtype(), window.sizes);
 
   if (weight.size(1) == 1) {
@@ -120,8 +132,9 @@ Value convolution(const Site& site, Value x, Value weight, std::optional<Value> 
   }
   decline_unless(weight.size(1) == x.size(1) && !x.is_half() && is_channels_first && std::ranges::max(stride) <= 2);
   // Unfolding pays for one image, for which ATen would have to repack the whole weight.
-  const bool unfolds_cheaply = depth == x.size(1) || (x.size(0) == 1 && windows * depth <= kMaxUnfolded);
-  decline_unless(unfolds_cheaply && (windows == 1 || windows >= kFewLanes));
+  const bool unfolds_cheaply =
+      depth == x.size(1) || (x.size(0) == 1 && Scalar(x.graph(), windows * depth) <= kMaxUnfolded);
+  decline_unless(unfolds_cheaply && (windows == 1 || windows.estimate() >= kFewLanes));
   return unfolded_product(x, weight, bias, window);
 }
 
@@ -133,7 +146,7 @@ Value image_to_columns(const Site& site, Value x, const Ints& kernel, const Ints
   const Expr across = sym::floor_div(x.size(-1) + 2 * padding[1] - dilation[1] * (kernel[1] - 1) - 1, stride[1]) + 1;
   Exprs map = axes(sizes);
   const Exprs tap = unflatten(map[map.size() - 2], Exprs{x.size(-3), kernel[0], kernel[1]});
-  const Exprs window = unflatten(map.back(), Exprs{sym::floor_div(sizes.back(), across), across});
+  const Exprs window{sym::floor_div(map.back(), across), sym::mod(map.back(), across)};
   map.resize(map.size() - 2);
   map.push_back(tap[0]);
   for (size_t i = 0; i < 2; ++i) map.push_back(window[i] * stride[i] + tap[i + 1] * dilation[i] - padding[i]);

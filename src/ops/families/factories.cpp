@@ -1,5 +1,6 @@
 // Operators that make a tensor from numbers, and those that copy one. The declared type says most of what they do.
 #include "ops/functions.h"
+#include "ops/limits.h"
 #include "ops/movement.h"
 #include "ops/table.h"
 
@@ -17,7 +18,8 @@ ScalarType stepping_dtype(ScalarType dtype) {
 
 Value range(const Site& site, const Scalar& start, const Scalar& step) {
   const Value steps = counting(site).to(stepping_dtype(site.result().dtype));
-  return start.toDouble() == 0 && step.toDouble() > 0 ? scaled(steps, step) : multiply_add(steps, step, start);
+  if (start.is_always(0) && step.is_always(1)) return steps;
+  return multiply_add(steps, fitting(step, steps.dtype()), fitting(start, steps.dtype()));
 }
 
 /// Each half is stepped from its own end, so that both ends are exact.
@@ -47,6 +49,15 @@ Value identity_matrix(const Site& site) {
   return coordinate(zeros, 0) == coordinate(zeros, 1);
 }
 
+/// The result, with argument `kIndex` in every element. Eager lets a single element of a half type overflow.
+template <size_t kIndex>
+Value filled_with_argument(const Site& site) {
+  const auto number = site.read<Scalar>(kIndex);
+  const graph::Type& type = site.result();
+  const bool is_checked = !c10::isReducedFloatingType(type.dtype) || type.numel() != 1;
+  return site.filled(is_checked ? fitting(number, type.dtype) : number);
+}
+
 void add_constants(Table& table) {
   // The contents of an empty tensor are unspecified. Zeros cost nothing unless they are kept.
   table.add(
@@ -54,9 +65,9 @@ void add_constants(Table& table) {
       "new_empty_strided",
       [](const Site& site) { return site.filled(0); });
   table.add("ones ones_like new_ones", [](const Site& site) { return site.filled(1); });
-  table.add("scalar_tensor", [](const Site& site, const Scalar& value) { return site.filled(value); });
-  table.add("full full_like fill.Scalar", [](const Site& site) { return site.filled(site.read<Scalar>(1)); });
-  table.add("new_full", [](const Site& site) { return site.filled(site.read<Scalar>(2)); });
+  table.add("scalar_tensor", filled_with_argument<0>);
+  table.add("full full_like fill.Scalar", filled_with_argument<1>);
+  table.add("new_full", filled_with_argument<2>);
   table.add("eye eye.m", identity_matrix);
 }
 

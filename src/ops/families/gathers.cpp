@@ -22,14 +22,21 @@ Value gather_elements(Value self, int64_t dim, Value index) {
   return reshape(gather(x, select_elements(x, dim, index)), index.sizes());
 }
 
+/// Enough for a binary search of a row. Further steps change nothing, so one program serves lengths of 16 to 1.
+int search_steps(const Scalar& length) {
+  int steps = 0;
+  while (length >= int64_t{1} << steps) steps += length.is_constant() ? 1 : 4;
+  return steps;
+}
+
 /// Where each of `values` would go in its row of `sorted`. These are the steps of eager's binary search, so that NaNs
 /// and rows that are not sorted give its answer too.
 Value search_sorted(Value given_sorted, Value given_values, bool from_the_right) {
   const auto [sorted, values] = promoted(given_sorted, given_values);
   Value low = full(values.graph(), graph::Type::contiguous(c10::kLong, values.sizes()), 0);
-  Value high = low + sorted.size(-1).value();
+  Value high = low + sorted.size(-1);
   Selection probe(values.sizes(), sorted.rank() == 1 ? Exprs(1) : axes(values.sizes()));
-  for (int64_t span = sorted.size(-1).value(); span > 0; span /= 2) {
+  for (int steps = search_steps({sorted.graph(), sorted.size(-1)}); steps > 0; --steps) {
     const Value middle = apply(Op::Shr, {low + high, 1});
     probe.at.back() = middle;
     const Value entry = gather(sorted, probe);
@@ -44,7 +51,7 @@ Value is_among(Value given_elements, Value given_candidates, bool /*assume_uniqu
   // Past this, eager's sort beats comparing every pair.
   constexpr int64_t kMaxCandidates = 256;
   const auto [elements, candidates] = promoted(given_elements, given_candidates);
-  decline_unless(candidates.numel().value() <= kMaxCandidates);
+  decline_unless(Scalar(candidates.graph(), candidates.numel()) <= kMaxCandidates);
   const Dims last{elements.rank()};
   const Value found = squeeze(reduce(Op::Max, unsqueeze(elements, -1) == along(candidates, 0, 1), last), last);
   return invert ? ~found : found;

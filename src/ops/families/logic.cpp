@@ -1,5 +1,6 @@
 // Comparisons, logic, bits, and choices between values.
 #include "ops/functions.h"
+#include "ops/limits.h"
 #include "ops/table.h"
 
 namespace fusee::ops {
@@ -21,7 +22,7 @@ void add_comparisons(Table& table) {
   table.pointwise("le.Tensor le.Scalar", Common, [](Value a, Value b) { return a <= b; });
   table.pointwise("gt.Tensor gt.Scalar", Common, [](Value a, Value b) { return a > b; });
   table.pointwise("ge.Tensor ge.Scalar", Common, [](Value a, Value b) { return a >= b; });
-  table.add("isnan", is_nan);
+  table.add("isnan", [](Value x) { return is_nan(x); });
   table.pointwise("isinf", Float, [](Value x) { return abs(x) == kInfinity; });
   table.pointwise("isposinf", Float, [](Value x) { return x == kInfinity; });
   table.pointwise("isneginf", Float, [](Value x) { return x == -kInfinity; });

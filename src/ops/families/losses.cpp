@@ -2,6 +2,8 @@
 #include <ATen/core/Reduction.h>
 
 #include "ops/functions.h"
+#include "ops/limits.h"
+#include "ops/power.h"
 #include "ops/reduce.h"
 #include "ops/selection.h"
 #include "ops/table.h"
@@ -15,7 +17,7 @@ Value total(Value x) { return reshape(sum(x, dims_of(x)), {}); }
 
 Value reduce_loss(Value losses, int64_t reduction) {
   if (reduction == at::Reduction::None) return losses;
-  return reduction == at::Reduction::Sum ? total(losses) : total(losses) / losses.numel().value();
+  return reduction == at::Reduction::Sum ? total(losses) : total(losses) / losses.numel();
 }
 
 Value weighted(Value losses, std::optional<Value> weight) { return weight ? losses * *weight : losses; }
@@ -35,7 +37,7 @@ Value class_scores(Value scores, int dim, Value classes) {
 }
 
 Values negative_log_likelihood(Value scores, Value given, std::optional<Value> weight, int64_t reduction,
-                               int64_t ignore_index) {
+                               const Expr& ignore_index) {
   const int dim = scores.rank() == 1 ? 0 : 1;
   const Value target = (dim == 0 ? reshape(given, {}) : given).to(c10::kLong);
   const Value counts = target != ignore_index;
@@ -49,11 +51,12 @@ Values negative_log_likelihood(Value scores, Value given, std::optional<Value> w
   return {reduction == at::Reduction::Mean ? total(losses) / total_weight : total(losses), total_weight};
 }
 
-Value multi_margin(Value given, Value target, int64_t exponent, double margin, std::optional<Value> weight,
+Value multi_margin(Value given, Value target, const Scalar& exponent, const Scalar& margin, std::optional<Value> weight,
                    int64_t reduction) {
+  decline_unless(exponent == 1 || exponent == 2);
   const Value scores = reshape(given, {target.numel(), given.size(-1)}).widened();
   const Value classes = checked_index(reshape(target, {target.numel()}), scores.size(1));
-  const Value excess = margin - unsqueeze(class_scores(scores, 1, classes), 1) + scores;
+  const Value excess = fitting(margin, given.dtype()) - unsqueeze(class_scores(scores, 1, classes), 1) + scores;
   const Value counts = (excess > 0) & (coordinate(scores, 1) != unsqueeze(classes, 1));
   Value losses = reshape(mean(where(counts, power(excess, exponent), 0), {1}), classes.sizes());
   if (weight) losses = losses * class_weights(*weight, classes);

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ops/functions.h"
+#include "ops/limits.h"
 #include "ops/table.h"
 
 namespace fusee::ops {
@@ -28,12 +29,6 @@ Value round_to_decimals(Value x, int64_t decimals) {
 }
 
 Value sign(Value x) { return x.dtype() == c10::kBool ? x : (x > 0).to(x.dtype()) - (x < 0).to(x.dtype()); }
-
-double largest_finite(ScalarType dtype) {
-  if (dtype == c10::kHalf) return std::numeric_limits<c10::Half>::max();
-  if (dtype == c10::kBFloat16) return std::numeric_limits<c10::BFloat16>::max();
-  return dtype == c10::kFloat ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
-}
 
 Value nan_to_num(Value x, std::optional<double> nan, std::optional<double> high, std::optional<double> low) {
   if (!x.is_float()) return x;

@@ -40,7 +40,7 @@ Statistics statistics(Value x, const Dims& dims, double eps) {
   return {centre, rsqrt(mean(square(x - centre), dims) + eps)};
 }
 
-Values layer_norm(Value input, const Ints& shape, Optional weight, Optional bias, double eps) {
+Values layer_norm(Value input, const Exprs& shape, Optional weight, Optional bias, double eps) {
   const Value x = input.widened();
   const auto [centre, scale] = statistics(x, dims_from(x, x.rank() - static_cast<int>(shape.size())), eps);
   Value y = (x - centre) * scale;
@@ -58,21 +58,31 @@ Value normalise_channels(Value x, const Statistics& statistics, Optional weight,
   return multiply_add(x, scale, multiply_add(-statistics.mean, scale, bias ? per_channel(*bias, x) : 0));
 }
 
-Values group_norm(Value input, Optional weight, Optional bias, int64_t batch, int64_t channels, int64_t /*pixels*/,
-                  int64_t groups, double eps) {
+/// x with its channels split into two dimensions.
+Value split_channels(Value x, const Expr& groups, const Expr& members) {
+  Exprs sizes = x.sizes();
+  sizes[1] = members;
+  sizes.insert(sizes.begin() + 1, groups);
+  Exprs map = axes(sizes);
+  map[2] = map[1] * members + map[2];
+  map.erase(map.begin() + 1);
+  return remap(x, std::move(sizes), std::move(map));
+}
+
+Values group_norm(Value input, Optional weight, Optional bias, const Expr& /*batch*/, const Expr& /*channels*/,
+                  const Expr& /*pixels*/, int64_t groups, double eps) {
   decline_unless(!input.is_empty());
   const Value x = input.widened();
-  Exprs split = x.sizes();
-  split[1] = channels / groups;
-  split.insert(split.begin() + 1, groups);
-  const Value grouped = reshape(x, split);
+  const Expr batch = x.size(0);
+  const Expr members = sym::floor_div(x.size(1), groups);
+  const Value grouped = split_channels(x, groups, members);
   const auto [centre, scale] = statistics(grouped, dims_from(grouped, 2), eps);
 
   const auto of_channel = [&](Value of_group) {
-    Exprs sizes{batch, channels};
+    Exprs sizes{batch, x.size(1)};
     sizes.resize(x.rank(), 1);
     Exprs map = axes(sizes);
-    map[1] = sym::floor_div(map[1], channels / groups);
+    map[1] = sym::floor_div(map[1], members);
     map.emplace_back(0);
     return remap(of_group, sizes, map);
   };
@@ -111,7 +121,8 @@ Dims all_dims_but(Value x, int64_t dim) {
   return dims;
 }
 
-Value renorm(Value self, double order, int64_t dim, double limit) {
+Value renorm(Value self, const Scalar& order, int64_t dim, const Scalar& limit) {
+  decline_unless(order > 0 && limit >= 0);
   const Value x = self.widened();
   const Value length = norm(x, order, all_dims_but(x, dim));
   return x * where(length > limit, limit / (length + 1e-7), 1);

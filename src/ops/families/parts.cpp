@@ -7,23 +7,22 @@
 namespace fusee::ops {
 namespace {
 
-/// Where a slice starts, by Python's rules.
-Expr slice_start(std::optional<int64_t> given, const Expr& size) {
-  const int64_t start = given.value_or(0);
-  return start < 0 ? sym::max(size + start, 0) : sym::min(start, size);
+/// Counted from the front.
+Expr position_in(Value x, int64_t dim, const Expr& index) {
+  return Scalar(x.graph(), index) < 0 ? x.size(dim) + index : index;
 }
 
 // Each of these gives the map from a part of x, which has `sizes`, into x.
 
-Exprs slice_map(Value x, const Exprs& sizes, int64_t dim, std::optional<int64_t> start, int64_t step) {
+Exprs slice_map(Value x, const Exprs& sizes, int64_t dim, const Expr& start, const Expr& step) {
   Exprs map = axes(sizes);
-  map[x.wrap(dim)] = map[x.wrap(dim)] * step + slice_start(start, x.size(dim));
+  map[x.wrap(dim)] = map[x.wrap(dim)] * step + sym::max(position_in(x, dim, start), 0);
   return map;
 }
 
-Exprs select_map(Value x, const Exprs& sizes, int64_t dim, int64_t index) {
+Exprs select_map(Value x, const Exprs& sizes, int64_t dim, const Expr& index) {
   Exprs map = axes(sizes);
-  map.insert(map.begin() + x.wrap(dim), slice_start(index, x.size(dim)));
+  map.insert(map.begin() + x.wrap(dim), position_in(x, dim, index));
   return map;
 }
 
@@ -53,10 +52,10 @@ Value unfold(const Site& site, Value x, int64_t dim, int64_t /*size*/, int64_t s
   return remap(x, site.result().sizes, std::move(map));
 }
 
-Values split(Value x, const Ints& lengths, int64_t dim) {
+Values split(Value x, const Exprs& lengths, int64_t dim) {
   Values parts;
   Expr start;
-  for (const int64_t length : lengths) {
+  for (const Expr& length : lengths) {
     parts.push_back(narrow(x, dim, start, length));
     start = start + length;
   }
@@ -64,7 +63,7 @@ Values split(Value x, const Ints& lengths, int64_t dim) {
 }
 
 Values unbind(Value x, int64_t dim) {
-  Values parts = split(x, Ints(x.size(dim).value(), 1), dim);
+  Values parts = split(x, Exprs(Scalar(x.graph(), x.size(dim)).pin(), 1), dim);
   for (Value& part : parts) part = squeeze(part, std::array{x.wrap(dim)});
   return parts;
 }
@@ -79,8 +78,8 @@ void add_part_reads(Table& table) {
   table.add("unfold_copy", unfold);
   table.add("split_with_sizes_copy", split);
   table.add("unbind_copy.int", unbind);
-  table.add("narrow_copy", [](Value x, int64_t dim, int64_t start, int64_t length) {
-    return narrow(x, dim, slice_start(start, x.size(dim)), length);
+  table.add("narrow_copy", [](Value x, int64_t dim, const Expr& start, const Expr& length) {
+    return narrow(x, dim, position_in(x, dim, start), length);
   });
   table.add("diagonal_copy", [](const Site& site, Value x, int64_t offset, int64_t row_dim, int64_t column_dim) {
     return remap(x, site.result().sizes, diagonal_map(x, site.result().sizes, offset, row_dim, column_dim));
@@ -90,10 +89,11 @@ void add_part_reads(Table& table) {
 Value replace_part(Value x, Value part, const Exprs& map) { return scatter(x, Selection(part.sizes(), map), part); }
 
 void add_part_writes(Table& table) {
-  table.add("slice_scatter",
-            [](Value x, Value part, int64_t dim, std::optional<int64_t> start, std::optional<int64_t> /*end*/,
-               int64_t step) { return replace_part(x, part, slice_map(x, part.sizes(), dim, start, step)); });
-  table.add("select_scatter", [](Value x, Value part, int64_t dim, int64_t index) {
+  table.add("slice_scatter", [](Value x, Value part, int64_t dim, const std::optional<Expr>& start,
+                                const std::optional<Expr>& /*end*/, const Expr& step) {
+    return replace_part(x, part, slice_map(x, part.sizes(), dim, start.value_or(0), step));
+  });
+  table.add("select_scatter", [](Value x, Value part, int64_t dim, const Expr& index) {
     return replace_part(x, part, select_map(x, part.sizes(), dim, index));
   });
   table.add("diagonal_scatter", [](Value x, Value part, int64_t offset, int64_t row_dim, int64_t column_dim) {

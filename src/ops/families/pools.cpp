@@ -35,8 +35,10 @@ Values max_pool(const Site& site, Value x, const Ints& kernel, const Ints& strid
       Window::sliding(site.result().sizes, kRank, kernel, stride.empty() ? kernel : stride, padding, dilation);
   // A window that steps over the whole input may hold only padding, and then has no place to give.
   int dim = x.rank() - kRank;
-  for (const Window::Reach& reach : window.reaches)
-    decline_unless((x.size(dim++) - reach.step).bounds().lo >= 0 || reach.first.offset() == 0);
+  for (const Window::Reach& reach : window.reaches) {
+    const Scalar size(x.graph(), x.size(dim++));
+    decline_unless(reach.first.offset() == 0 || reach.step == 1 || size >= reach.step);
+  }
   return window_maxima(x, window);
 }
 
@@ -65,10 +67,12 @@ Value window_means(Value x, const Window& window, bool counts_padding) {
 
 template <int kRank>
 Value average_pool(const Site& site, Value x, const Ints& kernel, const Ints& stride, const Ints& padding,
-                   bool /*ceil_mode*/, bool counts_padding, std::optional<int64_t> fixed_divisor) {
+                   bool ceil_mode, bool counts_padding, std::optional<int64_t> fixed_divisor) {
   const Window window =
       Window::sliding(site.result().sizes, kRank, kernel, stride.empty() ? kernel : stride, padding, {1});
-  return fixed_divisor ? window_sums(x, window) / *fixed_divisor : window_means(x, window, counts_padding);
+  if (fixed_divisor) return window_sums(x, window) / *fixed_divisor;
+  return ceil_mode || !counts_padding ? window_means(x, window, counts_padding)
+                                      : window_sums(x, window) / window.taps();
 }
 
 template <int kRank>

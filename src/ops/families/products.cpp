@@ -1,5 +1,6 @@
 // Matrix and vector products, and pairwise distances.
 #include "ops/functions.h"
+#include "ops/limits.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
 #include "ops/table.h"
@@ -9,15 +10,16 @@ namespace {
 
 /// Too small for register tiles. Written out, it fuses with its neighbours.
 bool is_tiny(Value a, Value b) {
-  const int64_t depth = a.size(-1).value();
-  return depth <= 4 || (depth <= 8 && b.size(-1).value() <= 8) || a.is_empty() || b.is_empty();
+  if (a.is_empty() || b.is_empty()) return true;
+  const Expr depth = a.size(-1);
+  return depth.is_constant() && (depth.value() <= 4 || (depth.value() <= 8 && b.size(-1).estimate() <= 8));
 }
 
 /// ATen multiplies a batch of tiny matrices in a plain loop, and others with fused multiply-adds. BLAS's order for one
 /// tiny matrix changes with its shape and cannot be matched, so that is rounded only once, which no order beats.
 Value chain_of_products(Value a, Value b, std::optional<Value> c) {
   constexpr int64_t kPlainLoopBelow = 400;
-  const bool is_small = (a.size(-2) * a.size(-1) * b.size(-1)).value() < kPlainLoopBelow;
+  const bool is_small = (a.size(-2) * a.size(-1) * b.size(-1)).estimate() < kPlainLoopBelow;
   const ScalarType dtype = a.widened().dtype();
   const ScalarType wide = is_small && a.rank() == 2 ? ScalarType::Double : dtype;
   const auto column = [&](int64_t k) { return narrow(a, -1, k, 1).to(wide); };
@@ -43,13 +45,13 @@ Value matrix_product(Value a, Value b, std::optional<Value> c = std::nullopt) {
 
 /// `beta * self + alpha * product`. A `beta` of zero leaves self unread, NaNs and all.
 Value blend(Value self, Value product, const Scalar& beta, const Scalar& alpha) {
-  return beta.toDouble() == 0 ? scaled(product, alpha) : scaled(product, alpha) + scaled(self.widened(), beta);
+  return beta == 0 ? scaled(product, alpha) : scaled(product, alpha) + scaled(self.widened(), beta);
 }
 
 Value add_matrix_product(Value self, Value a, Value b, const Scalar& beta, const Scalar& alpha) {
   // BLAS may or may not read the matrices then, which shows if they hold a NaN.
-  decline_unless(alpha.toDouble() != 0);
-  if (alpha.toDouble() == 1 && beta.toDouble() != 0) return matrix_product(a, b, scaled(self.widened(), beta));
+  decline_unless(fitting(alpha, self.dtype()) != 0);
+  if (fitting(beta, self.dtype()) != 0 && alpha.is_always(1)) return matrix_product(a, b, scaled(self.widened(), beta));
   return blend(self, matrix_product(a, b), beta, alpha);
 }
 
@@ -62,6 +64,10 @@ Value add_summed_products(Value self, Value a, Value b, const Scalar& beta, cons
 
 Value add_vector_product(Value self, Value matrix, Value vector, const Scalar& beta, const Scalar& alpha) {
   return reshape(add_matrix_product(unsqueeze(self, -1), matrix, unsqueeze(vector, 1), beta, alpha), {matrix.size(0)});
+}
+
+Value add_outer_product(const Site& site, Value self, Value a, Value b, const Scalar& beta, const Scalar& alpha) {
+  return blend(self, scaled(unsqueeze(a, 1), fitting(alpha, site.promoted())) * b, fitting(beta, site.promoted()), 1);
 }
 
 Value cross_product(Value a, Value b, int64_t dim) {
@@ -80,7 +86,7 @@ Value distances(Value a, Value b, double order) {
 /// Eager expands the square to use a matrix product. For short points the differences are as fast, and more accurate.
 Value euclidean_distances(Value a, Value b) {
   constexpr int64_t kMaxShortPoint = 16;
-  if (a.size(-1).value() <= kMaxShortPoint) return distances(a, b, 2);
+  if (a.size(-1).estimate() <= kMaxShortPoint) return distances(a, b, 2);
   const auto squared_lengths = [](Value x) { return sum(square(x), {x.rank() - 1}); };
   const Value lengths = squared_lengths(a) + transpose(squared_lengths(b), -1, -2);
   return sqrt(at_least(multiply_add(matrix_product(a, transpose(b, -1, -2)), -2, lengths), 0));
@@ -95,9 +101,7 @@ void add_products(Table& table) {
   table.add("mv", [](Value a, Value vector) { return reshape(matrix_product(a, unsqueeze(vector, 1)), {a.size(0)}); });
   table.add("addmv", add_vector_product);
   table.add("dot vdot", [](Value a, Value b) { return reshape(sum(a.widened() * b.widened(), {0}), {}); });
-  table.pointwise("addr", Promotion::Common, [](Value self, Value a, Value b, const Scalar& beta, const Scalar& alpha) {
-    return blend(self, scaled(unsqueeze(a, 1), alpha) * b, beta, 1);
-  });
+  table.pointwise("addr", Promotion::Common, add_outer_product);
   table.pointwise("linalg_cross", Promotion::Common, cross_product);
   table.pointwise("_cdist_forward", Promotion::Common, distances);
   table.pointwise("_euclidean_dist", Promotion::Common, euclidean_distances);

@@ -1,6 +1,7 @@
 // Operators that copy elements to places known before the data is.
 #include <algorithm>
 
+#include "ops/limits.h"
 #include "ops/movement.h"
 #include "ops/table.h"
 
@@ -20,7 +21,7 @@ Value stack(const Site& site, Values parts, int64_t dim) {
 }
 
 /// The coordinates in the input of each element of a padded result. `padding` starts at the last dimension.
-Exprs unpadded(const Site& site, const Ints& padding) {
+Exprs unpadded(const Site& site, const Exprs& padding) {
   Exprs map = axes(site.result().sizes);
   for (size_t i = 0; i < padding.size() / 2; ++i) map[map.size() - 1 - i] = map[map.size() - 1 - i] - padding[2 * i];
   return map;
@@ -34,7 +35,7 @@ Expr reflected(const Expr& at, const Expr& last) {
 }
 
 template <Expr (*kBringInside)(const Expr&, const Expr&)>
-Value pad_from_inside(const Site& site, Value x, const Ints& padding) {
+Value pad_from_inside(const Site& site, Value x, const Exprs& padding) {
   Exprs map = unpadded(site, padding);
   for (int dim = x.rank() - static_cast<int>(padding.size() / 2); dim < x.rank(); ++dim) {
     map[dim] = kBringInside(map[dim], x.size(dim) - 1);
@@ -54,12 +55,21 @@ Value rotate(Value x, int64_t quarter_turns, const Ints& dims) {
   return x;
 }
 
-Value roll(Value x, const Ints& shifts, const Ints& dims) {
+/// How many elements go round the end. Most shifts are short, and then it takes no remainder to say.
+Expr rolled_over(Value x, int64_t dim, const Expr& shift) {
+  const Expr size = x.size(dim);
+  const Scalar distance(x.graph(), shift);
+  if (distance >= size || distance <= -size) return sym::mod(shift, size);
+  return distance < 0 ? size + shift : shift;
+}
+
+Value roll(Value x, const Exprs& shifts, const Ints& dims) {
   if (x.is_empty() || x.rank() == 0) return x;
   if (dims.empty()) return reshape(roll(reshape(x, {x.numel()}), shifts, {0}), x.sizes());
   // Two slices are each read in a run, where a remainder in the index would make a gather of it.
   for (size_t i = 0; i < dims.size(); ++i) {
-    const Expr moved = sym::mod(shifts[i], x.size(dims[i]));
+    const Expr moved = rolled_over(x, dims[i], shifts[i]);
+    if (Scalar(x.graph(), moved) == 0) continue;
     const Expr rest = x.size(dims[i]) - moved;
     x = cat(std::array{narrow(x, dims[i], rest, moved), narrow(x, dims[i], 0, rest)}, dims[i]);
   }
@@ -130,15 +140,15 @@ Value pixel_unshuffle(const Site& site, Value x, int64_t factor) {
   });
 }
 
-Value channel_shuffle(Value x, int64_t groups) {
+Value channel_shuffle(Value x, const Expr& groups) {
   Exprs map = axes(x.sizes());
   map[1] = sym::mod(map[1], groups) * sym::floor_div(x.size(1), groups) + sym::floor_div(map[1], groups);
   return remap(x, x.sizes(), std::move(map));
 }
 
 void add_padding(Table& table) {
-  table.add("constant_pad_nd", [](const Site& site, Value x, const Ints& padding, const Scalar& value) {
-    return pad(x, site.result().sizes, unpadded(site, padding), value);
+  table.add("constant_pad_nd", [](const Site& site, Value x, const Exprs& padding, const Scalar& value) {
+    return pad(x, site.result().sizes, unpadded(site, padding), fitting(value, x.dtype()));
   });
   table.add("reflection_pad1d reflection_pad2d reflection_pad3d", pad_from_inside<reflected>);
   table.add("replication_pad1d replication_pad2d replication_pad3d", pad_from_inside<nearest_edge>);
@@ -155,8 +165,8 @@ void add_rearrangements(Table& table) {
   table.add("rot90", rotate);
   table.add("roll", roll);
   table.add("repeat", repeat);
-  table.add("tril", [](Value x, int64_t diagonal) { return where(diagonal_number(x) <= diagonal, x, 0); });
-  table.add("triu", [](Value x, int64_t diagonal) { return where(diagonal_number(x) >= diagonal, x, 0); });
+  table.add("tril", [](Value x, const Expr& diagonal) { return where(diagonal_number(x) <= diagonal, x, 0); });
+  table.add("triu", [](Value x, const Expr& diagonal) { return where(diagonal_number(x) >= diagonal, x, 0); });
   table.add("diag_embed", embed_diagonal);
   table.add("pixel_shuffle", pixel_shuffle);
   table.add("pixel_unshuffle", pixel_unshuffle);

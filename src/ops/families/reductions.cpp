@@ -1,5 +1,6 @@
 // Sums, extremes, moments and norms. Overloads without `dim` and `keepdim` read them as absent.
 #include "ops/functions.h"
+#include "ops/limits.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
 #include "ops/table.h"
@@ -44,8 +45,8 @@ Values extreme_and_place(Value x, const Ints& dim, bool keepdim) {
   Expr place;
   for (const int reduced : dims) place = place * x.size(reduced) + Expr::index(reduced, x.size(reduced));
   // Narrow places fill as many lanes as the floats beside them.
-  const int64_t count = extent(x, dims).value();
-  const Value places = iota(x.graph(), x.sizes(), place).to(std::in_range<int32_t>(count) ? c10::kInt : c10::kLong);
+  const Scalar count(x.graph(), extent(x, dims));
+  const Value places = iota(x.graph(), x.sizes(), place).to(count <= highest(c10::kInt) ? c10::kInt : c10::kLong);
   const Value first = reduce(Op::Min, where((x == extreme) | is_nan(x), places, count), dims);
   return {kept(extreme, dims, keepdim), kept(first, dims, keepdim)};
 }
@@ -57,22 +58,23 @@ Value place_of_extreme(Value x, const Ints& dim, bool keepdim) {
 
 /// The variance and the mean. As in eager they are found in double: in float, squares underflow near 1e-23, and the
 /// rounding of a large mean shows in the variance.
-Values moments(Value x, const Ints& dim, std::optional<double> correction, bool keepdim) {
+Values moments(Value x, const Ints& dim, const std::optional<Scalar>& correction, bool keepdim) {
   const Dims dims = dims_of(x, dim);
   const Value wide = x.to(c10::kDouble);
   const Value centre = mean(wide, dims);
-  const double freedom = std::max(static_cast<double>(extent(x, dims).value()) - correction.value_or(1), 0.0);
+  const Scalar count(x.graph(), extent(x, dims));
+  const Scalar freedom = compute(sym::Function::Max, {to_float(count) - correction.value_or(1), 0.0});
   return {kept(sum(square(wide - centre), dims) / (x.is_empty() ? kNaN : freedom), dims, keepdim),
           kept(centre, dims, keepdim)};
 }
 
-Values deviation_and_mean(Value x, const Ints& dim, std::optional<double> correction, bool keepdim) {
+Values deviation_and_mean(Value x, const Ints& dim, const std::optional<Scalar>& correction, bool keepdim) {
   const Values both = moments(x, dim, correction, keepdim);
   return {sqrt(both.front()), both.back()};
 }
 
-template <Values (*kBoth)(Value, const Ints&, std::optional<double>, bool)>
-Value spread(Value x, const Ints& dim, std::optional<double> correction, bool keepdim) {
+template <Values (*kBoth)(Value, const Ints&, const std::optional<Scalar>&, bool)>
+Value spread(Value x, const Ints& dim, const std::optional<Scalar>& correction, bool keepdim) {
   return kBoth(x, dim, correction, keepdim).front();
 }
 
@@ -84,13 +86,16 @@ Value log_sum_exp(Value self, const Ints& dim, bool keepdim) {
   return kept(log(sum(exp(x - shift), dims)) + shift, dims, keepdim);
 }
 
-Value vector_norm(const Site& site, Value x, std::optional<double> order, const Ints& dim, bool keepdim) {
+Value vector_norm(const Site& site, Value x, const std::optional<Scalar>& given, const Ints& dim, bool keepdim) {
   const Dims dims = dims_of(x, dim);
-  return kept(norm(accumulated(site, x).widened(), order.value_or(2), dims), dims, keepdim);
+  const Scalar order = given.value_or(2);
+  // The other orders have no value for no elements, and eager raises.
+  decline_unless(extent(x, dims) != 0 || (order >= 0 && order < kInfinity));
+  return kept(norm(accumulated(site, x).widened(), order, dims), dims, keepdim);
 }
 
 Value trace(const Site& site, Value x) {
-  const Exprs sizes{sym::min(x.size(0), x.size(1))};
+  const Exprs sizes{x.size(Scalar(x.graph(), x.size(0)) <= x.size(1) ? 0 : 1)};
   return accumulation<Op::Add>(site, remap(x, sizes, Exprs(2, axes(sizes).front())), {}, false);
 }
 
@@ -134,7 +139,7 @@ void add_reductions(Table& table) {
   table.add("std_mean.correction", deviation_and_mean);
   table.add("logsumexp", log_sum_exp);
   table.add("linalg_vector_norm norm.Scalar norm.ScalarOpt_dim norm.ScalarOpt_dim_dtype", vector_norm);
-  table.add("dist", [](const Site& site, Value x, Value y, double order) {
+  table.add("dist", [](const Site& site, Value x, Value y, const Scalar& order) {
     const auto [a, b] = promoted(x, y);
     return vector_norm(site, a - b, order, {}, false);
   });

@@ -11,22 +11,22 @@ namespace {
 /// One dimension of a resize.
 struct Resize {
   int dim = 0;
-  int64_t from = 0;
-  int64_t to = 0;
+  Scalar from;
+  Scalar to;
   std::optional<double> factor;  ///< The user's scale factor, which need not be `to / from` exactly.
   bool aligns_corners = false;
 
   /// The distance in the input between neighbours in the result.
-  double step() const {
-    if (aligns_corners) return to > 1 ? static_cast<double>(from - 1) / static_cast<double>(to - 1) : 0;
-    return factor && *factor > 0 ? 1 / *factor : static_cast<double>(from) / static_cast<double>(to);
+  Scalar step() const {
+    if (aligns_corners) return to > 1 ? (from - 1) / (to - 1) : 0.0;
+    return factor && *factor > 0 ? 1 / *factor : from / to;
   }
   Exprs sizes(Value x) const {
     Exprs resized = x.sizes();
-    resized[dim] = to;
+    resized[dim] = to.number().word();
     return resized;
   }
-  Value places(Value x, ScalarType dtype) const { return iota(x.graph(), sizes(x), Expr::index(dim, to)).to(dtype); }
+  Value places(Value x, ScalarType dtype) const { return iota(x.graph(), sizes(x), axes(sizes(x))[dim]).to(dtype); }
   /// The slices of x at whole `places`; those past an end give that end.
   Value slices(Value x, Value places) const {
     Selection selection(sizes(x), axes(sizes(x)));
@@ -35,23 +35,39 @@ struct Resize {
   }
 };
 
+struct Ratio {
+  int64_t from = 0;
+  int64_t to = 0;
+};
+
 /// Whether eager's float arithmetic picks the same elements as exact arithmetic, for places measured from `origin`.
-bool rounds_harmlessly(const Resize& resize, double origin) {
-  for (int64_t i = 0; i < resize.to; ++i) {
+bool rounds_harmlessly(const Ratio& sizes, double step, double origin) {
+  for (int64_t i = 0; i < sizes.to; ++i) {
     const double place = static_cast<double>(i) + origin;
-    const auto exact = static_cast<int64_t>(2 * place) * resize.from / (2 * resize.to);
-    const auto in_float = static_cast<int64_t>(static_cast<float>(place) * static_cast<float>(resize.step()));
-    if (in_float != exact || static_cast<int64_t>(static_cast<float>(place * resize.step())) != exact) return false;
+    const auto exact = static_cast<int64_t>(2 * place) * sizes.from / (2 * sizes.to);
+    const auto in_float = static_cast<int64_t>(static_cast<float>(place) * static_cast<float>(step));
+    if (in_float != exact || static_cast<int64_t>(static_cast<float>(place * step)) != exact) return false;
   }
   return true;
 }
 
+/// The step, where integer arithmetic picks the elements that eager does.
+std::optional<Ratio> exact_step(const Resize& resize, double origin) {
+  if (resize.from.is_constant() && resize.to.is_constant()) {
+    const Ratio sizes{resize.from.pin(), resize.to.pin()};
+    return rounds_harmlessly(sizes, resize.step().number().to_double(), origin) ? std::optional(sizes) : std::nullopt;
+  }
+  for (const int times : {2, 1}) {
+    if (resize.to == times * resize.from && resize.step() == 1.0 / times) return Ratio{1, times};
+  }
+  return std::nullopt;
+}
+
 template <bool kFromCentres>
 Value nearest(Value x, const Resize& resize) {
-  constexpr double kOrigin = kFromCentres ? 0.5 : 0;
-  if (rounds_harmlessly(resize, kOrigin)) {
+  if (const std::optional<Ratio> step = exact_step(resize, kFromCentres ? 0.5 : 0)) {
     Exprs map = axes(resize.sizes(x));
-    map[resize.dim] = sym::floor_div((2 * map[resize.dim] + (kFromCentres ? 1 : 0)) * resize.from, 2 * resize.to);
+    map[resize.dim] = sym::floor_div((2 * map[resize.dim] + (kFromCentres ? 1 : 0)) * step->from, 2 * step->to);
     return remap(x, resize.sizes(x), std::move(map));
   }
   // In these cases eager's choice depends on which of its kernels runs.
@@ -93,12 +109,12 @@ Value cubic(Value self, const Resize& resize) {
 
 /// The schemas end in one scale factor per dimension, after `align_corners` if the method blends.
 template <Value (*kMethod)(Value, const Resize&), bool kBlends>
-Value resample(const Site& site, Value x, const Ints& sizes) {
+Value resample(const Site& site, Value x, const Exprs& sizes) {
   const size_t first_factor = kBlends ? 3 : 2;
   for (int i = static_cast<int>(sizes.size()) - 1; i >= 0; --i) {
     x = kMethod(x, {.dim = i + 2,
-                    .from = x.size(i + 2).value(),
-                    .to = sizes[i],
+                    .from = {x.graph(), x.size(i + 2)},
+                    .to = {x.graph(), sizes[i]},
                     .factor = site.read<std::optional<double>>(first_factor + i),
                     .aligns_corners = kBlends && site.read<bool>(2)});
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/functions.h"
+#include "ops/limits.h"
 #include "ops/reduce.h"
 #include "ops/selection.h"
 #include "ops/table.h"
@@ -64,7 +65,8 @@ Value write_elements(Value self, int64_t dim, Value index, Value source, Write w
   if (index.is_empty()) return self;
   const Value x = with_a_dim(self);
   const Selection selection = select_elements(x, dim, index);
-  const Value used = source.rank() == 0 ? source : remap(source, selection.sizes, axes(selection.sizes));
+  const Value used =
+      source.rank() == 0 ? fill_value(source, x.dtype()) : remap(source, selection.sizes, axes(selection.sizes));
   return reshape(write(x, selection, used), self.sizes());
 }
 
@@ -83,7 +85,7 @@ void add_slice_writes(Table& table) {
     return write_slices(x, dim, index, source, writing(Op::Cast));
   });
   table.add("index_add", [](Value x, int64_t dim, Value index, Value source, const Scalar& alpha) {
-    return write_slices(x, dim, index, scaled(source, alpha), writing(Op::Add));
+    return write_slices(x, dim, index, scaled(source, fitting(alpha, x.dtype())), writing(Op::Add));
   });
   table.add("index_fill.int_Scalar index_fill.int_Tensor", [](Value x, int64_t dim, Value index, Value value) {
     return write_slices(x, dim, index, fill_value(value, x.dtype()), writing(Op::Cast), Negative::CountsFromTheEnd);
