@@ -1,4 +1,4 @@
-"""Tables of operators. A row is checked in each of its dtypes and layouts, with nothing left to ATen."""
+"""Tables of operators. A row is checked in its dtypes and layouts and at changing sizes, with nothing left to ATen."""
 
 import dataclasses
 import math
@@ -8,7 +8,8 @@ from typing import Any
 import pytest
 import torch
 
-from helpers import assert_compiles
+import fusee
+from helpers import assert_compiles, assert_same
 
 FLOAT32 = (torch.float32,)
 FLOATS = (torch.float32, torch.float64)
@@ -35,7 +36,11 @@ Layout = Callable[[torch.Tensor], torch.Tensor]
 
 
 class Row:
-    """A function, and the shapes of its operands. With `special`, some of their floats are NaN, infinite or zero."""
+    """A function, and the shapes of its operands. With `special`, some of their floats are NaN, infinite or zero.
+
+    When the sizes change, those that were equal stay equal, and those in `keep` stay as they are. Those in `not_one`
+    never become one, for eager would raise, or broadcast.
+    """
 
     def __init__(
         self,
@@ -43,14 +48,34 @@ class Row:
         *operands: Operand,
         dtypes: tuple[torch.dtype, ...] = FLOATS,
         special: bool = False,
+        keep: tuple[int, ...] = (),
+        not_one: tuple[int, ...] = (),
     ) -> None:
         self.fn, self.operands, self.dtypes, self.special = fn, operands, dtypes, special
+        self.keep, self.not_one = {0, 1, *keep}, not_one
 
     def check(self, dtype: torch.dtype, layout: Layout) -> None:
         def make() -> tuple[torch.Tensor, ...]:
             return tuple(layout(self._make(operand, dtype)) for operand in self.operands)
 
         assert_compiles(self.fn, *make(), remake=make)
+
+    def free_sizes(self) -> list[int]:
+        shapes = (operand.shape if isinstance(operand, Index) else operand for operand in self.operands)
+        return sorted({size for shape in shapes for size in shape} - self.keep)
+
+    def check_changing_sizes(self) -> None:
+        """After one trace: larger sizes, and then ones in all places that can take them."""
+        free = self.free_sizes()
+        larger = {size: 2 * size + 4 for size in free}
+        ones = {size: 1 for size in free if size not in self.not_one}
+        compiled = fusee.compile(self.fn, dynamic=True, strict=True)
+        for sizes in ({}, larger, ones):
+            args = [self._make(resized(operand, sizes), self.dtypes[0]) for operand in self.operands]
+            got_args = [arg.clone() for arg in args]
+            assert_same((compiled(*got_args), got_args), (self.fn(*args), args))
+        stats = compiled.stats
+        assert (stats.traces, stats.compiled_calls, list(stats.aten_ops)) == (1, 2, []), stats
 
     def _make(self, operand: Operand, dtype: torch.dtype) -> torch.Tensor:
         if isinstance(operand, Index):
@@ -60,6 +85,15 @@ class Row:
             special = torch.tensor(SPECIAL, dtype=dtype)[torch.randint(len(SPECIAL), operand)]
             return torch.where(torch.rand(operand) < 0.2, special, values)
         return values
+
+
+def resized(operand: Operand, sizes: Mapping[int, int]) -> Operand:
+    def new(size: int) -> int:
+        return sizes.get(size, size)
+
+    if isinstance(operand, Index):
+        return Index(tuple(map(new, operand.shape)), new(operand.high), -new(-operand.low))
+    return tuple(map(new, operand))
 
 
 def random(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
@@ -95,6 +129,12 @@ def each_row(rows: Mapping[str, Row]) -> pytest.MarkDecorator:
                 yield pytest.param(row, row.dtypes[0], scattered, id=f"{name}-scattered")
 
     return pytest.mark.parametrize(("row", "dtype", "layout"), list(cases()))
+
+
+def each_resizable_row(rows: Mapping[str, Row]) -> pytest.MarkDecorator:
+    return pytest.mark.parametrize(
+        "row", [pytest.param(row, id=name) for name, row in rows.items() if row.free_sizes()]
+    )
 
 
 def assert_raises_as_eager(fn: Callable[..., Any], good: tuple[Any, ...], bad: tuple[Any, ...]) -> None:

@@ -1,8 +1,11 @@
 """Seeded random programs of views, writes, broadcasts and reductions, and their comparison with eager.
 
-A program is traced on one set of values and replayed on another. The values are small multiples of a quarter, with a
-few NaNs and infinities, and a step is kept only if its result does not depend on the order of a sum. So results must
-equal eager's exactly, and no step can blow a rounding error up into a false alarm.
+A program is traced on one set of values and replayed on another. Every fourth is symbolic: it also takes a float and
+an int, and is called with several of them at several sizes.
+
+The values are small multiples of a quarter, with a few NaNs and infinities, and a step is kept only if its result does
+not depend on the order of a sum. So results must equal eager's exactly, and no step can blow a rounding error up into a
+false alarm.
 
 Run it for a range of seeds with `python tests/python/random_programs.py FIRST COUNT`.
 """
@@ -19,22 +22,25 @@ import torch
 import torch.nn.functional as F
 
 import fusee
-from random_steps import STEPS, Scope
+from random_steps import EAGER_ERRORS, STEPS, Scope
+from random_symbols import SYMBOLIC_STEPS
 
 SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 48, 64, 65, 130)
 DTYPES = (torch.float32,) * 5 + (torch.float64, torch.int64, torch.int32, torch.uint8, torch.bool, torch.bfloat16)
+FLOATS = (0.0, -0.0, 0.25, 0.5, 1.0, 2.0, -1.5, 3.75, -2.0, math.inf, math.nan)
 MAX_ELEMENTS = 300_000
 
 
 @dataclasses.dataclass
 class Argument:
-    shape: tuple
+    axes: tuple  # For each dimension, which size of the call it has; None for a size of one.
     dtype: torch.dtype
     order: tuple
     step: int
 
-    def make(self, generator):
-        stored = [self.shape[dim] for dim in self.order] + [self.step]
+    def make(self, sizes, generator):
+        shape = [1 if axis is None else sizes[axis] for axis in self.axes]
+        stored = [shape[dim] for dim in self.order] + [self.step]
         values = torch.randint(-12, 13, stored, generator=generator)
         if self.dtype.is_floating_point:
             special = torch.tensor([math.nan, math.inf, -math.inf])[values % 3]
@@ -42,23 +48,32 @@ class Argument:
                 torch.rand(stored, generator=generator) < 0.3 / max(values.numel(), 1), special, values / 4
             )
         values = values > 0 if self.dtype == torch.bool else values.to(self.dtype)
-        return values[..., 0].permute([self.order.index(dim) for dim in range(len(self.shape))])
+        return values[..., 0].permute([self.order.index(dim) for dim in range(len(shape))])
+
+
+@dataclasses.dataclass
+class Call:
+    seed: int
+    sizes: tuple
+    numbers: dict
 
 
 @dataclasses.dataclass
 class Program:
-    seed: int
     arguments: list
+    calls: list
+    dynamic: bool | None
     lines: list
     results: list
 
     def source(self):
-        header = f"def program({', '.join(f'v{i}' for i in range(len(self.arguments)))}):"
+        header = f"def program({', '.join(self.inputs(self.calls[0]))}):"
         return "\n    ".join([header, *self.lines, f"return [{', '.join(self.results)}]"])
 
     def inputs(self, call):
-        generator = torch.Generator().manual_seed(2 * self.seed + call)
-        return [argument.make(generator) for argument in self.arguments]
+        generator = torch.Generator().manual_seed(call.seed)
+        tensors = {f"v{i}": argument.make(call.sizes, generator) for i, argument in enumerate(self.arguments)}
+        return tensors | call.numbers
 
     def function(self):
         names = {"torch": torch, "F": F}
@@ -66,55 +81,107 @@ class Program:
         return names["program"]
 
     def __str__(self):
-        return "\n".join([f"# seed {self.seed}", *(f"# {argument}" for argument in self.arguments), self.source()])
+        notes = [f"dynamic={self.dynamic}", *self.arguments, *self.calls]
+        return "\n".join([*(f"# {note}" for note in notes), self.source()])
 
 
-def random_arguments(rng):
-    shape = [rng.choice(SIZES) for _ in range(rng.choice((1, 2, 2, 2, 3, 3, 4)))]
+def is_symbolic(seed):
+    return seed % 4 == 3
+
+
+def random_sizes(rng, rank):
+    sizes = [rng.choice(SIZES) for _ in range(rank)]
     if rng.random() < 0.15:
-        shape[rng.randrange(len(shape))] = rng.choice((257, 1000, 4096, 70_001))
-    while math.prod(shape) > MAX_ELEMENTS // 2:
-        shape[rng.randrange(len(shape))] = rng.choice(SIZES[:4])
+        sizes[rng.randrange(rank)] = rng.choice((257, 1000, 4096, 70_001))
+    while math.prod(sizes) > MAX_ELEMENTS // 2:
+        sizes[rng.randrange(rank)] = rng.choice(SIZES[:4])
+    return tuple(sizes)
+
+
+def random_arguments(rng, rank):
     arguments = []
     for _ in range(rng.randint(1, 3)):
-        own = (
-            shape
-            if not arguments or rng.random() < 0.6
-            else [rng.choice((size, 1)) for size in shape[rng.randint(0, 1) :]]
-        )
-        order = rng.sample(range(len(own)), len(own)) if rng.random() < 0.25 else range(len(own))
-        arguments.append(Argument(tuple(own), rng.choice(DTYPES), tuple(order), rng.choice((1,) * 8 + (2, 3))))
+        axes = range(rank)
+        if arguments and rng.random() < 0.4:
+            axes = [rng.choice((axis, None)) for axis in axes[rng.randint(0, 1) :]]
+        order = rng.sample(range(len(axes)), len(axes)) if rng.random() < 0.25 else range(len(axes))
+        arguments.append(Argument(tuple(axes), rng.choice(DTYPES), tuple(order), rng.choice((1,) * 8 + (2, 3))))
     return arguments
 
 
+def changing_calls(rng, first):
+    """Some of the sizes change from call to call. In the last two, they may be zero or one."""
+    changing = rng.sample(range(len(first)), rng.randint(1, len(first)))
+    for index in range(5):
+        sizes = [MAX_ELEMENTS]
+        while math.prod(sizes) > MAX_ELEMENTS // 2:
+            drawn = [rng.choice((size, 1, 1, 0)) if index > 2 else size for size in random_sizes(rng, len(first))]
+            sizes = [drawn[axis] if axis in changing else size for axis, size in enumerate(first)]
+        yield Call(rng.getrandbits(32), tuple(sizes), {"a": rng.choice(FLOATS), "n": rng.randint(-3, 6)})
+
+
 def generate(seed):
-    """Tries steps on both sets of values, and keeps those that eager accepts."""
+    """Tries steps in every call, and keeps those that eager accepts."""
     rng = random.Random(seed)
-    program = Program(seed, random_arguments(rng), [], [])
-    scope = Scope(rng, [program.inputs(call) for call in range(2)], MAX_ELEMENTS)
+    sizes = random_sizes(rng, rng.choice((1, 2, 2, 2, 3, 3, 4)))
+    if is_symbolic(seed):
+        calls, steps, dynamic = list(changing_calls(rng, sizes)), STEPS + SYMBOLIC_STEPS, rng.choice((True, True, None))
+    else:
+        calls, steps, dynamic = [Call(rng.getrandbits(32), sizes, {}) for _ in range(2)], STEPS, None
+    program = Program(random_arguments(rng, len(sizes)), calls, dynamic, [], [])
+    scope = Scope(rng, [program.inputs(call) for call in calls], MAX_ELEMENTS)
     length = rng.randint(2, 12)
     for _ in range(4 * length):
-        if len(program.lines) < length and (line := scope.attempt(rng.choice(STEPS))):
+        if len(program.lines) < length and (line := scope.attempt(rng.choice(steps))):
             program.lines.append(line)
     program.results = [scope.names[-1], *rng.sample(scope.names, min(rng.randint(0, 2), len(scope.names)))]
     return program
 
 
+def outcome(function, inputs):
+    """The type of the error if there is one, and the results followed by the tensors that it was given."""
+    tensors = [value for value in inputs.values() if isinstance(value, torch.Tensor)]
+    try:
+        return None, function(*inputs.values()) + tensors
+    except fusee.Error:
+        raise
+    except EAGER_ERRORS as error:
+        return type(error), tensors
+
+
+def assert_call_agrees(program, call, function, compiled):
+    """Gives whether the call raised."""
+    want_error, want = outcome(function, program.inputs(call))
+    got_error, got = outcome(compiled, program.inputs(call))
+    assert got_error == want_error, f"it raises {got_error}, not {want_error}"
+    torch.testing.assert_close(got, want, rtol=0, atol=0, equal_nan=True, check_stride=not call.numbers)
+    assert strides(got) == strides(want), f"the strides are {strides(got)}, not {strides(want)}"
+    assert aliasing(got) == aliasing(want), "the results share memory differently"
+    return want_error is not None
+
+
 def difference(program, compile=fusee.compile):
     """What is wrong with the compiled program; None if it agrees with eager."""
     function = program.function()
-    compiled = compile(function, strict=True)
-    for call in range(2):
-        want_inputs, got_inputs = program.inputs(call), program.inputs(call)
-        want = function(*want_inputs) + want_inputs
+    compiled = compile(function, dynamic=program.dynamic, strict=True)
+    for index, call in enumerate(program.calls):
         try:
-            got = compiled(*got_inputs) + got_inputs
-            torch.testing.assert_close(got, want, rtol=0, atol=0, equal_nan=True, check_stride=True)
-            assert aliasing(got) == aliasing(want), "the results share memory differently"
-            assert compiled.stats.compiled_calls == call, compiled.stats
+            before = compiled.stats.compiled_calls
+            has_raised = assert_call_agrees(program, call, function, compiled)
+            if index == 0 or has_raised:
+                continue
+            # A guard on a symbol may have asked for a new trace, whose answer was eager's own.
+            if call.numbers and compiled.stats.compiled_calls == before:
+                assert_call_agrees(program, call, function, compiled)
+            assert compiled.stats.compiled_calls == before + 1, compiled.stats
         except (AssertionError, fusee.Error) as error:
-            return str(error)
+            return f"in call {index}: {error}"
     return None
+
+
+def strides(tensors):
+    """Those that tell elements apart."""
+    return [[step for size, step in zip(x.shape, x.stride(), strict=True) if size > 1] for x in tensors if x.numel()]
 
 
 def aliasing(tensors):
@@ -123,7 +190,9 @@ def aliasing(tensors):
 
 
 def simplifications(program):
-    """The program with one result, without a line, or with an operand in the place of a line's value."""
+    """The program without a call, with one result, without a line, or with an operand in the place of a value."""
+    for index in range(len(program.calls) if len(program.calls) > 2 else 0):
+        yield dataclasses.replace(program, calls=program.calls[:index] + program.calls[index + 1 :])
     for index, line in enumerate(program.lines):
         name, *operands = re.findall(r"\bv\d+\b", line)
         if line.startswith(f"{name} = ") and len(program.results) > 1:
@@ -141,9 +210,10 @@ def shrink(program, compile=fusee.compile):
 
     def still_fails(candidate):
         try:
-            return difference(candidate, compile) is not None
-        except (NameError, RuntimeError, IndexError, TypeError, ValueError):
+            candidate.function()(*candidate.inputs(candidate.calls[0]).values())
+        except (NameError, *EAGER_ERRORS):
             return False
+        return difference(candidate, compile) is not None
 
     while smaller := next(filter(still_fails, simplifications(program)), None):
         program = smaller
@@ -156,22 +226,24 @@ def report(seed, compile=fusee.compile):
     if difference(program, compile) is None:
         return None
     program = shrink(program, compile)
-    return f"{program}\n{difference(program, compile)}"
+    return f"# seed {seed}\n{program}\n{difference(program, compile)}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
+    parser.add_argument("--symbolic", action="store_true", help="skip the seeds whose programs are constant")
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     failures = 0
-    for seed in range(options.first, options.first + options.count):
+    seeds = [s for s in range(options.first, options.first + options.count) if is_symbolic(s) or not options.symbolic]
+    for seed in seeds:
         print(f"seed {seed}", end="\r", file=sys.stderr)
         if text := report(seed):
             failures += 1
             print(text, end="\n\n", flush=True)
-    print(f"{options.count - failures} passed, {failures} failed")
+    print(f"{len(seeds) - failures} passed, {failures} failed")
     return failures > 0
 
 

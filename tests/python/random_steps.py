@@ -1,11 +1,15 @@
 """The steps that random programs are made of. Each gives one line of source over the variables of a scope."""
 
+import copy
 import math
 
 import torch
 import torch.nn.functional as F
 
 STEPS = []
+EAGER_ERRORS = (RuntimeError, IndexError, TypeError, ValueError, ArithmeticError)
+# These must finish. In a later run a line may raise, and then the compiled program must raise too.
+FINISHING_RUNS = 3
 
 
 class Unsuitable(Exception):
@@ -18,26 +22,36 @@ class Scope:
     def __init__(self, rng, runs, max_elements):
         self.rng = rng
         self.max_elements = max_elements
-        self.names = [f"v{i}" for i in range(len(runs[0]))]
-        self.runs = [{"torch": torch, "F": F, **dict(zip(self.names, run, strict=True))} for run in runs]
+        self.names = [name for name, value in runs[0].items() if isinstance(value, torch.Tensor)]
+        self.runs = [{"torch": torch, "F": F, **run} for run in runs]
 
     def attempt(self, step):
         """Runs the step's line in every run, and gives it; None if it does not fit."""
-        try:
-            line = step(self)
-            is_write = step in WRITES
-            results = [exec(line, run) if is_write else eval(line, run) for run in self.runs]
-        except (Unsuitable, RuntimeError, IndexError, TypeError, ValueError):
-            return None
-        if is_write:
-            return line
-        if results[0].numel() > self.max_elements:
-            return None
         name = f"v{len(self.names)}"
-        self.names.append(name)
-        for run, result in zip(self.runs, results, strict=True):
-            run[name] = result
-        return f"{name} = {line}"
+        try:
+            line = step(self) if step in WRITES else f"{name} = {step(self)}"
+        except (Unsuitable, *EAGER_ERRORS):
+            return None
+        may_raise = self.rng.random() < 0.3
+        survivors = []
+        for index, run in enumerate(self.runs):
+            # A line may write in one run and fail in the next. A deep copy keeps which tensors share memory.
+            trial = run | copy.deepcopy({known: run[known] for known in self.names if step in WRITES})
+            try:
+                exec(line, trial)
+                survivors.append(trial)
+            except EAGER_ERRORS:
+                if index < FINISHING_RUNS or not may_raise:
+                    return None
+        if step not in WRITES:
+            if any(run[name].numel() > self.max_elements for run in survivors):
+                return None
+            self.names.append(name)
+        self.runs = survivors
+        return line
+
+    def values(self, name):
+        return [run[name] for run in self.runs]
 
     def pick(self, rank=0):
         """A variable of at least this rank, most often a recent one, and its value in the first run."""
@@ -53,23 +67,22 @@ class Scope:
     def pick_summable(self, limit=2**18):
         """A variable whose elements add up exactly, in any order."""
         name, x = self.pick(rank=1)
-        for run in self.runs:
-            finite = run[name].double().nan_to_num(0, 0, 0)
+        for value in self.values(name):
+            finite = value.double().nan_to_num(0, 0, 0)
             if x.dtype == torch.bfloat16 or finite.abs().sum() > limit or (finite * 4 % 1).any():
                 raise Unsuitable
         return name, x
 
     def pick_writable(self):
         name, x = self.pick()
-        if any(stride == 0 and size > 1 for size, stride in zip(x.shape, x.stride(), strict=True)):
-            raise Unsuitable
+        for value in self.values(name):
+            if any(stride == 0 and size > 1 for size, stride in zip(value.shape, value.stride(), strict=True)):
+                raise Unsuitable
         return name, x
 
     def indices(self, count, size):
-        """Source for `count` indices below `size`, with repeats, that depend on the data."""
-        name, x = self.pick()
-        if not x.numel() or not size:
-            raise Unsuitable
+        """Source for `count` indices below `size`, with repeats, that depend on the data. Both may be source too."""
+        name, _ = self.pick()
         return f"((torch.arange({count}) * {self.rng.randint(1, 7)} + ({name} > 0).sum()) % {size})"
 
     def slices(self, x):
@@ -82,9 +95,9 @@ class Scope:
         return ", ".join(one(size) for size in x.shape) or "..."
 
 
-def step(weight=1):
+def step(weight=1, steps=STEPS):
     def add(function):
-        STEPS.extend([function] * weight)
+        steps.extend([function] * weight)
         return function
 
     return add
@@ -131,10 +144,11 @@ def binary(s):
         "{} / ({}.abs() + 1.0)",
         "torch.where({0} > 0, {0}, {1})",
     )
-    a, b = s.pick(), s.pick()
-    if math.prod(torch.broadcast_shapes(a[1].shape, b[1].shape)) > s.max_elements:
-        raise Unsuitable
-    return s.rng.choice(forms).format(a[0], b[0])
+    (a, _), (b, _) = s.pick(), s.pick()
+    for x, y in zip(s.values(a), s.values(b), strict=True):
+        if math.prod(torch.broadcast_shapes(x.shape, y.shape)) > s.max_elements:
+            raise Unsuitable
+    return s.rng.choice(forms).format(a, b)
 
 
 @step(2)
@@ -152,7 +166,7 @@ def rearranged(s):
         f"flatten({dim})",
         f"flip({dim})",
         f"roll({s.rng.choice((-2, -1, 1, x.shape[dim] // 2))}, {dim})",
-        f"unsqueeze({dim}).expand({[*x.shape[:dim], 3, *x.shape[dim:]]})",
+        f"unsqueeze({dim}).expand({[-1] * dim + [3] + [-1] * (x.dim() - dim)})",
         f"repeat_interleave(2, {dim})",
         "diagonal()",
         "tril()",
@@ -196,32 +210,30 @@ def reduced(s):
 
 @step()
 def product(s):
-    (a, x), (b, y) = s.pick_summable(), s.pick_summable()
-    if (
-        max(run[name].double().nan_to_num(0, 0, 0).abs().max() for run in s.runs for name in (a, b)) ** 2 * max(x.shape)
-        > 2**18
-    ):
-        raise Unsuitable
-    if max(x.shape + y.shape) > 1000:
-        raise Unsuitable
+    (a, _), (b, _) = s.pick_summable(), s.pick_summable()
+    for x in s.values(a) + s.values(b):
+        if max(x.shape) > 1000 or (x.double().nan_to_num(0, 0, 0) ** 2 * max(x.shape) > 2**18).any():
+            raise Unsuitable
     return s.rng.choice(("{} @ {}", "{} @ {}.mT", "{}.mT @ {}")).format(f"{a}.float()", f"{b}.float()")
 
 
 @step(2)
 def gathered(s):
-    name, x, dim = s.pick_with_dim()
+    name, _, dim = s.pick_with_dim()
+    size = f"{name}.size({dim})"
     if s.rng.random() < 0.5:
-        return f"{name}.index_select({dim}, {s.indices(s.rng.randint(1, 40), x.shape[dim])})"
-    return f"{name}.gather({dim}, {s.indices(x.numel(), x.shape[dim])}.view({list(x.shape)}))"
+        return f"{name}.index_select({dim}, {s.indices(s.rng.randint(1, 40), size)})"
+    return f"{name}.gather({dim}, {s.indices(f'{name}.numel()', size)}.view({name}.shape))"
 
 
 @step()
 def scattered(s):
     name, x = s.pick_summable()
     dim = s.rng.randrange(x.dim())
+    size = f"{name}.size({dim})"
     if s.rng.random() < 0.5:
-        return f"{name}.index_add({dim}, {s.indices(x.shape[dim], x.shape[dim])}, {name})"
-    return f"{name}.scatter_add({dim}, {s.indices(x.numel(), x.shape[dim])}.view({list(x.shape)}), {name})"
+        return f"{name}.index_add({dim}, {s.indices(size, size)}, {name})"
+    return f"{name}.scatter_add({dim}, {s.indices(f'{name}.numel()', size)}.view({name}.shape), {name})"
 
 
 @step()
@@ -250,8 +262,8 @@ def shifted(s):
 
 @step()
 def assigned_by_index(s):
-    name, x = s.pick_writable()
-    return f"{name}[{s.indices(3, x.shape[0])}] = {s.rng.choice(('1', name + '.amax()'))}"
+    name, _ = s.pick_writable()
+    return f"{name}[{s.indices(3, f'{name}.size(0)')}] = {s.rng.choice(('1', name + '.amax()'))}"
 
 
-WRITES = (updated, shifted, assigned_by_index)
+WRITES = [updated, shifted, assigned_by_index]

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from helpers import assert_compiles, assert_same
-from op_rows import EVERY, NUMBERS, Index, Layout, Row, assert_raises_as_eager, each_row
+from op_rows import EVERY, NUMBERS, Index, Layout, Row, assert_raises_as_eager, each_resizable_row, each_row
 
 MOVED = (torch.float32, torch.uint8)
 SIGNED = (torch.float32, torch.int64)
@@ -29,7 +29,7 @@ ROWS = {
     "index_of_one": Row(lambda x, i: x[i], (1, 3), Index((5,), 1, -1)),
     "index_select": Row(lambda x, i: [x.index_select(d, i) for d in (0, -1)], (4, 5), Index((19,), 4), dtypes=MOVED),
     "gather": Row(lambda x, i: (x.gather(0, i), x.gather(-1, i)), (4, 21), Index((3, 19), 4), dtypes=MOVED),
-    "take": Row(torch.take, (3, 4, 5), Index((2, 9), 60, -60), dtypes=MOVED),
+    "take": Row(torch.take, (3, 4, 5), Index((2, 9), 60, -60), dtypes=MOVED, not_one=(3, 4, 5)),
     "zero_dim": Row(
         lambda x, i: (x.gather(0, i), x.index_select(0, i), x.take(i), x.index_add(0, i, x), x.scatter(0, i, 2)),
         (),
@@ -68,6 +68,7 @@ ROWS = {
         Index((6,), 4),
         (6, 3),
         dtypes=SIGNED,
+        not_one=(5,),
     ),
     "scatter": Row(lambda x, i, v: (x.scatter(1, i, v), x.scatter(0, i, 1)), (4, 5), Index((3, 4), 4), (4, 6)),
     "scatter_add": Row(lambda x, i, v: x.scatter_add(0, i, v), (4, 5), Index((9, 5), 4), (9, 5), dtypes=EVERY),
@@ -79,8 +80,17 @@ ROWS = {
         (6, 3),
         dtypes=SIGNED,
         special=True,
+        not_one=(5,),
     ),
-    "put": Row(lambda x, i, v: x.put(i, v, accumulate=True), (3, 4), Index((2, 3), 12, -12), (6,), dtypes=SIGNED),
+    "put": Row(
+        lambda x, i, v: x.put(i, v, accumulate=True),
+        (3, 4),
+        Index((2, 3), 12, -12),
+        (6,),
+        dtypes=SIGNED,
+        keep=(2, 3, 6),
+        not_one=(4,),
+    ),
 }
 
 
@@ -88,6 +98,12 @@ ROWS = {
 @pytest.mark.filterwarnings("ignore:index_reduce.. is in beta", "ignore:.*is non-contiguous")
 def test_indexing(row: Row, dtype: torch.dtype, layout: Layout) -> None:
     row.check(dtype, layout)
+
+
+@each_resizable_row(ROWS)
+@pytest.mark.filterwarnings("ignore:index_reduce.. is in beta")
+def test_indexing_at_changing_sizes(row: Row) -> None:
+    row.check_changing_sizes()
 
 
 @pytest.mark.parametrize(

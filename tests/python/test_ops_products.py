@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from helpers import assert_compiles
-from op_rows import FLOATS, NUMBERS, Layout, Row, each_row
+from op_rows import FLOATS, NUMBERS, Layout, Row, each_resizable_row, each_row
 
 ROWS = {
     "mm": Row(torch.mm, (7, 13), (13, 19), dtypes=NUMBERS),
@@ -22,7 +22,7 @@ ROWS = {
     "addmv": Row(lambda c, a, v: (c.addmv(a, v), c[0].addmv(a, v, alpha=2)), (7,), (7, 19), (19,)),
     "dot": Row(lambda a, b: (a.dot(b), a.vdot(b)), (37,), (37,), dtypes=NUMBERS),
     "addr": Row(lambda c, a, b: c.addr(a, b, beta=2, alpha=3), (19,), (7,), (19,), dtypes=NUMBERS),
-    "cross": Row(torch.linalg.cross, (19, 3), (1, 3), dtypes=NUMBERS),
+    "cross": Row(torch.linalg.cross, (19, 3), (1, 3), dtypes=NUMBERS, keep=(3,)),
     "cdist": Row(lambda a, b: [torch.cdist(a, b, p) for p in (0, 1, 2, 2.5, math.inf)], (2, 7, 3), (19, 3)),
     "cdist_many_points": Row(lambda a, b: torch.cdist(a, b + 2), (30, 3), (40, 3)),
     "cdist_long_points": Row(torch.cdist, (30, 20), (40, 20)),
@@ -32,6 +32,11 @@ ROWS = {
 @each_row(ROWS)
 def test_products(row: Row, dtype: torch.dtype, layout: Layout) -> None:
     row.check(dtype, layout)
+
+
+@each_resizable_row(ROWS)
+def test_products_at_changing_sizes(row: Row) -> None:
+    row.check_changing_sizes()
 
 
 def test_a_product_of_half_types_is_left_to_aten() -> None:

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from helpers import assert_compiles
-from op_rows import EVERY, FLOAT32, FLOATS, Index, Layout, Row, assert_raises_as_eager, each_row
+from op_rows import EVERY, FLOAT32, FLOATS, Index, Layout, Row, assert_raises_as_eager, each_resizable_row, each_row
 
 BLOCK = (3, 5, 19)
 REALS = (*FLOATS, torch.bfloat16)
@@ -44,17 +44,24 @@ ROWS = {
     "softmax": Row(lambda x: (x.softmax(-1), x.softmax(0)), BLOCK, dtypes=REALS, special=True),
     "log_softmax": Row(lambda x: (x.log_softmax(-1), x.log_softmax(0)), BLOCK, special=True),
     "safe_softmax": Row(lambda x: torch._safe_softmax(x.masked_fill(x < 0.5, -math.inf), 0), BLOCK),
-    "layer_norm": Row(lambda x, w, b: torch.native_layer_norm(x, (19,), w, b, 1e-5), BLOCK, (19,), (19,)),
+    "layer_norm": Row(lambda x, w, b: torch.native_layer_norm(x, w.shape, w, b, 1e-5), BLOCK, (19,), (19,)),
     "layer_norm_parts": Row(
-        lambda x, w: (F.layer_norm(x, (5, 19)), F.layer_norm(x, (19,), w), F.layer_norm(x, (19,), None, w)),
+        lambda x, w: (F.layer_norm(x, x.shape[1:]), F.layer_norm(x, w.shape, w), F.layer_norm(x, w.shape, None, w)),
         BLOCK,
         (19,),
     ),
-    "rms_norm": Row(lambda x, w: F.rms_norm(x, (19,), w), BLOCK, (19,), dtypes=REALS),
-    "group_norm": Row(lambda x, w, b: (F.group_norm(x, 2, w, b), F.group_norm(x, 6)), (2, 6, 3, 7), (6,), (6,)),
+    "rms_norm": Row(lambda x, w: F.rms_norm(x, w.shape, w), BLOCK, (19,), dtypes=REALS),
+    "group_norm": Row(
+        lambda x, w, b: (F.group_norm(x, 2, w, b), F.group_norm(x, 6)),
+        (2, 6, 3, 7),
+        (6,),
+        (6,),
+        keep=(6,),
+        not_one=(7,),
+    ),
     "batch_norm": Row(lambda x, m, v: F.batch_norm(x, m, v.exp(), v, m), BLOCK, (5,), (5,), dtypes=REALS),
-    "batch_norm_of_batch": Row(lambda x, w: F.batch_norm(x, None, None, w, training=True), BLOCK, (5,)),
-    "instance_norm": Row(F.instance_norm, BLOCK),
+    "batch_norm_of_batch": Row(lambda x, w: F.batch_norm(x, None, None, w, training=True), BLOCK, (5,), not_one=(19,)),
+    "instance_norm": Row(F.instance_norm, BLOCK, not_one=(19,)),
     "renorm": Row(lambda x: x.renorm(2, 1, 7.5), BLOCK),
     "weight_norm": Row(lambda v, g: torch._weight_norm(v.contiguous(), g.contiguous()), (5, 19), (5, 1)),
     "cross_entropy": in_each_reduction(F.cross_entropy, (7, 19), Index((7,), 19)),
@@ -74,7 +81,7 @@ ROWS = {
         lambda x, t, **how: F.binary_cross_entropy(x.clamp(0, 1), t.sigmoid(), t.abs(), **how), (3, 19), (3, 19)
     ),
     "binary_cross_entropy_with_logits": in_each_reduction(
-        lambda x, t, **how: F.binary_cross_entropy_with_logits(x, t, t[0], pos_weight=t[1], **how), (3, 19), (3, 19)
+        lambda x, t, **how: F.binary_cross_entropy_with_logits(x, t, t[0], pos_weight=t[-1], **how), (3, 19), (3, 19)
     ),
 }
 
@@ -82,6 +89,11 @@ ROWS = {
 @each_row(ROWS)
 def test_reductions(row: Row, dtype: torch.dtype, layout: Layout) -> None:
     row.check(dtype, layout)
+
+
+@each_resizable_row(ROWS)
+def test_reductions_at_changing_sizes(row: Row) -> None:
+    row.check_changing_sizes()
 
 
 def test_a_deviation_keeps_its_accuracy_at_any_scale_and_offset() -> None:
