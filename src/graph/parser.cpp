@@ -136,6 +136,8 @@ class LineParser {
       scanner_.items_until("]", [&] { node.dims.push_back(static_cast<int>(scanner_.integer())); });
     } else if (scanner_.accept("value=")) {
       node.constant = read_constant(scanner_);
+    } else if (scanner_.accept("number=")) {
+      node.number = read_number(scanner_);
     } else {
       scanner_.fail("a value or a field");
     }
@@ -149,8 +151,25 @@ class LineParser {
     scanner_.items_until(")", [&] { call.arguments.push_back(read_argument(node.inputs)); });
     if (scanner_.accept("answers("))
       scanner_.items_until(")", [&] { call.answers.push_back(read_constant(scanner_)); });
+    if (scanner_.accept("binds(")) scanner_.items_until(")", [&] { call.bindings.push_back(read_binding()); });
+    call.has_guessed_sizes = scanner_.accept("guessed");
     node.call = std::make_shared<const Call>(std::move(call));
     return node;
+  }
+
+  int read_int_after(std::string_view token) {
+    scanner_.expect(token);
+    return static_cast<int>(scanner_.integer());
+  }
+
+  Binding read_binding() {
+    Binding binding{.parameter = read_int_after("p")};
+    scanner_.expect("=");
+    const bool is_size = scanner_.next_is("size(");
+    binding.index = read_int_after(is_size ? "size(" : "answer(");
+    if (is_size) binding.dim = read_int_after(",");
+    scanner_.expect(")");
+    return binding;
   }
 
   Argument read_argument(std::vector<ValueId>& inputs) {
@@ -163,12 +182,15 @@ class LineParser {
     if (at_value()) {
       argument.form = Argument::Form::Tensor;
       read_tensor();
-    } else if (scanner_.accept("tensors[")) {
-      argument.form = Argument::Form::TensorList;
-      scanner_.items_until("]", read_tensor);
-    } else if (scanner_.accept("optional[")) {
-      argument.form = Argument::Form::OptionalTensorList;
-      scanner_.items_until("]", read_tensor);
+    } else if (const std::optional<Argument::Form> form = accept_bracket(scanner_)) {
+      argument.form = *form;
+      scanner_.items_until(brackets_of(*form).close, [&] {
+        if (*form < Argument::Form::Number) {
+          read_tensor();
+        } else {
+          argument.numbers.push_back(read_number(scanner_));
+        }
+      });
     } else {
       argument.constant = read_constant(scanner_);
     }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "graph/spelling.h"
+#include "sym/scope.h"
 
 namespace fusee::graph {
 namespace {
@@ -41,19 +42,29 @@ bool is_dtype(const c10::FunctionSchema& schema, size_t position, const c10::IVa
   return type->kind() == c10::TypeKind::ScalarTypeType;
 }
 
+void print_constant(std::ostream& out, const Call& call, size_t position) {
+  const c10::IValue& constant = call.arguments[position].constant;
+  if (is_dtype(call.op.schema(), position, constant)) {
+    out << name_of(constant.toScalarType());
+  } else {
+    write_constant(out, constant);
+  }
+}
+
 void print_argument(std::ostream& out, const Call& call, size_t position, std::span<const ValueId> tensors) {
   const Argument& argument = call.arguments[position];
-  if (argument.written) out << "written ";
-  if (argument.form == Argument::Form::Tensor) {
-    print_values(out, tensors);
-  } else if (argument.form != Argument::Form::Constant) {
-    print_values(out << (argument.form == Argument::Form::TensorList ? "tensors[" : "optional["), tensors);
-    out << ']';
-  } else if (is_dtype(call.op.schema(), position, argument.constant)) {
-    out << name_of(argument.constant.toScalarType());
-  } else {
-    write_constant(out, argument.constant);
-  }
+  const Brackets brackets = brackets_of(argument.form);
+  out << (argument.written ? "written " : "") << brackets.open;
+  if (argument.form == Argument::Form::Constant) print_constant(out, call, position);
+  print_values(out, tensors);
+  write_each(out, argument.numbers, [&](const sym::Number& number) { write_number(out, number); });
+  out << brackets.close;
+}
+
+void print_binding(std::ostream& out, const Binding& binding) {
+  out << 'p' << binding.parameter << (binding.dim ? " = size(" : " = answer(") << binding.index;
+  if (binding.dim) out << ", " << *binding.dim;
+  out << ')';
 }
 
 void print_call(std::ostream& out, const Call& call, std::span<const ValueId> inputs) {
@@ -64,9 +75,15 @@ void print_call(std::ostream& out, const Call& call, std::span<const ValueId> in
     inputs = inputs.subspan(count);
   }
   out << ')';
-  if (call.answers.empty()) return;
-  write_each(out << " answers(", call.answers, [&](const c10::IValue& answer) { write_constant(out, answer); });
-  out << ')';
+  if (!call.answers.empty()) {
+    write_each(out << " answers(", call.answers, [&](const c10::IValue& answer) { write_constant(out, answer); });
+    out << ')';
+  }
+  if (!call.bindings.empty()) {
+    write_each(out << " binds(", call.bindings, [&](const Binding& binding) { print_binding(out, binding); });
+    out << ')';
+  }
+  if (call.has_guessed_sizes) out << " guessed";
 }
 
 void print_primitive(std::ostream& out, const Node& node) {
@@ -85,6 +102,7 @@ void print_primitive(std::ostream& out, const Node& node) {
     out << ']';
   }
   if (!node.constant.isNone()) write_constant(field("value="), node.constant);
+  if (node.number != sym::Number()) write_number(field("number="), node.number);
   out << ')';
 }
 
@@ -126,6 +144,8 @@ std::string print(const Graph& graph) {
   }
   print_values(out << (graph.outputs.empty() ? "return" : "return "), graph.outputs);
   out << '\n';
+  std::istringstream scope(graph.scope ? graph.scope->str() : "");
+  for (std::string line; std::getline(scope, line);) out << "# " << line << '\n';
   return out.str();
 }
 

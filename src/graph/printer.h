@@ -8,9 +8,11 @@
 //   write %0 = %4
 //   return %3
 //
-// A node shows those of `op`, `map`, `offset`, `dims` and `value` (its constant) that are set. `_` is kNone. A call has
-// its arguments in the schema's order, as `written %1`, `tensors[%1, %2]`, `optional[_, %2]` or a constant, and then
-// any `answers(...)`. Types and constants are spelt as graph/spelling.h says.
+// A node shows those of `op`, `map`, `offset`, `dims`, `value` (its constant) and `number` that are set. `_` is kNone.
+// A call has its arguments in the schema's order, as `written %1`, `tensors[%1, %2]`, `optional[_, %2]`, `number(n)`,
+// `wrapped_number(n)`, `ints[n, 2]`, `scalars[n, 2]` or a constant. Then come any `answers(...)`, any
+// `binds(p0 = size(0, 1), p1 = answer(0))`, and `guessed`. Types, numbers and constants are spelt as graph/spelling.h
+// says. The scope follows as comments.
 #pragma once
 
 #include <string>
@@ -19,8 +21,8 @@
 
 namespace fusee::graph {
 
-/// Takes any graph, valid or not. `parse` gives it back, unless it holds a constant that has no text (a generator, a
-/// script object, a sparse tensor), which is shown by its kind between angle brackets.
+/// Takes any graph, valid or not. `parse` gives it back without its scope, unless it holds a constant that has no text
+/// (a generator, a script object, a sparse tensor), which is shown by its kind between angle brackets.
 std::string print(const Graph& graph);
 /// The line of one of its nodes.
 std::string print(const Graph& graph, const Node& node);

@@ -16,23 +16,26 @@
 namespace fusee::graph {
 namespace {
 
-constexpr auto kKindNames =
-    std::to_array<std::string_view>({"call", "literal", "constant", "iota", "elementwise", "view", "remap", "pad",
-                                     "cat", "reduce", "matmul", "update", "scatter", "require", "guard"});
-static_assert(kKindNames.size() == static_cast<size_t>(Kind::Guard) + 1);
+constexpr auto kKindNames = std::to_array<std::string_view>(
+    {"call", "literal", "constant", "number", "iota", "elementwise", "view", "remap", "pad", "cat", "reduce", "matmul",
+     "update", "scatter", "require", "guard", "read"});
+static_assert(kKindNames.size() == static_cast<size_t>(Kind::Read) + 1);
+
+constexpr auto kBrackets = std::to_array<Brackets>({{},
+                                                    {},
+                                                    {"tensors[", "]"},
+                                                    {"optional[", "]"},
+                                                    {"number(", ")"},
+                                                    {"wrapped_number(", ")"},
+                                                    {"ints[", "]"},
+                                                    {"scalars[", "]"}});
+static_assert(kBrackets.size() == static_cast<size_t>(Argument::Form::ScalarList) + 1);
 
 std::optional<c10::ScalarType> dtype_named(std::string_view name) {
   for (int code = 0; code < static_cast<int>(c10::ScalarType::Undefined); ++code) {
     if (name_of(static_cast<c10::ScalarType>(code)) == name) return static_cast<c10::ScalarType>(code);
   }
   return std::nullopt;
-}
-
-void write_double(std::ostream& out, double number) {
-  std::array<char, 32> buffer{};
-  const std::string_view digits(buffer.data(), std::to_chars(buffer.data(), buffer.data() + buffer.size(), number).ptr);
-  const bool reads_as_integer = digits.find_first_not_of("-0123456789") == std::string_view::npos;
-  out << digits << (reads_as_integer ? ".0" : "");
 }
 
 void write_list(std::ostream& out, const c10::impl::GenericList& list) {
@@ -153,8 +156,26 @@ std::string_view name_of(c10::ScalarType dtype) {
   return native ? scalar::name_of(*native) : c10::toString(dtype);
 }
 
+Brackets brackets_of(Argument::Form form) { return kBrackets.at(static_cast<size_t>(form)); }
+
+std::optional<Argument::Form> accept_bracket(sym::Scanner& scanner) {
+  for (size_t form = 0; form < kBrackets.size(); ++form) {
+    const std::string_view open = kBrackets[form].open;
+    if (!open.empty() && scanner.accept(open)) return static_cast<Argument::Form>(form);
+  }
+  return std::nullopt;
+}
+
 void write_exprs(std::ostream& out, const sym::Exprs& exprs) {
   write_each(out, exprs, [&](const sym::Expr& expr) { out << expr; });
+}
+
+void write_number(std::ostream& out, const sym::Number& number) {
+  if (number.kind() == sym::Number::Kind::Int) {
+    out << number;
+  } else {
+    out << (number.is_float() ? "float(" : "bool(") << number << ')';
+  }
 }
 
 void write_quoted(std::ostream& out, std::string_view text) {
@@ -190,11 +211,10 @@ void write_constant(std::ostream& out, const c10::IValue& constant) {
   } else if (constant.isUnsigned()) {
     out << constant.toUInt();
   } else if (constant.isDouble()) {
-    write_double(out, constant.toDouble());
+    out << sym::Number(constant.toDouble());
   } else if (constant.isComplexDouble()) {
-    write_double(out << "complex(", constant.toComplexDouble().real());
-    write_double(out << ", ", constant.toComplexDouble().imag());
-    out << ')';
+    const c10::complex<double> number = constant.toComplexDouble();
+    out << "complex(" << sym::Number(number.real()) << ", " << sym::Number(number.imag()) << ')';
   } else if (constant.isString()) {
     write_quoted(out, constant.toStringRef());
   } else if (constant.isDevice()) {
@@ -212,6 +232,20 @@ sym::Exprs read_exprs(sym::Scanner& scanner, std::string_view close) {
   sym::Exprs exprs;
   scanner.items_until(close, [&] { exprs.push_back(sym::parse(scanner)); });
   return exprs;
+}
+
+sym::Number read_number(sym::Scanner& scanner) {
+  const bool is_float = scanner.accept("float(");
+  if (!is_float && !scanner.accept("bool(")) return sym::parse(scanner);
+  sym::Number number;
+  if (scanner.next_is("p")) {
+    number = {is_float ? sym::Number::Kind::Float : sym::Number::Kind::Bool, sym::parse(scanner)};
+  } else {
+    const c10::Scalar constant = read_scalar(scanner);
+    number = is_float ? sym::Number(constant.toDouble()) : sym::Number(constant.toBool());
+  }
+  scanner.expect(")");
+  return number;
 }
 
 Type read_type(sym::Scanner& scanner) {

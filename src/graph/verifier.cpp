@@ -43,14 +43,12 @@ sym::Expr bytes(const sym::Expr& elements, c10::ScalarType dtype) {
 /// The value at the corner of the domain where the linear part is greatest, or least. Bounds would not do: they are
 /// loose for a reflection, whose map is valid.
 sym::Expr at_corner(const sym::Expr& coordinate, bool greatest) {
-  std::vector<int64_t> corner;
-  coordinate.for_each_atom([&](const sym::Atom& atom) {
-    if (atom.kind != sym::Atom::Kind::Symbol) return;
-    corner.resize(std::max<size_t>(corner.size(), atom.id + 1));
-    const bool rises = coordinate.stride(atom.id).value_or(1) >= 0;
-    corner[atom.id] = rises == greatest ? atom.bounds.hi : atom.bounds.lo;
+  return coordinate.rewrite([&](const sym::Atom& atom) -> std::optional<sym::Expr> {
+    if (atom.kind != sym::Atom::Kind::Symbol) return std::nullopt;
+    const bool rises = coordinate.slope(atom.id).value_or(1).bounds().hi > 0;
+    if (rises != greatest) return atom.bounds.lo;
+    return atom.extent == 0 ? sym::Expr(atom.bounds.hi) : atom.extent - 1;
   });
-  return coordinate.evaluate(corner);
 }
 
 /// The rules for one node. Each relies on those checked before it.
@@ -65,6 +63,7 @@ class NodeVerifier {
       case Kind::Call: call(); break;
       case Kind::Literal: literal(); break;
       case Kind::Constant: constant(); break;
+      case Kind::Number: number(); break;
       case Kind::Iota: iota(); break;
       case Kind::Elementwise: elementwise(); break;
       case Kind::View: view(); break;
@@ -77,6 +76,7 @@ class NodeVerifier {
       case Kind::Scatter: scatter(); break;
       case Kind::Require:
       case Kind::Guard: condition(); break;
+      case Kind::Read: read(); break;
     }
   }
 
@@ -107,7 +107,7 @@ class NodeVerifier {
       require(value != kNone || is_call, "only a call may leave a result out");
       require(value == kNone || is_well_formed(graph_->type(value)), "a result has bad sizes or strides");
     }
-    const size_t results = node_->kind == Kind::Require || node_->kind == Kind::Guard ? 0 : 1;
+    const size_t results = node_->kind >= Kind::Require ? 0 : 1;
     require(is_call || node_->results.size() == results, "the number of results must be ", results);
   }
 
@@ -127,6 +127,35 @@ class NodeVerifier {
     }
     require(rest.empty(), "the arguments take fewer inputs than there are");
     require(node_->results.size() >= copies, "each written tensor must have a result");
+    const std::vector<Binding>& bindings = node_->call->bindings;
+    require(std::ranges::adjacent_find(bindings, std::greater_equal(), &Binding::parameter) == bindings.end(),
+            "the parameters of the bindings must ascend");
+    for (const Binding& bound : bindings) binding(bound);
+  }
+
+  void binding(const Binding& bound) const {
+    const auto is_below = [](int index, size_t count) { return index >= 0 && std::cmp_less(index, count); };
+    if (!bound.dim) {
+      require(is_below(bound.index, node_->call->answers.size()), "p", bound.parameter, " must be bound to an answer");
+      return;
+    }
+    const ValueId value = is_below(bound.index, node_->results.size()) ? node_->results[bound.index] : kNone;
+    require(value != kNone && is_below(*bound.dim, graph_->type(value).sizes.size()), "p", bound.parameter,
+            " must be bound to a size of a result");
+  }
+
+  void numbers(const Argument& given, const std::string& name) const {
+    using Form = Argument::Form;
+    if (given.form < Form::Number) {
+      require(given.numbers.empty(), "'", name, "' must take no number");
+      return;
+    }
+    const auto is_int = [](const sym::Number& number) { return number.kind() == sym::Number::Kind::Int; };
+    require(given.tensors == 0, "the numbers of '", name, "' must take no input");
+    require(given.form >= Form::IntList || given.numbers.size() == 1, "'", name, "' must take one number");
+    require(given.form != Form::IntList || std::ranges::all_of(given.numbers, is_int), "'", name, "' must take ints");
+    require(std::ranges::all_of(given.numbers, &sym::Expr::is_uniform, &sym::Number::word), "the numbers of '", name,
+            "' must have no symbol");
   }
 
   void argument(const Argument& given, const c10::Argument& formal, std::span<const ValueId> tensors) const {
@@ -136,6 +165,7 @@ class NodeVerifier {
     require(given.form != Form::Tensor || tensors.size() == 1, "the tensor '", name, "' must take one input");
     require(given.form != Form::TensorList || std::ranges::count(tensors, kNone) == 0, "the list '", name,
             "' has a gap");
+    numbers(given, name);
     const bool is_mutated = formal.alias_info() != nullptr && formal.alias_info()->isWrite();
     const bool is_literal = given.constant.isTensor() && given.constant.toTensor().defined();
     require(!is_mutated || !is_literal, "the operator writes the constant '", name, "'");
@@ -153,6 +183,19 @@ class NodeVerifier {
   void constant() const {
     takes(0);
     require(node_->constant.isScalar(), "the constant must be a number");
+  }
+
+  void number() const {
+    takes(0);
+    require(!node_->number.is_constant() && node_->number.word().is_uniform(),
+            "the number must have a parameter, and no symbol");
+  }
+
+  void read() const {
+    takes(1);
+    require(!is_negative(input(0).numel() - 1) && !is_negative(1 - input(0).numel()),
+            "the input must have one element");
+    require(node_->number.word().as_parameter().has_value(), "the number must be a parameter");
   }
 
   void iota() const {
@@ -193,7 +236,7 @@ class NodeVerifier {
   void window(const Type& seen) const {
     const Node* base = graph_->definition(node_->inputs[0]);
     require(base == nullptr || base->kind != Kind::View, "the base must not be a view");
-    if (seen.numel() == 0) return;
+    if (seen.numel().bounds().lo <= 0) return;
     const sym::Expr room = bytes(input(0).span(), input(0).dtype) - bytes(node_->offset + seen.span(), seen.dtype);
     require(!is_negative(node_->offset) && !is_negative(room), "the view must stay within its base");
   }
@@ -238,7 +281,7 @@ class NodeVerifier {
 
   void map_within(const Type& domain, const Type& target, int first_index) const {
     map(domain, target.rank(), first_index);
-    if (!domain.numel().is_constant() || domain.numel() == 0) return;
+    if (domain.numel().bounds().lo <= 0) return;
     for (int dim = 0; dim < target.rank(); ++dim) {
       for (const bool greatest : {false, true}) {
         const sym::Expr reached = at_corner(node_->map[dim], greatest);

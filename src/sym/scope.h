@@ -68,6 +68,8 @@ class Scope {
   bool equal(const Expr& a, const Expr& b);
   bool less(const Expr& a, const Expr& b);
   bool at_most(const Expr& a, const Expr& b) { return !less(b, a); }
+  /// Resolves it, and guards which operand each of its uniform minima and maxima gives.
+  Expr settle(const Expr& expr);
   /// Guards the value, or a float's bits, and gives it.
   int64_t pin(const Expr& expr);
   Number pin(const Number& number);
