@@ -36,6 +36,7 @@ struct Call {
 struct Inference {
   /// One per outcome. At the examples it is the real one, in every size, in the offset, and in the stride of every
   /// dimension that has more than one element. A constant size of one has its real stride, where that can be said.
+  /// The strides and the offset of a tensor that is empty at the examples are those for other sizes.
   std::vector<std::optional<graph::Placed>> placed;
   /// Sizes that depend on data. `index` counts the outcomes.
   std::vector<graph::Binding> bindings;

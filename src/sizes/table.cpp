@@ -1,0 +1,69 @@
+#include "sizes/table.h"
+
+#include <sstream>
+
+namespace fusee::sizes {
+namespace {
+
+std::vector<c10::OperatorName> parse_names(std::string_view names) {
+  std::vector<c10::OperatorName> parsed;
+  std::istringstream words{std::string(names)};
+  for (std::string word; words >> word;) {
+    if (word.find("::") == std::string::npos) word.insert(0, "aten::");
+    const size_t dot = word.find('.');
+    parsed.emplace_back(word.substr(0, dot), dot == std::string::npos ? "" : word.substr(dot + 1));
+  }
+  return parsed;
+}
+
+Rule copying(const Rule& view) {
+  return [view](Site& site) {
+    Results results = view(site);
+    for (Result& result : results) result = Result(result.sizes);
+    return results;
+  };
+}
+
+}  // namespace
+
+const Table& Table::instance() {
+  static const Table kTable = [] {
+    Table table;
+    for (const auto add_family : {add_data, add_factories, add_images, add_indexing, add_layers, add_losses, add_parts,
+                                  add_pointwise, add_products, add_rearrangements, add_reductions, add_views}) {
+      add_family(table);
+    }
+    return table;
+  }();
+  return kTable;
+}
+
+const Rule* Table::find(const c10::OperatorHandle& op) const {
+  static const Rule kPointwise = bind(pointwise);
+  static const Rule kPointwiseLists = pointwise_lists;
+  static const Rule kAllData = all_data;
+  if (const auto row = rows_.find(toString(op.operator_name())); row != rows_.end()) return &row->second;
+  if (op.schema().is_mutable()) return nullptr;
+  if (op.hasTag(at::Tag::dynamic_output_shape)) return &kAllData;
+  if (op.operator_name().name.starts_with("aten::_foreach_")) return &kPointwiseLists;
+  return op.hasTag(at::Tag::pointwise) ? &kPointwise : nullptr;
+}
+
+void Table::insert(std::string_view names, const Rule& rule) {
+  for (const c10::OperatorName& name : parse_names(names)) {
+    const bool is_new = rows_.emplace(toString(name), rule).second;
+    TORCH_INTERNAL_ASSERT(is_new, name, " has two size rules");
+  }
+}
+
+void Table::insert_view(std::string_view names, const Rule& rule) {
+  insert(names, rule);
+  for (const auto& [name, overload] : parse_names(names)) {
+    for (const auto& [suffix, form] : {std::pair("_", rule), std::pair("_copy", copying(rule))}) {
+      const c10::OperatorName relative(name + suffix, overload);
+      if (c10::Dispatcher::singleton().findSchema(relative)) insert(toString(relative), form);
+    }
+  }
+}
+
+}  // namespace fusee::sizes
