@@ -1,6 +1,7 @@
 """Runs PyTorch's own operator samples (OpInfo) through fusee, and says how far each operator got.
 
 Each sample is traced on one set of values and replayed on another, and the replay is compared with eager.
+With --resize it is traced with dynamic=True and replayed at other sizes too, of which eager may refuse some.
 Run it as `python -m scripts.opinfo`; it fails if any answer is wrong.
 """
 
@@ -8,7 +9,9 @@ import argparse
 import collections
 import dataclasses
 import enum
+import functools
 import math
+import random
 import re
 import sys
 import warnings
@@ -21,8 +24,11 @@ from torch.testing._internal.opinfo.core import OpInfo, SampleInput
 from torch.utils import _pytree as pytree
 
 import fusee
+from scripts import resizing
+from scripts.resizing import Arguments
 
-Tensors = list[torch.Tensor]
+# Given sizes that do not fit, eager's kernels for these read or write out of bounds.
+UNCHECKED = {"native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"}
 
 
 class Verdict(enum.IntEnum):
@@ -31,6 +37,7 @@ class Verdict(enum.IntEnum):
     UNTRIED = enum.auto()  # Eager runs none of its samples.
     GENERATED = enum.auto()  # With no call into ATen.
     COMPILED = enum.auto()
+    RETRACED = enum.auto()  # With --resize: twice the sizes took another trace.
     EAGER = enum.auto()
     WRONG = enum.auto()
 
@@ -45,7 +52,8 @@ def _check(op: OpInfo, options: argparse.Namespace) -> Outcome:
     """Tries the operator's samples, or as many as are asked for, spread evenly over them."""
     pairs = list(zip(_samples(op, options, seed=0), _samples(op, options, seed=1), strict=False))
     chosen = pairs[:: max(1, math.ceil(len(pairs) / options.samples))]
-    return max((_check_sample(op, *pair) for pair in chosen), default=Outcome(Verdict.UNTRIED))
+    results = (_check_resized(op, pair[0], options) if options.resize else _check_sample(op, *pair) for pair in chosen)
+    return max(results, default=Outcome(Verdict.UNTRIED))
 
 
 def _samples(op: OpInfo, options: argparse.Namespace, seed: int) -> list[SampleInput]:
@@ -56,16 +64,18 @@ def _samples(op: OpInfo, options: argparse.Namespace, seed: int) -> list[SampleI
     return [sample.noncontiguous() for sample in samples] if options.noncontiguous and is_dense else samples
 
 
-def _split(op: OpInfo, sample: SampleInput) -> tuple[Callable[..., Any], Tensors]:
-    """The sample as a function of its tensors, and those tensors."""
+def _split(
+    op: OpInfo, sample: SampleInput, kinds: tuple[type, ...] = (torch.Tensor,)
+) -> tuple[Callable[..., Any], Arguments]:
+    """The sample as a function of its arguments of those kinds, and those arguments."""
     leaves, tree = pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
 
-    def call(*tensors: torch.Tensor) -> Any:
-        given = list(tensors)
-        first, args, kwargs = tree.unflatten([given.pop(0) if torch.is_tensor(leaf) else leaf for leaf in leaves])
+    def call(*arguments: Any) -> Any:
+        given = list(arguments)
+        first, args, kwargs = tree.unflatten([given.pop(0) if isinstance(leaf, kinds) else leaf for leaf in leaves])
         return op.op(first, *args, **kwargs)
 
-    return call, [leaf for leaf in leaves if torch.is_tensor(leaf)]
+    return call, [leaf for leaf in leaves if isinstance(leaf, kinds)]
 
 
 def _copy(tensor: torch.Tensor) -> torch.Tensor:
@@ -75,9 +85,9 @@ def _copy(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.new_empty(0).set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
 
 
-def _run(fn: Callable[..., Any], tensors: Tensors) -> list[Any]:
+def _run(fn: Callable[..., Any], arguments: Arguments) -> list[Any]:
     """All that a call returns, and then its arguments, which it may have written."""
-    copies = [_copy(tensor) for tensor in tensors]
+    copies = pytree.tree_map_only(torch.Tensor, _copy, arguments)
     torch.manual_seed(2)
     return [*pytree.tree_leaves(fn(*copies)), *copies]
 
@@ -97,27 +107,89 @@ def _check_sample(op: OpInfo, sample: SampleInput, other_sample: SampleInput) ->
     try:
         # A guard on data may make the second call a trace too; the third then runs its program.
         *_, got = (_run(compiled, tensors) for tensors in (traced, replayed, replayed))
-        _compare(got, want, lambda: _run(call, [_widened(t) for t in replayed]), op.has_nondeterministic_output)
+        _compare(got, want, lambda: _run(call, _widened(replayed)), op.has_nondeterministic_output, _form)
     except fusee.Error as error:
         return Outcome(Verdict.EAGER, str(error))
     except Exception as error:
         return Outcome(Verdict.WRONG, f"{sample.summary()}: {error!r}")
-    stats = compiled.stats
+    return _outcome_of(compiled.stats)
+
+
+def _outcome_of(stats: fusee.Stats) -> Outcome:
     if stats.compiled_calls == 0:
         return Outcome(Verdict.EAGER, str(stats))
     return Outcome(Verdict.COMPILED, " ".join(stats.aten_ops)) if stats.aten_ops else Outcome(Verdict.GENERATED)
 
 
-def _widened(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.double() if tensor.is_floating_point() else tensor
+def _check_resized(op: OpInfo, sample: SampleInput, options: argparse.Namespace) -> Outcome:
+    call, given = _split(op, sample, (torch.Tensor, int, float))
+    chance = random.Random(f"{options.seed} {op.full_name} {sample.summary()}")
+    if op.name in UNCHECKED or any(torch.is_tensor(value) and value.layout != torch.strided for value in given):
+        return Outcome(Verdict.UNTRIED)
+    given = resizing.permuted(given, chance) if options.permute else given
+    if isinstance(_attempt(call, given), Exception):
+        return Outcome(Verdict.UNTRIED)
+
+    small = [resizing.shrunk(given, size, chance) for size in (1, 0)]
+    compiled, from_small = (fusee.compile(call, dynamic=True, strict=True) for _ in range(2))
+    try:
+        _check_calls(op, compiled, call, [given, given])
+        traces = compiled.stats.traces
+        was_accepted = _check_calls(op, compiled, call, [resizing.grown(given)])
+        is_retraced = was_accepted and compiled.stats.traces > traces
+        outcome = Outcome(Verdict.RETRACED, sample.summary()) if is_retraced else _outcome_of(compiled.stats)
+        _check_calls(op, compiled, call, [*small, *(resizing.spoilt(given, chance) for _ in range(3))])
+        _check_calls(op, from_small, call, [chance.choice(small), given])
+    except fusee.Error as error:
+        return Outcome(Verdict.EAGER, str(error))
+    except AssertionError as error:
+        return Outcome(Verdict.WRONG, f"{sample.summary()}: {error!r}")
+    return outcome
 
 
-def _compare(got: list[Any], want: list[Any], in_float64: Callable[[], list[Any]], is_arbitrary: bool) -> None:
+def _attempt(fn: Callable[..., Any], arguments: Arguments) -> list[Any] | Exception:
+    try:
+        return _run(fn, arguments)
+    except fusee.Error:
+        raise
+    except Exception as error:
+        return error
+
+
+def _check_calls(op: OpInfo, compiled: Callable[..., Any], call: Callable[..., Any], calls: list[Arguments]) -> bool:
+    """Asserts that each call gives eager's answer or its kind of error. Returns whether eager accepts them all."""
+    accepts = True
+    for arguments in calls:
+        want, got = _attempt(call, arguments), _attempt(compiled, arguments)
+        try:
+            if isinstance(want, Exception) or isinstance(got, Exception):
+                accepts = False
+                assert type(got) is type(want), f"{got!r:.200} is not {want!r:.200}"
+            else:
+                in_float64 = functools.partial(_run, call, _widened(arguments))
+                _compare(got, want, in_float64, op.has_nondeterministic_output, _addressing_form)
+        except AssertionError as error:
+            shown = [_form(value)[1:] if torch.is_tensor(value) else value for value in arguments]
+            raise AssertionError(f"at {shown}: {error}") from error
+    return accepts
+
+
+def _widened(arguments: Arguments) -> Arguments:
+    return [value.double() if torch.is_tensor(value) and value.is_floating_point() else value for value in arguments]
+
+
+def _compare(
+    got: list[Any],
+    want: list[Any],
+    in_float64: Callable[[], list[Any]],
+    is_arbitrary: bool,
+    form: Callable[[torch.Tensor], tuple[Any, ...]],
+) -> None:
     for index, (ours, eager) in enumerate(zip(got, want, strict=True)):
         if not torch.is_tensor(eager):
             assert repr(ours) == repr(eager), f"{ours!r} is not {eager!r}"
             continue
-        assert _form(ours) == _form(eager), f"{_form(ours)} is not {_form(eager)}"
+        assert form(ours) == form(eager), f"{form(ours)} is not {form(eager)}"
         try:
             if not is_arbitrary:
                 torch.testing.assert_close(ours, eager, equal_nan=True)
@@ -128,6 +200,11 @@ def _compare(got: list[Any], want: list[Any], in_float64: Callable[[], list[Any]
 
 def _form(tensor: torch.Tensor) -> tuple[Any, ...]:
     return tensor.dtype, tensor.shape, tensor.stride() if tensor.layout == torch.strided else tensor.layout
+
+
+def _addressing_form(tensor: torch.Tensor) -> tuple[Any, ...]:
+    """Without the strides that address nothing, which need not be eager's under symbolic sizes."""
+    return _form(tensor.squeeze()) + tuple(tensor.shape) if tensor.numel() else _form(tensor)[:2]
 
 
 def _is_as_accurate(ours: torch.Tensor, eager: torch.Tensor, exact: torch.Tensor) -> bool:
@@ -151,6 +228,9 @@ def parse_options(argv: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--samples", type=int, default=1000, help="the most samples to try of each operator")
     parser.add_argument("--noncontiguous", action="store_true")
     parser.add_argument("--extreme", action="store_true", help="add special values, mixed dtypes and larger sizes")
+    parser.add_argument("--resize", action="store_true", help="trace with dynamic=True, and replay at other sizes")
+    parser.add_argument("--permute", action="store_true", help="with --resize: lay the tensors out in other orders")
+    parser.add_argument("--seed", type=int, default=0, help="with --resize: picks the sizes and the orders")
     return parser.parse_args(argv)
 
 
