@@ -161,6 +161,7 @@ class KernelEmitter {
       case Kind::Total: return indices_.lanes() > 1 ? read(operands[0]) : totals(instruction, operands);
       case Kind::Totals: return totals(instruction, operands);
       case Kind::Bind: indices_.bind(static_cast<int>(instruction.number), operands[0]); break;
+      case Kind::Prefetch: memory_.prefetch(access()); break;
       case Kind::Store: memory_.store(access(), operands, instruction.op); break;
       case Kind::Accumulate: accumulate(instruction, operands); break;
       case Kind::Require: require(operands[0], instruction.number); break;

@@ -141,6 +141,13 @@ Value* Memory::column(Value* tile, int number, DType dtype) const {
   return from_memory(ir_.CreateShuffleVector(tile, llvm::createSequentialMask(start, indices_.lanes(), 0)), dtype);
 }
 
+void Memory::prefetch(const Access& access) {
+  constexpr int kIntoSecondCache = 2;
+  Value* address = indices_.first_address(access.base, element_type(access.dtype), access.index);
+  ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+                      {address, /*write=*/ir_.getInt32(0), ir_.getInt32(kIntoSecondCache), /*data=*/ir_.getInt32(1)});
+}
+
 void Memory::store_run(Value* address, Value* value, Value* mask) {
   if (mask == nullptr) {
     ir_.CreateAlignedStore(value, address, alignment_of(value->getType()));

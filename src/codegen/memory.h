@@ -28,6 +28,7 @@ class Memory {
   llvm::Value* load_tile(const Access& access);
   llvm::Value* column(llvm::Value* tile, int number, scalar::DType dtype) const;
   /// See loops::Instruction::Kind::Store.
+  void prefetch(const Access& access);
   void store(const Access& access, llvm::ArrayRef<llvm::Value*> values, scalar::Op combine);
 
   /// Stack space, reserved once for the whole kernel.

@@ -153,7 +153,16 @@ class Linker {
                           return runtime::Copy{operand(each.to), operand(each.from)};
                         }),
         step);
+    const auto* sibling = std::get_if<schedule::KernelStep>(&step);
+    if (sibling != nullptr && sibling->joins_previous)
+      return join_last(std::get<runtime::Launch>(std::move(instruction)));
     plan_.instructions.push_back(std::move(instruction));
+  }
+
+  void join_last(runtime::Launch launch) {
+    runtime::Instruction& last = plan_.instructions.back();
+    if (auto* alone = std::get_if<runtime::Launch>(&last)) last = runtime::LaunchTogether{{std::move(*alone)}};
+    std::get<runtime::LaunchTogether>(last).launches.push_back(std::move(launch));
   }
 
   const schedule::Schedule& schedule_;

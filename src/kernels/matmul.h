@@ -1,49 +1,50 @@
 // Matrix products as register-tiled loop nests.
 //
 // The result, M by N, is cut into *tiles* that stay in registers while the depth K is summed over, and tiles are
-// grouped into *blocks* whose part of b stays in the L2 cache. A block is one task. There are two kinds of tile:
+// grouped into *blocks*. A block is one task. Its sums go to the stack, and from there, while they are in the first
+// cache, through the *epilogue* to memory. There are two kinds of tile:
 //
-// - A *row tile* has its lanes along N. Each step multiplies a few vectors of a row of b by one element of each row of
-//   a. It wants b contiguous along N; where it is not, or is reused often, its columns are first packed on the stack.
-// - A *dot tile* has its lanes along K, and one accumulator for each element. It wants both operands contiguous along
-//   K, which is how a linear layer keeps its weight, and then needs no packing at all.
+// - A *row tile* (row_tiles.cpp) has its lanes along N. Each step multiplies a few vectors of a row of b by one element
+//   of each row of a, so a may lie anywhere: a convolution's is its image, read through a sliding window.
+// - A *dot tile* (dot_tiles.cpp) has its lanes along K, and one accumulator for each element. It wants both operands
+//   contiguous along K, which is how a linear layer keeps its weight, and then needs no packing at all.
 //
-// A tile that would reach past the edge is moved back to overlap its neighbour, so that one body serves all.
-// Where the extent may be less than a tile, its spare rows repeat the last one, and its spare lanes are off.
+// The blocking is that of Goto and van de Geijn, "Anatomy of High-Performance Matrix Multiplication" (2008).
 #pragma once
 
-#include <optional>
+#include <functional>
 
-#include "loops/nest.h"
+#include "loops/builder.h"
 #include "loops/target.h"
 #include "sym/scope.h"
 
 namespace fusee::kernels {
 
-struct Strided {
+struct Operand {
   /// Becomes the tag of the nest's buffer.
   int buffer = -1;
-  sym::Expr offset;
-  /// For the batch dimensions, then rows and columns. Zero where it is broadcast.
-  sym::Exprs strides;
+  /// Of an element, over the operand's axes: those of the batch, then its rows and its columns.
+  sym::Expr address;
 };
 
-/// result = a @ b + addend, in float32 or float64. The result has elements, and overlaps no operand.
+/// `a @ b`, in float32 or float64. The result has elements.
 struct Matmul {
   scalar::DType dtype = scalar::DType::F32;
   /// Of the result.
   sym::Exprs sizes;
   sym::Expr depth;
-  Strided a;
-  Strided b;
-  Strided result;
-  std::optional<Strided> addend;
+  Operand a;
+  Operand b;
+  /// Stores what becomes of the sum at these coordinates. It may be run twice for one element, and must not write to
+  /// anything that it or the product reads.
+  std::function<void(loops::Builder&, const sym::Exprs& coordinates, loops::Ref sum)> epilogue;
 };
 
 /// `scope` is that of the parameters, if there are any.
 loops::Nest build(const Matmul& matmul, const loops::Target& target, sym::Scope* scope);
-
 /// In vector instructions.
 double cost(const Matmul& matmul, const loops::Target& target);
+/// A b that is laid out in advance is fastest as panels of this many columns, each contiguous and row by row.
+int64_t panel_width(scalar::DType dtype, const loops::Target& target);
 
 }  // namespace fusee::kernels

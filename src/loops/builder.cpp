@@ -149,6 +149,10 @@ Ref Builder::load(int buffer, DType dtype, const sym::Expr& index, Ref mask) {
   return nest_.buffers[buffer].written ? pin(std::move(load)) : hoist(std::move(load));
 }
 
+void Builder::prefetch(int buffer, DType dtype, const sym::Expr& index) {
+  pin({.kind = Kind::Prefetch, .dtype = dtype, .index = index, .number = buffer});
+}
+
 void Builder::store(int buffer, const sym::Expr& index, Ref value, Op combine) {
   pin({.kind = Kind::Store,
        .dtype = dtype(value),

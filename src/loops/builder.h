@@ -45,6 +45,7 @@ class Builder {
   scalar::DType dtype(Ref ref) const { return nest_.instructions[ref].dtype; }
 
   Ref load(int buffer, scalar::DType dtype, const sym::Expr& index, Ref mask = kNoRef);
+  void prefetch(int buffer, scalar::DType dtype, const sym::Expr& index);
   void store(int buffer, const sym::Expr& index, Ref value, scalar::Op combine = scalar::Op::Cast);
   void require(Ref condition, Flag otherwise);
 

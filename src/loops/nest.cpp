@@ -68,6 +68,7 @@ class NestPrinter {
       case Kind::Bind: out_ << "bind symbol " << number; break;
       case Kind::Compute: out_ << op; break;
       case Kind::Load: out_ << "load b" << number << '[' << anonymous(instruction.index) << ']'; break;
+      case Kind::Prefetch: out_ << "prefetch b" << number << '[' << anonymous(instruction.index) << ']'; break;
       case Kind::Tile: out_ << "tile b" << number << '[' << anonymous(instruction.index) << ']'; break;
       case Kind::Column: out_ << "column " << number << " of"; break;
       case Kind::Store:

@@ -44,7 +44,7 @@ struct Loop {
     Shifted,  ///< The last step overlaps the one before. It saves a copy of the body, which must be idempotent.
   };
 
-  sym::Expr extent;  ///< At least one.
+  sym::Expr extent;  ///< At least one, unless the loop has one lane and all that is hoisted out of it is safe.
   int lanes = 1;     ///< A power of two.
   Tail tail = Tail::Masked;
   bool threaded = false;  ///< Its steps are the kernel's tasks. For the outermost loop only.
@@ -60,6 +60,7 @@ struct Instruction {
     Bind,         ///< (value): gives symbol `number` its value.
     Compute,      ///< `op` on the operands.
     Load,         ///< () or (mask): element `index` of buffer `number`. Anything, and no access, where masked off.
+    Prefetch,     ///< Asks for element `index` of buffer `number`, in lane 0. It may lie outside the buffer.
     Tile,         ///< The kTileColumns elements from `index` of buffer `number`, in each lane.
     Column,       ///< (tile): element `number` of each lane.
     Store,        ///< (values...): to consecutive elements from `index`, lane after lane. `op` combines, unless Cast.
@@ -78,7 +79,9 @@ struct Instruction {
   sym::Expr index;
   int64_t number = 0;
 
-  bool is_access() const { return kind == Kind::Load || kind == Kind::Tile || kind == Kind::Store; }
+  bool is_access() const {
+    return kind == Kind::Load || kind == Kind::Prefetch || kind == Kind::Tile || kind == Kind::Store;
+  }
   bool operator==(const Instruction&) const = default;
 };
 

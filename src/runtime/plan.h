@@ -8,6 +8,7 @@
 
 #include <variant>
 
+#include "runtime/launch.h"
 #include "runtime/operator_call.h"
 #include "runtime/program.h"
 
@@ -37,14 +38,18 @@ struct Launch {
     int64_t offset;
   };
 
-  /// Gives zero, or how the run ends: bit 0 for a miss, bit 1 for a failure.
-  uint32_t (*kernel)(void* const* arguments, int64_t begin, int64_t end);
+  Kernel kernel;
   std::vector<Pointer> buffers;
   std::vector<Amount> parameters;
   Amount tasks;
   /// The size of the whole job, and of the least part of it that is worth a thread.
   Amount work;
   double work_per_thread;
+};
+
+/// Kernels that need nothing of each other.
+struct LaunchTogether {
+  std::vector<Launch> launches;
 };
 
 struct Invoke {
@@ -76,7 +81,8 @@ struct SaveGenerator {
   at::Generator generator;
 };
 
-using Instruction = std::variant<Launch, Allocate, Release, Invoke, Read, Copy, SaveTensor, SaveGenerator>;
+using Instruction =
+    std::variant<Launch, LaunchTogether, Allocate, Release, Invoke, Read, Copy, SaveTensor, SaveGenerator>;
 
 struct Program::Plan {
   struct Region {

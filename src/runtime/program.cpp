@@ -6,11 +6,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <cstring>
 
 #include "runtime/arena.h"
-#include "runtime/parallel.h"
 #include "runtime/plan.h"
 #include "runtime/rollback.h"
 
@@ -48,19 +46,17 @@ class Run {
   }
 
   Outcome operator()(const Launch& launch) {
-    c10::SmallVector<void*, 32> arguments;
-    for (const Launch::Pointer& pointer : launch.buffers) arguments.push_back(pointers_[pointer.slot] + pointer.offset);
-    for (const Amount& parameter : launch.parameters)
-      arguments.push_back(std::bit_cast<void*>(parameter.at(registers_)));
-    const int64_t tasks = launch.tasks.at(registers_);
-    const double threads = static_cast<double>(launch.work.at(registers_)) / launch.work_per_thread;
-    if (tasks == 1 || threads < 2) return outcome_of(launch.kernel(arguments.data(), 0, tasks));
-    std::atomic<uint32_t> flags = 0;
-    parallel_for(tasks, static_cast<int64_t>(std::ceil(static_cast<double>(tasks) / threads)),
-                 [&](int64_t begin, int64_t end) {
-                   if (const uint32_t raised = launch.kernel(arguments.data(), begin, end)) flags |= raised;
-                 });
-    return outcome_of(flags);
+    Arguments arguments;
+    const Job job = job_of(launch, arguments);
+    const bool is_small = job.tasks == 1 || job.worth < 2;
+    return outcome_of(is_small ? job.kernel(job.arguments, 0, job.tasks) : run_in_parallel({&job, 1}));
+  }
+
+  Outcome operator()(const LaunchTogether& together) {
+    c10::SmallVector<Arguments, 4> arguments(together.launches.size());
+    c10::SmallVector<Job, 4> jobs;
+    for (const Launch& launch : together.launches) jobs.push_back(job_of(launch, arguments[jobs.size()]));
+    return outcome_of(run_in_parallel({jobs.data(), jobs.size()}));
   }
 
   Outcome operator()(const Allocate& allocate) {
@@ -122,6 +118,16 @@ class Run {
   at::Tensor take(int slot) { return std::move(made_[slot - first_made_]); }
 
  private:
+  using Arguments = c10::SmallVector<void*, 32>;
+
+  Job job_of(const Launch& launch, Arguments& arguments) const {
+    for (const Launch::Pointer& pointer : launch.buffers) arguments.push_back(pointers_[pointer.slot] + pointer.offset);
+    for (const Amount& parameter : launch.parameters)
+      arguments.push_back(std::bit_cast<void*>(parameter.at(registers_)));
+    return {launch.kernel, arguments.data(), launch.tasks.at(registers_),
+            static_cast<double>(launch.work.at(registers_)) / launch.work_per_thread};
+  }
+
   Outcome follow_data(size_t count) {
     Outcome outcome = Outcome::Done;
     for (; count > 0 && outcome == Outcome::Done; --count)
@@ -217,7 +223,9 @@ Outcome Program::run(std::span<const at::Tensor> inputs, std::span<int64_t> free
 std::string Program::explain(std::span<const int64_t> free) const { return state_->plan.calculator.explain(free); }
 
 int Program::kernel_count() const {
-  const auto launches = [](const Instruction& instruction) { return std::holds_alternative<Launch>(instruction); };
+  const auto launches = [](const Instruction& instruction) {
+    return std::holds_alternative<Launch>(instruction) || std::holds_alternative<LaunchTogether>(instruction);
+  };
   return static_cast<int>(std::ranges::count_if(state_->plan.instructions, launches));
 }
 

@@ -21,6 +21,8 @@ class Inliner {
 
   /// The element at `coordinates`, which may lie outside the value where `mask` is false.
   loops::Ref element(graph::ValueId value, sym::Exprs coordinates, loops::Ref mask = loops::kNoRef);
+  /// Likewise, for the coordinates of something that the value broadcasts to.
+  loops::Ref broadcast(graph::ValueId value, const sym::Exprs& coordinates, loops::Ref mask = loops::kNoRef);
   /// The same by the value's definition, even if it is stored.
   loops::Ref compute(graph::ValueId value, const sym::Exprs& coordinates, loops::Ref mask = loops::kNoRef);
   /// The map of a Remap or a Scatter, at `coordinates`.
@@ -39,7 +41,6 @@ class Inliner {
     size_t operator()(const Request& request) const;
   };
 
-  loops::Ref broadcast(graph::ValueId value, const sym::Exprs& coordinates, loops::Ref mask);
   loops::Ref number(const c10::IValue& constant, scalar::DType dtype);
   loops::Ref view(const graph::Node& node, const sym::Exprs& coordinates, loops::Ref mask);
   loops::Ref cat(const graph::Node& node, const sym::Exprs& coordinates, loops::Ref mask);

@@ -1,13 +1,16 @@
 // Walks the graph once, turning each stored value into stages or a step, then builds the kernels.
 
 #include <algorithm>
+#include <map>
 #include <ranges>
+#include <set>
 #include <unordered_set>
 
-#include "kernels/matmul.h"
 #include "schedule/build_nest.h"
 #include "schedule/in_place.h"
+#include "schedule/products.h"
 #include "schedule/schedule.h"
+#include "schedule/siblings.h"
 #include "schedule/split_reductions.h"
 #include "schedule/store_or_inline.h"
 #include "schedule/timeline.h"
@@ -34,6 +37,7 @@ class Scheduler {
         journals_(journals),
         target_(target),
         storage_(choose_storage(graph, values_of(journals))),
+        fusable_products_(products_with_one_reader(storage_)),
         timeline_(target) {
     for (const Node& node : graph.nodes()) add(node);
   }
@@ -67,6 +71,7 @@ class Scheduler {
       }
     }
     std::ranges::reverse(steps);
+    join_siblings(steps);
     return steps;
   }
 
@@ -74,11 +79,13 @@ class Scheduler {
   void add(const Node& node) {
     const auto is_native = [&](ValueId value) { return graph_.type(value).is_native(); };
     if (node.kind == Kind::Literal) return;
+    // A product cannot wait while what it reads may change.
+    while (overwrites_base(node) && !waiting_products_.empty()) run_waiting(waiting_products_.begin());
     if (node.kind == Kind::Call) return add_call(node);
     if (node.kind == Kind::Read)
       return timeline_.add(ReadStep{storage_.place(node.inputs[0]), node.number.word().as_parameter().value()}, {});
     if (!node.results.empty() && !storage_.is_stored(node.result())) return;
-    if (node.kind == Kind::Matmul) return add_matmul(node);
+    if (node.kind == Kind::Matmul) return add_product(node);
     if (node.kind == Kind::Update && !is_native(node.inputs[1]))
       return add_copy(node, written_by(node), node.inputs[1]);
     if (node.kind == Kind::Elementwise && (!is_native(node.inputs[0]) || !is_native(node.result()))) {
@@ -110,30 +117,39 @@ class Scheduler {
   }
 
   void add_copy(const Node& node, const Place& to, ValueId from) {
-    timeline_.add(CopyStep{to, storage_.place(from)}, {&to.buffer, 1}, overwritten_input(node));
+    const Place source = storage_.place(from);
+    if (const auto waiting = waiting_products_.find(source.buffer); waiting != waiting_products_.end())
+      run_waiting(waiting);
+    timeline_.add(CopyStep{to, source}, {&to.buffer, 1}, overwritten_input(node));
   }
 
-  void add_matmul(const Node& node) {
-    const graph::Type& result = graph_.type(node.result());
-    if (result.numel() == 0) return;
-    const auto operand = [&](ValueId value) {
-      const Place place = storage_.place(value);
-      kernels::Strided strided{place.buffer, place.offset, sym::Exprs(result.rank() - place.type.rank())};
-      for (int dim = 0; dim < place.type.rank(); ++dim) {
-        strided.strides.push_back(place.type.sizes[dim] == 1 ? 0 : place.type.strides[dim]);
-      }
-      return strided;
-    };
-    kernels::Matmul matmul{graph::native_dtype(result.dtype).value(),
-                           result.sizes,
-                           graph_.type(node.inputs[0]).sizes.back(),
-                           operand(node.inputs[0]),
-                           operand(node.inputs[1]),
-                           operand(node.result())};
-    if (node.inputs.size() > 2) matmul.addend = operand(node.inputs[2]);
-    timeline_.add(KernelStep{kernels::build(matmul, target_, graph_.scope.get()), kernels::cost(matmul, target_),
-                             result.numel() * matmul.depth},
-                  node.results);
+  void add_product(const Node& node) {
+    if (graph_.type(node.result()).numel() == 0) return;
+    if (fusable_products_.contains(node.result())) {
+      waiting_products_.emplace(node.result(), &node);
+    } else {
+      timeline_.add(product_kernel(storage_, node, nullptr, target_), node.results);
+    }
+  }
+
+  void run_waiting(std::map<ValueId, const Node*>::iterator waiting, const Stage* epilogue = nullptr) {
+    const Node& product = *waiting_products_.extract(waiting).mapped();
+    const ValueId written = epilogue != nullptr ? storage_.buffer(epilogue->target) : product.result();
+    timeline_.add(product_kernel(storage_, product, epilogue, target_), {&written, 1});
+  }
+
+  /// Runs the products that wait for this stage. True if it has become the epilogue of the last.
+  bool run_products_for(const Stage& stage) {
+    std::set<ValueId> wanted;
+    for (const Access& access : stage.accesses) {
+      if (waiting_products_.contains(access.buffer)) wanted.insert(access.buffer);
+    }
+    bool fuses = false;
+    for (const ValueId product : wanted) {
+      fuses = product == *wanted.rbegin() && can_be_epilogue(storage_, *graph_.definition(product), stage);
+      run_waiting(waiting_products_.find(product), fuses ? &stage : nullptr);
+    }
+    return fuses;
   }
 
   /// Whether a write in place reads an element that another of its iterations writes.
@@ -173,6 +189,7 @@ class Scheduler {
     const auto journal = node.kind == Kind::Scatter ? journals_.find(node.result()) : journals_.end();
     if (journal != journals_.end()) timeline_.add(SaveStep{written_by(node), storage_.place(journal->second)}, {});
     for (Stage& stage : stages) {
+      if (run_products_for(stage)) continue;
       const int data = data_needed_by(stage);
       timeline_.add(std::move(stage), data, journal == journals_.end() ? overwritten_input(node) : std::nullopt);
     }
@@ -182,6 +199,9 @@ class Scheduler {
   const Journals& journals_;
   const loops::Target& target_;
   Storage storage_;
+  std::unordered_set<ValueId> fusable_products_;
+  /// Those whose reader has yet to come.
+  std::map<ValueId, const Node*> waiting_products_;
   Timeline timeline_;
 };
 

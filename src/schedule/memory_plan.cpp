@@ -1,4 +1,5 @@
 #include "schedule/memory_plan.h"
+#include "schedule/siblings.h"
 #include "sym/scope.h"
 
 #include <algorithm>
@@ -117,9 +118,13 @@ MemoryPlan plan_memory(const Schedule& schedule) {
     if (escapes && allocation.origin == Origin::Arena) allocation.origin = Origin::Fresh;
   };
   for (int step = 0; step < steps; ++step) {
+    const auto [first, last] = siblings_of(schedule.steps, step);
     const auto* call = std::get_if<CallStep>(&schedule.steps[step]);
     const bool is_foreign = call != nullptr && call->node->call->op.operator_name().getNamespace() != "aten";
-    for (const ValueId buffer : buffers_of(schedule.steps[step])) touch(buffer, step, is_foreign);
+    for (const ValueId buffer : buffers_of(schedule.steps[step])) {
+      touch(buffer, first, is_foreign);
+      touch(buffer, last, is_foreign);
+    }
   }
   for (const ValueId output : schedule.outputs) touch(output, steps, /*escapes=*/true);
 

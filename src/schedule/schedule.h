@@ -25,6 +25,8 @@ struct KernelStep {
   /// In vector instructions, roughly, when `work` is at its estimate. It grows with that.
   double cost = 0;
   sym::Expr work = 1;
+  /// Whether it may run at the same time as the step before it, and those that that may run with.
+  bool joins_previous = false;
 };
 
 /// Each result of the node is a buffer of its own. An absent operand has no buffer.

@@ -41,7 +41,8 @@ Storage::Storage(const graph::Graph& graph)
   }
 }
 
-Storage::Strided Storage::follow_strides(ValueId value) const {
+Storage::Located Storage::locate_factor(const graph::Node& product, int operand) const {
+  ValueId value = product.inputs[operand];
   sym::Exprs at = graph::axes(graph_->type(value).sizes);
   sym::Expr address = sym::dot(at, graph_->type(value).strides);
   while (!is_stored(value)) {
@@ -51,7 +52,9 @@ Storage::Strided Storage::follow_strides(ValueId value) const {
     sym::Exprs mapped = node.map;
     for (sym::Expr& coordinate : mapped) coordinate = coordinate.substitute(at);
     const sym::Expr deeper = sym::dot(mapped, graph_->type(node.inputs[0]).strides);
-    if (!is_affine(deeper)) break;
+    // The left operand is read an element at a time, so anything will do. A literal has been laid out for the kernel.
+    const graph::Node* source = graph_->definition(node.inputs[0]);
+    if (operand == 1 && !is_affine(deeper) && (source == nullptr || source->kind != Kind::Literal)) break;
     value = node.inputs[0];
     at = std::move(mapped);
     address = deeper;
@@ -63,11 +66,7 @@ Place Storage::place(ValueId value) const {
   graph::Type type = graph_->type(value);
   if (is_stored(value)) return {buffer(value), 0, std::move(type)};
   const graph::Node& node = *graph_->definition(value);
-  if (node.kind == Kind::View) return {buffer(node.inputs[0]), node.offset, std::move(type)};
-
-  const Strided strided = follow_strides(value);
-  for (int dim = 0; dim < type.rank(); ++dim) type.strides[dim] = strided.address.slope(dim).value();
-  return {buffer(strided.source), strided.address.substitute(sym::Exprs(type.rank())), std::move(type)};
+  return {buffer(node.inputs[0]), node.offset, std::move(type)};
 }
 
 }  // namespace fusee::schedule

@@ -19,19 +19,17 @@ class Storage {
   /// An Update or a Scatter lives in the buffer of its base.
   graph::ValueId buffer(graph::ValueId value) const { return buffers_[value]; }
 
-  /// The value whose memory shows `value` too, by strides alone: itself, unless it is a view or such a remap.
-  graph::ValueId strided_source(graph::ValueId value) const { return follow_strides(value).source; }
-  /// Needs `value` or its strided source to be stored.
+  struct Located {
+    graph::ValueId source;
+    /// Over the axes of the value that was asked for.
+    sym::Expr address;
+  };
+  /// The value from whose memory a Matmul can read operand 0 or 1: itself, unless it is a view or a remap.
+  Located locate_factor(const graph::Node& product, int operand) const;
+  /// Needs `value` to be stored, or to be a view of what is.
   Place place(graph::ValueId value) const;
 
  private:
-  struct Strided {
-    graph::ValueId source;
-    sym::Expr address;
-  };
-
-  Strided follow_strides(graph::ValueId value) const;
-
   const graph::Graph* graph_;
   std::vector<bool> stored_;
   std::vector<graph::ValueId> buffers_;

@@ -109,8 +109,9 @@ class StorageChooser {
     }
     for (const ValueId input : node.inputs) {
       if (node.kind == Kind::Call || node.kind == Kind::Elementwise || node.kind == Kind::Read) store_for_aten(input);
-      if (node.kind == Kind::Matmul) storage_.store(storage_.strided_source(input));
     }
+    if (node.kind != Kind::Matmul) return;
+    for (const int operand : {0, 1}) storage_.store(storage_.locate_factor(node, operand).source);
   }
 
   double own_cost(const Node& node) const {

@@ -1,0 +1,73 @@
+// A matrix product while its nest is built: what the two kinds of tile share. For the files of this folder only.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "kernels/cut.h"
+#include "kernels/matmul.h"
+
+namespace fusee::kernels {
+
+/// A longer sum is made of partial sums about this long, or it would drift further than BLAS's.
+inline constexpr int64_t kMaxChain = 128;
+
+class Product {
+ public:
+  /// An operand, within the batch of the task at hand.
+  class Matrix {
+   public:
+    Matrix(Product& product, const Operand& operand);
+
+    std::optional<int64_t> row_stride() const { return address_.stride(rank_ - 2); }
+    std::optional<int64_t> column_stride() const { return address_.stride(rank_ - 1); }
+    /// The numbers by which its address divides the column, rising.
+    std::vector<int64_t> column_periods() const;
+    loops::Ref load(const sym::Expr& i, const sym::Expr& j) const;
+    void prefetch(const sym::Expr& i, const sym::Expr& j) const;
+
+   private:
+    sym::Expr at(const sym::Expr& i, const sym::Expr& j) const;
+
+    Product* product_;
+    int rank_;
+    int buffer_;
+    sym::Expr address_;
+  };
+
+  Product(const Matmul& matmul, const loops::Target& target);
+  Product(const Product&) = delete;
+  Product& operator=(const Product&) = delete;
+
+  /// Makes the blocks smaller if the threads need more, and opens the loop over batches and blocks.
+  void open_tasks();
+  loops::Nest finish() &&;
+
+  int local(int64_t elements);
+  std::vector<loops::Ref> accumulators(int64_t count);
+  void run_epilogue(const sym::Expr& i, const sym::Expr& j, loops::Ref sum);
+  int64_t elements_in(int64_t bytes) const { return bytes / size_of(matmul.dtype); }
+  /// Whether b is too large to be found in the cache, so that it pays to ask for it ahead of time.
+  bool streams_b() const;
+
+  const Matmul& matmul;
+  const loops::Target& target;
+  const int64_t lanes;
+  loops::Builder builder;
+  Cut rows;
+  Cut columns;
+  Matrix a;
+  Matrix b;
+  sym::Expr row_block;
+  sym::Expr column_block;
+
+ private:
+  sym::Exprs coordinates(const sym::Expr& i, const sym::Expr& j) const;
+
+  sym::Exprs batch_;
+};
+
+void add_row_tiles(Product& product);
+void add_dot_tiles(Product& product);
+
+}  // namespace fusee::kernels

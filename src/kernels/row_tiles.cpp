@@ -1,0 +1,176 @@
+// A block is one tile wide. Its part of b, a *panel*, is taken in *chunks* of the depth that stay near the first cache
+// while all rows of the block pass. A chunk whose rows are not contiguous, or lie far apart, is first packed on the
+// stack. Meanwhile the next chunk is fetched, a line or so with each step, so that a weight comes from memory for free.
+#include <algorithm>
+#include <bit>
+#include <ranges>
+#include <vector>
+
+#include "kernels/product.h"
+
+namespace fusee::kernels {
+namespace {
+
+using loops::Ref;
+using sym::Expr;
+
+/// Each row of a tile takes a general register for its address.
+constexpr int64_t kMaxRows = 8;
+constexpr int64_t kMaxSumBytes = 128 << 10;
+
+class RowTiles {
+ public:
+  explicit RowTiles(Product& product)
+      : product_(product), builder_(product.builder), rows_(product.rows), columns_(product.columns) {
+    choose_tile();
+    choose_chunk();
+  }
+
+  void build() {
+    product_.open_tasks();
+    const bool is_far_apart = product_.b.row_stride().value_or(INT64_MAX) > 2 * columns_.tile;
+    const bool is_prepacked = !product_.b.column_periods().empty();
+    if (!is_prepacked && (product_.b.column_stride() != 1 || (is_far_apart && rows_.tiles_per_block > 4)))
+      packed_ = product_.local(chunk_ * columns_.tile);
+    sums_ = product_.local((chunks() == 1 ? 1 : rows_.tiles_per_block) * rows_.tile * columns_.tile);
+
+    column_ = columns_.start_of(product_.column_block);
+    chunk_index_ = builder_.open({.extent = chunks()});
+    if (packed_ >= 0) pack();
+    const Expr tile = builder_.open({.extent = rows_.tiles_in(product_.row_block)});
+    const Expr row = rows_.start_of(rows_.first_tile(product_.row_block) + tile);
+    const Expr slot = chunks() == 1 ? 0 : tile * rows_.tile;
+    multiply(row, tile, slot);
+    finish(row, slot);
+    builder_.close();
+    builder_.close();
+  }
+
+ private:
+  void choose_tile() {
+    const int64_t lanes = product_.lanes;
+    const int registers = product_.target.vector_registers;
+    if (const std::vector<int64_t> periods = product_.b.column_periods(); !periods.empty()) {
+      columns_.tile = panel_width(product_.matmul.dtype, product_.target);
+      columns_.may_overlap = false;
+    } else {
+      // The fewer the rows, the longer the runs of b that a tile can take, and memory likes long runs.
+      int64_t tile = lanes * registers / (rows_.planned == 1 ? 2 : rows_.planned <= 3 ? 4 : 8);
+      const auto covered = [&](int64_t width) { return divide_up(columns_.planned, width) * width; };
+      while (tile > lanes && covered(tile) * 7 > covered(lanes) * 8) tile /= 2;
+      columns_.tile = std::min(tile, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(columns_.planned))));
+    }
+    const int64_t vectors = divide_up(columns_.tile, lanes);
+    rows_.limit_tile(std::clamp<int64_t>((registers - vectors - 1) / vectors, 1, kMaxRows));
+    rows_.tiles_per_block = product_.elements_in(kMaxSumBytes) / (rows_.tile * columns_.tile);
+    if (rows_.size.is_constant()) rows_.cut_into(1);
+  }
+
+  /// Where a's address divides the depth, as a window's does, the depth is run through digit by digit.
+  void choose_chunk() {
+    const Expr& depth = product_.matmul.depth;
+    for (const int64_t period : product_.a.column_periods()) {
+      if (period <= 2 * kMaxChain && period % periods_.back() == 0 && sym::mod(depth, period) == 0)
+        periods_.push_back(period);
+    }
+    const int64_t unit = periods_.back();
+    const int64_t most = divide_up(kMaxChain, unit);
+    const int64_t units = depth.estimate() / unit;
+    chunk_ = unit * (depth.is_constant() ? divide_up(units, divide_up(units, most)) : most);
+  }
+
+  Expr chunks() const { return sym::ceil_div(product_.matmul.depth, chunk_); }
+  Expr chunk_start() const { return chunk_index_ * chunk_; }
+  Expr chunk_size(int64_t unit) const {
+    return sym::min(chunk_ / unit, sym::floor_div(product_.matmul.depth - chunk_start(), unit));
+  }
+
+  Expr open_columns(int64_t lanes) {
+    return builder_.open(
+        {.extent = columns_.width_from(column_), .lanes = static_cast<int>(std::min(lanes, columns_.tile))});
+  }
+
+  void pack() {
+    const Product::Matrix& b = product_.b;
+    // Neighbouring rows of a transposed b are loaded together, as tiles.
+    const bool transposes = b.row_stride() == 1 && chunk_size(1).bounds().lo >= loops::kTileColumns;
+    const int64_t together = transposes ? loops::kTileColumns : 1;
+    const Expr j = open_columns(b.column_stride() == 1 ? columns_.tile : product_.lanes);
+    const Expr step = builder_.open({.extent = sym::ceil_div(chunk_size(1), together)}) * together;
+    const Expr k = transposes ? sym::min(step, chunk_size(1) - together) : step;
+    for (int64_t i = 0; i < together; ++i)
+      builder_.store(packed_, (k + i) * columns_.tile + j, b.load(chunk_start() + k + i, column_ + j));
+    builder_.close();
+    builder_.close();
+  }
+
+  /// The tiles of a block share the lines of the next chunk, which at the end of a panel is the next panel's first.
+  void prefetch(const Expr& tile, const Expr& k) {
+    const int64_t line = product_.elements_in(loops::kCacheLine);
+    const int64_t lines = divide_up(columns_.tile, line);
+    const int64_t at_once = divide_up(lines, std::min(rows_.tiles_per_block, rows_.planned_tiles()));
+    const Expr first = sym::mod(chunk_index_ + 1, chunks()) * chunk_;
+    const Expr column = column_ + sym::floor_div(chunk_index_ + 1, chunks()) * columns_.tile;
+    for (int64_t i = 0; i < at_once; ++i) {
+      const Expr part = sym::mod(tile * at_once + i, lines) * line;
+      if (product_.b.row_stride() == 1) {
+        product_.b.prefetch(first + sym::floor_div(k, line) * line, column + part + sym::mod(k, line));
+      } else {
+        product_.b.prefetch(first + k, column + part);
+      }
+    }
+  }
+
+  void multiply(const Expr& row, const Expr& tile, const Expr& slot) {
+    const scalar::DType dtype = product_.matmul.dtype;
+    const Expr j = open_columns(columns_.tile);
+    const std::vector<Ref> sums = product_.accumulators(rows_.tile);
+    Expr k = builder_.open({.extent = chunk_size(periods_.back())}) * periods_.back();
+    for (size_t digit = periods_.size() - 1; digit > 0; --digit)
+      k = k + builder_.open({.extent = periods_[digit] / periods_[digit - 1]}) * periods_[digit - 1];
+    if (product_.streams_b()) prefetch(tile, k);
+    const Ref b = packed_ >= 0 ? builder_.load(packed_, dtype, k * columns_.tile + j)
+                               : product_.b.load(chunk_start() + k, column_ + j);
+    for (int64_t i = 0; i < rows_.tile; ++i)
+      builder_.accumulate(sums[i], {product_.a.load(rows_.at(row, i), chunk_start() + k), b});
+    for (size_t digit = 0; digit < periods_.size(); ++digit) builder_.close();
+
+    const Ref is_first = builder_.within(chunk_index_, 1);
+    for (int64_t i = 0; i < rows_.tile; ++i) {
+      const Expr place = (slot + i) * columns_.tile + j;
+      const Ref part = builder_.total(sums[i]);
+      const Ref so_far = builder_.compute(scalar::Op::Add, dtype, {builder_.load(sums_, dtype, place), part});
+      builder_.store(sums_, place, builder_.compute(scalar::Op::Select, dtype, {is_first, part, so_far}));
+    }
+    builder_.close();
+  }
+
+  /// A loop of its own, so that the epilogue's code is there once and not for each register.
+  void finish(const Expr& row, const Expr& slot) {
+    builder_.open({.extent = sym::max(chunk_index_ + 2 - chunks(), 0)});
+    const Expr j = open_columns(product_.lanes);
+    const Expr i = builder_.open({.extent = rows_.width_from(row)});
+    product_.run_epilogue(row + i, column_ + j,
+                          builder_.load(sums_, product_.matmul.dtype, (slot + i) * columns_.tile + j));
+    builder_.close();
+    builder_.close();
+    builder_.close();
+  }
+
+  Product& product_;
+  loops::Builder& builder_;
+  Cut& rows_;
+  Cut& columns_;
+  std::vector<int64_t> periods_{1};
+  int64_t chunk_ = 1;
+  int packed_ = -1;
+  int sums_ = -1;
+  Expr column_;
+  Expr chunk_index_;
+};
+
+}  // namespace
+
+void add_row_tiles(Product& product) { RowTiles(product).build(); }
+
+}  // namespace fusee::kernels
