@@ -48,7 +48,7 @@ target_link_options(fusee PRIVATE "LINKER:--version-script=${export_list}" LINKE
 set_target_properties(fusee PROPERTIES LINK_DEPENDS "${export_list}" INSTALL_RPATH "$ORIGIN/../../torch/lib")
 
 # pybind11 is the copy among torch's headers, so the two always agree on its ABI.
-file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS python/binding/*.cpp python/state/*.cpp)
+file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS python/*.cpp)
 Python_add_library(_core MODULE WITH_SOABI ${binding_sources})
 target_include_directories(_core PRIVATE python src)
 target_link_libraries(_core PRIVATE fusee "${FUSEE_TORCH_DIR}/lib/libtorch_python.so")

@@ -24,12 +24,12 @@ py::object Arguments::pass_to(py::handle function) const {
   return state::checked(PyObject_Vectorcall(function.ptr(), values, positional, keywords));
 }
 
-bool Call::bind(const api::Signature& candidate, runtime::Tensors& inputs) {
+bool Call::bind(const api::Signature& candidate, runtime::Tensors& inputs, runtime::Words& numbers) {
   const auto& signature = static_cast<const Signature&>(candidate);
   if (arguments_.positional != signature.positional) return false;
   if (!state::interchangeable(arguments_.keywords, signature.keywords)) return false;
   state::Match match;
-  if (!signature.pattern.match(arguments_.with_modes(), match)) return false;
+  if (!signature.pattern.match(arguments_.with_modes(), match, numbers)) return false;
 
   for (const state::NodeId node : signature.inputs) inputs.push_back(THPVariable_Unpack(match[node]));
   Held found;
@@ -39,8 +39,8 @@ bool Call::bind(const api::Signature& candidate, runtime::Tensors& inputs) {
   return true;
 }
 
-void Call::deliver(const api::Signature& signature, runtime::Tensors& results) {
-  result_ = static_cast<const Signature&>(signature).recipe->follow(found_, results);
+void Call::deliver(const api::Signature& signature, runtime::Tensors& results, const runtime::Words& numbers) {
+  result_ = static_cast<const Signature&>(signature).recipe->follow(found_, results, numbers);
 }
 
 void Call::run_eagerly() { result_ = arguments_.pass_to(callee_.source); }

@@ -19,6 +19,10 @@ struct Callee {
   py::object source;
   /// The source is a graph from Dynamo, which has already guarded the state and applied `__torch_function__`.
   bool is_dynamo_graph = false;
+  /// Set if what varies is known: Dynamo says so, or the function cannot do with symbols.
+  std::optional<StandIns::Variation> variation = {};
+  /// Whether it has raised when it was given symbols, and not without them. It gets none from then on.
+  bool rejects_symbols = false;
   /// Whether the next call of `forgive` succeeds.
   bool is_forgiving = false;
   /// Owns all that the signatures point to, so that the garbage collector can find cycles through them.
@@ -50,7 +54,7 @@ struct Signature final : api::Signature {
     PyObject* constant;  ///< If it has no node.
   };
 
-  Signature(const state::Snapshot& snapshot, state::Keeper& keeper) : pattern(snapshot, keeper) {}
+  explicit Signature(state::Pattern pattern) : pattern(std::move(pattern)) {}
 
   state::Pattern pattern;
   Py_ssize_t positional = 0;
@@ -65,8 +69,8 @@ class Call final : public api::Invocation {
  public:
   Call(Callee& callee, const Arguments& arguments) : callee_(callee), arguments_(arguments) {}
 
-  bool bind(const api::Signature& candidate, runtime::Tensors& inputs) override;
-  void deliver(const api::Signature& signature, runtime::Tensors& results) override;
+  bool bind(const api::Signature& candidate, runtime::Tensors& inputs, runtime::Words& numbers) override;
+  void deliver(const api::Signature& signature, runtime::Tensors& results, const runtime::Words& numbers) override;
   void run_eagerly() override;
   std::unique_ptr<api::Signature> trace(tracing::Tracer& tracer) override;
   void warn(const std::string& message) override;

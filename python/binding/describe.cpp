@@ -4,7 +4,6 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/jit/python/pybind_utils.h>
 
-#include "driver/operator_call.h"
 #include "graph/graph.h"
 #include "graph/spelling.h"
 #include "runtime/boundary.h"
@@ -31,6 +30,11 @@ py::object describe_layout(const runtime::Layout& layout) {
   return bundle("dtype"_a = layout.dtype, "device"_a = layout.device,
                 "sizes"_a = std::vector(layout.sizes.begin(), layout.sizes.end()),
                 "strides"_a = std::vector(layout.strides.begin(), layout.strides.end()));
+}
+
+py::object describe_type(const graph::Type& type) {
+  return bundle("dtype"_a = type.dtype, "device"_a = type.device, "sizes"_a = sym::values(type.sizes),
+                "strides"_a = sym::values(type.strides));
 }
 
 /// Enumerations are held as plain integers: only the schema tells them apart.
@@ -70,7 +74,7 @@ py::object describe_node(const graph::Node& node) {
 py::object describe_graph(const graph::Graph& graph) {
   py::list types;
   for (graph::ValueId value = 0; value < graph.value_count(); ++value) {
-    types.append(describe_layout(driver::layout_of(graph.type(value))));
+    types.append(describe_type(graph.type(value)));
   }
   const auto describe_write = [](const graph::Write& write) { return py::make_tuple(write.input, write.value); };
   return bundle("types"_a = types, "inputs"_a = graph.inputs(), "nodes"_a = list_of(graph.nodes(), describe_node),

@@ -34,18 +34,21 @@ using FunctionObject = Callable<FunctionBody>;
 
 PyObject* new_function(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
   return translate_errors([&] {
-    static const char* names[] = {"source", "name",   "dynamic",         "freeze",
-                                  "strict", "verify", "is_dynamo_graph", nullptr};
+    static const char* names[] = {"source", "name", "dynamic", "freeze", "strict", "verify", "varies", nullptr};
     PyObject* source = nullptr;
     const char* name = nullptr;
     PyObject* dynamic = Py_None;
-    int freeze = 0, strict = 0, verify = 0, is_dynamo_graph = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "Os|$Opppp", const_cast<char**>(names), &source, &name, &dynamic,
-                                     &freeze, &strict, &verify, &is_dynamo_graph)) {
+    PyObject* varies = Py_None;
+    int freeze = 0, strict = 0, verify = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "Os|$OpppO", const_cast<char**>(names), &source, &name, &dynamic,
+                                     &freeze, &strict, &verify, &varies)) {
       throw py::error_already_set();
     }
     const Options options{py::handle(dynamic).cast<std::optional<bool>>(), freeze != 0, strict != 0, verify != 0};
-    Callee callee{.source = state::borrowed(source), .is_dynamo_graph = is_dynamo_graph != 0, .is_forgiving = true};
+    Callee callee{.source = state::borrowed(source),
+                  .is_dynamo_graph = varies != Py_None,
+                  .variation = py::handle(varies).cast<std::optional<StandIns::Variation>>(),
+                  .is_forgiving = true};
     return FunctionObject::make(type, std::make_unique<FunctionBody>(std::move(callee), name, options));
   });
 }

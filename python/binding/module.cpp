@@ -2,12 +2,17 @@
 
 #include "binding/callable.h"
 #include "state/anatomy.h"
+#include "symbolic/classes.h"
+#include "symbolic/patches.h"
 
 PYBIND11_MODULE(_core, module) {
   using fusee::Stats;
   namespace binding = fusee::binding;
 
   fusee::state::load_known_types();
+  fusee::symbolic::complete_node_class();
+  fusee::symbolic::intercept_builtins();
+  fusee::symbolic::intercept_torch();
 
   module.attr("Error") = binding::error_class();
   module.attr("EagerWarning") = binding::eager_warning_class();
@@ -18,10 +23,12 @@ PYBIND11_MODULE(_core, module) {
       .def_readonly("traces", &Stats::traces)
       .def_readonly("compiled_calls", &Stats::compiled_calls)
       .def_readonly("eager_calls", &Stats::eager_calls)
+      .def_readonly("programs", &Stats::programs)
       .def_readonly("kernels", &Stats::kernels)
       .def_readonly("aten_ops", &Stats::aten_ops)
       .def("__repr__", [](const Stats& stats) {
-        return py::str("Stats(traces={}, compiled_calls={}, eager_calls={}, kernels={}, aten_ops={})")
-            .format(stats.traces, stats.compiled_calls, stats.eager_calls, stats.kernels, stats.aten_ops);
+        return py::str("Stats(traces={}, compiled_calls={}, eager_calls={}, programs={}, kernels={}, aten_ops={})")
+            .format(stats.traces, stats.compiled_calls, stats.eager_calls, stats.programs, stats.kernels,
+                    stats.aten_ops);
       });
 }

@@ -7,6 +7,9 @@
 #include <unordered_map>
 
 #include "state/hazards.h"
+#include "state/number.h"
+#include "state/value.h"
+#include "symbolic/operand.h"
 
 namespace fusee::binding {
 namespace {
@@ -31,8 +34,8 @@ bool is_constant(PyObject* object, Role role) {
 
 class Recipe::Writer {
  public:
-  Writer(Recipe& recipe, const Trace& trace, state::Keeper& keeper, runtime::Tensors& tensors)
-      : recipe_(recipe), trace_(trace), keeper_(keeper), tensors_(tensors) {}
+  Writer(Recipe& recipe, const Trace& trace, state::Keeper& keeper, Made& made)
+      : recipe_(recipe), trace_(trace), keeper_(keeper), tensors_(made.tensors), numbers_(made.numbers) {}
 
   void write() {
     deed_ = "returns";
@@ -61,10 +64,25 @@ class Recipe::Writer {
 
     const state::Anatomy anatomy = state::anatomy_of(object);
     if (is_constant(object, anatomy.role)) return add({.object = keeper_.keep(object)});
+    if (anatomy.role == Role::Symbol)
+      return made_[object] = make_number(symbolic::operand_of(py::handle(object)).value());
+    if (PySlice_Check(object)) {
+      const py::object slice = symbolic::pinned(object);
+      if (state::is_value(slice.ptr())) return add({.object = keeper_.keep(slice)});
+    }
     const bool is_plain =
         anatomy.role == Role::Data || Py_TYPE(object) == reinterpret_cast<PyTypeObject*>(THPVariableClass);
     if (!is_plain || Py_TYPE(object)->tp_finalize) give_up_on(object);
     return make(object, anatomy);
+  }
+
+  StepId make_number(const symbolic::Operand& operand) {
+    if (!operand.symbols) return add({.object = keeper_.keep(operand.example())});
+    numbers_.push_back(operand.number);
+    return add({.kind = Step::Kind::Number,
+                .object = state::as_object(operand.type),
+                .index = static_cast<int>(numbers_.size() - 1),
+                .number = operand.number.kind()});
   }
 
   StepId make(PyObject* object, const state::Anatomy& anatomy) {
@@ -126,17 +144,17 @@ class Recipe::Writer {
   const Trace& trace_;
   state::Keeper& keeper_;
   runtime::Tensors& tensors_;
+  std::vector<sym::Number>& numbers_;
   std::unordered_map<PyObject*, StepId> made_;
   std::unordered_map<state::RecordId, StepId> found_;
   const char* deed_ = "";
   int depth_ = 0;
 };
 
-Recipe::Recipe(const Trace& trace, state::Keeper& keeper, runtime::Tensors& tensors) {
-  Writer(*this, trace, keeper, tensors).write();
-}
+Recipe::Recipe(const Trace& trace, state::Keeper& keeper, Made& made) { Writer(*this, trace, keeper, made).write(); }
 
-py::object Recipe::follow(std::span<py::object> found, std::span<at::Tensor> tensors) const {
+py::object Recipe::follow(std::span<py::object> found, std::span<at::Tensor> tensors,
+                          const runtime::Words& numbers) const {
   c10::SmallVector<py::object, 16> objects;
   const auto gather = [&](const std::vector<StepId>& steps) {
     state::Objects items;
@@ -148,6 +166,7 @@ py::object Recipe::follow(std::span<py::object> found, std::span<at::Tensor> ten
     switch (step.kind) {
       case Step::Kind::Found: return std::move(found[step.index]);
       case Step::Kind::Tensor: return state::checked(THPVariable_Wrap(std::move(tensors[step.index])));
+      case Step::Kind::Number: return state::make_number(type, step.number, numbers[step.index]);
       case Step::Kind::Tuple: return state::make_tuple(type, gather(step.items));
       case Step::Kind::Empty: return make_empty(type);
       case Step::Kind::Constant: break;

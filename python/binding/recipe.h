@@ -1,4 +1,4 @@
-// How to make a call's result, and its writes to Python objects, again around other tensors.
+// How to make a call's result, and its writes to Python objects, again around other tensors and numbers.
 #pragma once
 
 #include <span>
@@ -31,13 +31,19 @@ class Recipe {
     py::handle result;
   };
 
-  /// Appends to `tensors` those that the call made. Throws Unrepeatable.
-  Recipe(const Trace& trace, state::Keeper& keeper, runtime::Tensors& tensors);
+  /// What differs from call to call among the things that the call made.
+  struct Made {
+    runtime::Tensors tensors;
+    std::vector<sym::Number> numbers;
+  };
+
+  /// Throws Unrepeatable.
+  Recipe(const Trace& trace, state::Keeper& keeper, Made& made);
 
   /// The objects of the snapshot that the result holds, or that are written.
   const std::vector<state::RecordId>& found() const { return found_; }
-  /// Makes the writes and returns the result. `found` and `tensors` stand for those of the trace, and are consumed.
-  py::object follow(std::span<py::object> found, std::span<at::Tensor> tensors) const;
+  /// Makes the writes and returns the result. The arguments stand for those of the trace, and are consumed.
+  py::object follow(std::span<py::object> found, std::span<at::Tensor> tensors, const runtime::Words& numbers) const;
 
  private:
   using StepId = int32_t;
@@ -45,12 +51,13 @@ class Recipe {
 
   /// Gives one object.
   struct Step {
-    enum class Kind : uint8_t { Constant, Found, Tensor, Tuple, Empty };
+    enum class Kind : uint8_t { Constant, Found, Tensor, Number, Tuple, Empty };
 
     Kind kind = Kind::Constant;
     PyObject* object = nullptr;  ///< The constant, or the type.
-    int index = 0;               ///< Among the found objects, or the tensors.
-    std::vector<StepId> items;   ///< Of a tuple.
+    int index = 0;               ///< Among the found objects, the tensors or the numbers.
+    sym::Number::Kind number = {};
+    std::vector<StepId> items;  ///< Of a tuple.
   };
 
   /// Writes to one object, once all exist: they may form cycles.

@@ -1,69 +1,24 @@
 #include "binding/stand_ins.h"
 
+#include <c10/util/hash.h>
 #include <torch/csrc/autograd/python_variable.h>
 
-#include <algorithm>
-#include <queue>
-#include <unordered_set>
+#include "binding/identities.h"
+#include "binding/sweep.h"
+#include "state/number.h"
+#include "symbolic/operand.h"
 
 namespace fusee::binding {
 namespace {
 
-using state::Items;
+using state::Entry;
+using state::kLeaf;
 using state::Record;
 using state::RecordId;
-using state::Role;
+using state::Site;
 
-/// Finds the objects whose identity the function may look at: the keys of dicts, the members of sets, and whatever the
-/// state holds. The snapshot cannot tell the last before the call, so this follows every reference that the garbage
-/// collector would, short of modules, classes and globals.
-class IdentitySearch {
- public:
-  explicit IdentitySearch(const state::Snapshot& snapshot) {
-    for (const Record& record : snapshot.records()) {
-      if (record.is_argument()) {
-        add_keys(record);
-      } else if (record.anatomy.role != Role::Namespace) {
-        add(record.object.ptr());
-      }
-    }
-    for (; !pending_.empty(); pending_.pop()) expand(pending_.front());
-  }
-
-  bool found(PyObject* object) const { return seen_.contains(object); }
-
- private:
-  static constexpr size_t kMaxObjects = 100'000;
-
-  void add_keys(const Record& record) {
-    const Items items = record.anatomy.items;
-    if (items != Items::Set && !state::is_mapping(items)) return;
-    for (size_t i = 0; i < record.items.size(); i += items == Items::Set ? 1 : 2) add(record.items[i].value.ptr());
-  }
-
-  void add(PyObject* object) {
-    if (!object || !PyObject_IS_GC(object) || PyType_Check(object) || PyModule_Check(object)) return;
-    if (seen_.size() < kMaxObjects && seen_.insert(object).second) pending_.push(object);
-  }
-
-  void expand(PyObject* object) {
-    if (PyFunction_Check(object)) {
-      add(PyFunction_GET_CLOSURE(object));
-      add(PyFunction_GET_DEFAULTS(object));
-      return;
-    }
-    const Role role = state::anatomy_of(object).role;
-    if (role == Role::Tensor || !state::is_structural(role)) return;
-    const visitproc visit = [](PyObject* child, void* search) {
-      static_cast<IdentitySearch*>(search)->add(child);
-      return 0;
-    };
-    Py_TYPE(object)->tp_traverse(object, visit, this);
-  }
-
-  std::unordered_set<PyObject*> seen_;
-  std::queue<PyObject*> pending_;
-};
+/// The numbers of a longer container are data rather than settings, and stay constant.
+constexpr Py_ssize_t kMaxVaryingItems = 1024;
 
 /// A proxy is a plain tensor with no attributes.
 bool is_bare(const Record& tensor) {
@@ -72,40 +27,51 @@ bool is_bare(const Record& tensor) {
 
 }  // namespace
 
-StandIns::StandIns(const state::Snapshot& snapshot, tracing::Tracer& tracer) : snapshot_(snapshot) {
+StandIns::StandIns(state::Snapshot& snapshot, tracing::Tracer& tracer, const Variation* variation)
+    : snapshot_(snapshot), tracer_(tracer), variation_(variation) {
   const IdentitySearch identities(snapshot);
-  for (RecordId id = 0; id < std::ssize(snapshot.records()); ++id) {
+  for (const Site& site : snapshot.sites()) {
+    const RecordId id = snapshot.entry_at(site).record;
+    if (id == kLeaf || proxies_.contains(id)) continue;
     const Record& record = snapshot.records()[id];
-    PyObject* object = record.object.ptr();
-    if (!record.is_argument() || !state::is_plain_tensor(object)) continue;
-    const at::Tensor& tensor = THPVariable_Unpack(object);
+    if (!record.is_argument() || !state::is_plain_tensor(record.object.ptr())) continue;
     // A call that is already refused is left as it is: a jagged tensor, for one, knows its offsets by their identity.
-    const bool keeps_identity = tracer.is_refused() || !is_bare(record) || identities.found(object);
-    const at::Tensor passed = tracer.argument(tensor, keeps_identity);
-    declared_.push_back(id);
-    if (!passed.is_same(tensor)) add(id, state::checked(THPVariable_Wrap(passed)));
+    declare(id, origin_at(site), tracer.is_refused() || !is_bare(record) || identities.found(record.object.ptr()));
   }
 }
 
 RecordId StandIns::record_of(PyObject* object) const {
   const auto found = records_.find(object);
-  return found == records_.end() ? state::kLeaf : found->second;
+  return found == records_.end() ? kLeaf : found->second;
 }
 
-state::Objects StandIns::install() {
-  replace_in_containers([&](PyObject* object) { return stand_in_for(object); });
-  state::Objects arguments;
-  for (const state::Entry& argument : snapshot_.arguments()) arguments.push_back(stand_in_for(argument.value.ptr()));
-  return arguments;
+void StandIns::install() {
+  while (seen_sites_ < snapshot_.sites().size()) {
+    const Site site = snapshot_.sites()[seen_sites_++];
+    const Entry& entry = snapshot_.entry_at(site);
+    const bool is_tensor = entry.record != kLeaf && state::is_plain_tensor(entry.value.ptr());
+    const bool may_vary = entry.record == kLeaf && entry.value &&
+                          (PyTuple_Check(entry.value.ptr()) || state::kind_of(Py_TYPE(entry.value.ptr())));
+    if (!(is_tensor || may_vary) || !is_replaceable(site)) continue;
+
+    py::object stand_in;
+    if (is_tensor) {
+      stand_in = proxy_for(entry.record);
+    } else if (site.owner == kLeaf || snapshot_.records()[site.owner].item_count <= kMaxVaryingItems) {
+      Varied varied = vary(entry.value.ptr(), origin_at(site));
+      if (varied.stencil) varying_.push_back({site, std::move(varied.stencil)});
+      stand_in = std::move(varied.stand_in);
+    }
+    if (!stand_in) continue;
+    replaced_.push_back(site);
+    snapshot_.show(site, stand_in);
+    write(site, stand_in.ptr());
+  }
 }
 
-void StandIns::withdraw() {
-  replace_in_containers([&](PyObject* object) {
-    const RecordId id = record_of(object);
-    return id == state::kLeaf ? object : snapshot_.records()[id].object.ptr();
-  });
-  for (const auto& [id, stand_in] : stand_ins_) {
-    PyObject* attributes = state::attributes_of(stand_in.ptr());
+void StandIns::hand_back_attributes() const {
+  for (const auto& [proxy, id] : records_) {
+    PyObject* attributes = state::attributes_of(proxy);
     if (!attributes) continue;
     for (const auto [name, value] : py::reinterpret_borrow<py::dict>(attributes)) {
       state::write_slot(snapshot_.records()[id].object.ptr(), {state::Place::Attribute, 0, name.ptr()}, value.ptr());
@@ -113,44 +79,109 @@ void StandIns::withdraw() {
   }
 }
 
-PyObject* StandIns::stand_in_for(PyObject* object) {
-  const RecordId id = snapshot_.find(object);
-  if (id == state::kLeaf) return object;
-  if (const auto known = stand_ins_.find(id); known != stand_ins_.end()) return known->second.ptr();
-
-  const Record& record = snapshot_.records()[id];
-  if (!record.is_argument() || record.anatomy.items != Items::Tuple || !record.slots.empty()) return object;
-  state::Objects items;
-  for (const state::Entry& item : record.items) items.push_back(stand_in_for(item.value.ptr()));
-  if (std::ranges::equal(items, std::span(PySequence_Fast_ITEMS(object), items.size()))) return object;
-  add(id, state::make_tuple(Py_TYPE(object), items));
-  return stand_ins_[id].ptr();
-}
-
-void StandIns::add(RecordId record, py::object stand_in) {
-  records_[stand_in.ptr()] = record;
-  stand_ins_[record] = std::move(stand_in);
-}
-
-template <typename Replace>
-void StandIns::replace_in_containers(Replace replace) {
-  for (const Record& record : snapshot_.records()) {
-    if (!record.is_argument() || record.anatomy.items == Items::Tuple) continue;
-    PyObject* container = record.object.ptr();
-
-    state::Objects scratch;
-    const auto items = state::read_items(container, record.anatomy.items, scratch);
-    state::Objects replaced;
-    std::ranges::transform(items, std::back_inserter(replaced), replace);
-    if (!std::ranges::equal(items, replaced)) {
-      const py::object kept = state::make_tuple(&PyTuple_Type, replaced);
-      state::write_items(container, record.anatomy.items, replaced);
-    }
-    for (const state::Slot& slot : state::slots_of(container, record.anatomy)) {
-      PyObject* value = state::read_slot(container, slot);
-      if (PyObject* other = replace(value); other != value) state::write_slot(container, slot, other);
-    }
+void StandIns::withdraw() {
+  for (const Site& site : std::exchange(replaced_, {})) {
+    const Entry& entry = snapshot_.entry_at(site);
+    if (read(site) == entry.shown()) write(site, entry.value.ptr());
   }
+}
+
+void StandIns::sweep(std::span<const state::Change> changes, py::object& result) const {
+  Sweep sweep(snapshot_, [&](PyObject* object) {
+    if (const RecordId id = record_of(object); id != kLeaf) return snapshot_.records()[id].object;
+    return symbolic::is_symbol(object) ? symbolic::operand_of(py::handle(object)).value().example() : py::object();
+  });
+  for (const state::Change& change : changes) sweep.clean(change);
+  if (result) result = sweep.cleaned(result.ptr());
+}
+
+void StandIns::declare(RecordId id, const tracing::Origin& origin, bool keeps_identity) {
+  const at::Tensor& tensor = THPVariable_Unpack(snapshot_.records()[id].object.ptr());
+  tracing::Origin sized = origin;
+  if (sized.varies) sized.varies->resize(tensor.dim());
+  const at::Tensor passed = tracer_.argument(tensor, sized, keeps_identity);
+  declared_.push_back(id);
+  py::object& proxy = proxies_[id];
+  if (passed.is_same(tensor)) return;
+  proxy = state::checked(THPVariable_Wrap(passed));
+  records_[proxy.ptr()] = id;
+}
+
+py::object StandIns::proxy_for(RecordId id) {
+  if (const auto [known, is_new] = proxies_.try_emplace(id); !is_new) return known->second;
+  const Record& record = snapshot_.records()[id];
+  const tracing::Origin origin{.key = record.key, .is_state = true, .varies = std::nullopt};
+  if (!variation_ && !tracer_.is_refused() && is_bare(record) &&
+      tracer_.has_changed(THPVariable_Unpack(record.object.ptr()), origin) && !is_known_as_key(snapshot_, id)) {
+    declare(id, origin, false);
+  }
+  return proxies_[id];
+}
+
+StandIns::Varied StandIns::vary(PyObject* value, const tracing::Origin& origin) {
+  if (PyTuple_Check(value)) return vary_items(value, origin);
+  const std::optional<sym::Number> constant = PyBool_Check(value) ? std::nullopt : state::constant_of(value);
+  if (!constant) return {};
+  const sym::Number number = tracer_.number(*constant, origin);
+  if (number.is_constant()) return {};
+  // A refused call runs on plain numbers, and its signature still fits other values.
+  py::object stand_in =
+      tracer_.is_refused() ? state::borrowed(value) : symbolic::to_python({number, Py_TYPE(value), tracer_.symbols()});
+  return {std::move(stand_in), state::borrowed(state::as_object(Py_TYPE(value)))};
+}
+
+StandIns::Varied StandIns::vary_items(PyObject* tuple, tracing::Origin origin) {
+  if (PyTuple_GET_SIZE(tuple) > kMaxVaryingItems) return {};
+  std::vector<Varied> varied;
+  state::Objects stand_ins, stencils;
+  for (const py::handle item : py::handle(tuple)) {
+    origin.key = c10::twang_mix64(origin.key + 1);
+    Varied part = vary(item.ptr(), {c10::twang_mix64(~origin.key), origin.is_state, origin.varies});
+    stand_ins.push_back(part.stencil ? part.stand_in.ptr() : item.ptr());
+    stencils.push_back(part.stencil ? part.stencil.ptr() : item.ptr());
+    if (part.stencil) varied.push_back(std::move(part));
+  }
+  if (varied.empty()) return {};
+  return {state::make_tuple(Py_TYPE(tuple), stand_ins), state::make_tuple(Py_TYPE(tuple), stencils)};
+}
+
+tracing::Origin StandIns::origin_at(const Site& site) const {
+  const bool is_state = site.owner != kLeaf && !snapshot_.records()[site.owner].is_argument();
+  tracing::Origin origin{.key = snapshot_.entry_at(site).key, .is_state = is_state, .varies = std::nullopt};
+  if (!variation_) return origin;
+  const bool is_listed = site.owner == kLeaf && site.index < variation_->size() && !(*variation_)[site.index].empty();
+  origin.varies = is_listed ? (*variation_)[site.index] : std::vector{false};
+  return origin;
+}
+
+/// Whether the function is sure to find what is put there, and nothing else to mind it.
+bool StandIns::is_replaceable(const Site& site) const {
+  if (site.owner == kLeaf) return true;
+  const Record& owner = snapshot_.records()[site.owner];
+  if (site.is_item) return !owner.holds_defaults && !is_key(owner.anatomy.items, site.index);
+  const Entry& entry = snapshot_.entry_at(site);
+  const state::Role role = owner.anatomy.role;
+  // A function's members are its defaults, and those of a bound builtin are read by C code that trusts their type.
+  const bool is_private = entry.slot.place == state::Place::Member && !entry.slot.name &&
+                          (role == state::Role::Function || role == state::Role::Unique);
+  // An attribute may have been written before any code named it.
+  return !is_private && entry.slot.place != state::Place::Gradient && read(site) == entry.value.ptr();
+}
+
+PyObject* StandIns::read(const Site& site) const {
+  if (site.owner == kLeaf) return nullptr;
+  const Record& owner = snapshot_.records()[site.owner];
+  const state::Slot& slot = snapshot_.entry_at(site).slot;
+  if (site.is_item) return state::read_item(owner.object.ptr(), owner.anatomy.items, slot.position);
+  return state::read_slot(owner.object.ptr(), slot);
+}
+
+void StandIns::write(const Site& site, PyObject* value) const {
+  if (site.owner == kLeaf) return;
+  const Record& owner = snapshot_.records()[site.owner];
+  const state::Slot& slot = snapshot_.entry_at(site).slot;
+  if (site.is_item) return state::write_item(owner.object.ptr(), owner.anatomy.items, slot.position, value);
+  state::write_slot(owner.object.ptr(), slot, value);
 }
 
 }  // namespace fusee::binding

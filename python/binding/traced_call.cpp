@@ -1,5 +1,7 @@
 #include "binding/traced_call.h"
 
+#include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
 #include <c10/util/StringUtil.h>
 #include <torch/csrc/autograd/python_variable.h>
 
@@ -7,11 +9,18 @@
 #include "binding/frames.h"
 #include "state/hazards.h"
 #include "state/watch.h"
+#include "symbolic/language.h"
+#include "symbolic/patches.h"
+#include "symbolic/rejection.h"
 
 namespace fusee::binding {
 namespace {
 
 using state::RecordId;
+
+constexpr const char* kRejectionNote =
+    "fusee: this may be because the function was traced with symbols in the place of numbers and sizes. Later calls "
+    "are traced with plain ones. To have that from the first call, use int() or float() on the value.";
 
 /// Operators run without the GIL.
 std::string locate() {
@@ -26,30 +35,81 @@ class TracedCall {
         arguments_(arguments),
         tracer_(tracer),
         keeper_(callee.kept),
-        snapshot_(!callee.is_dynamo_graph) {}
+        snapshot_(!callee.is_dynamo_graph) {
+    symbolic::Language::install(*tracer.symbols(), {callee.is_dynamo_graph, callee.rejects_symbols});
+  }
 
   std::unique_ptr<Signature> answer(py::object& result) {
     take_snapshot();
     check_hazards();
-    StandIns stand_ins(snapshot_, tracer_);
-    result = run(stand_ins);
+    StandIns stand_ins(snapshot_, tracer_, callee_.variation ? &*callee_.variation : nullptr);
+    try {
+      result = run(stand_ins);
+      return sign(stand_ins, result);
+    } catch (py::error_already_set& error) {
+      if (result || !prepare_second_try(stand_ins, error)) throw;
+    } catch (...) {
+      stand_ins.withdraw();
+      throw;
+    }
+    result = arguments_.pass_to(callee_.source);
+    shun_symbols();
+    return nullptr;
+  }
+
+ private:
+  std::unique_ptr<Signature> sign(StandIns& stand_ins, py::object& result) {
+    const auto withdraw = c10::make_scope_exit([&] { stand_ins.withdraw(); });
+    stand_ins.hand_back_attributes();
     check_hazards();
     const std::vector<state::Change> changes = state::find_changes(snapshot_);
 
-    auto signature = std::make_unique<Signature>(snapshot_, keeper_);
+    auto signature = std::make_unique<Signature>(state::Pattern(snapshot_, stand_ins.varying(), keeper_));
     signature->positional = arguments_.positional;
     signature->keywords = keeper_.keep(arguments_.keywords);
     declare_inputs(stand_ins, *signature);
     try {
       result = repeat({snapshot_, stand_ins, changes, result}, *signature);
     } catch (const Unrepeatable& reason) {
+      stand_ins.withdraw();
+      stand_ins.sweep(changes, result);
       if (!tracer_.is_refused() && has_left(*signature) && callee_.forgive()) return nullptr;
       tracer_.refuse(reason.what());
     }
     return signature;
   }
 
- private:
+  /// Cleans up after the function has raised. Symbols may be the cause, in ways that no message shows, and they change
+  /// the messages of other errors. So tells whether it can run again without them, as if for the first time.
+  bool prepare_second_try(StandIns& stand_ins, const py::error_already_set& error) {
+    const bool is_rejection = symbolic::is_rejection(error);
+    const bool is_suspect =
+        is_rejection || (error.matches(PyExc_Exception) && symbolic::Language::of(*tracer_.symbols()).has_admitted());
+    stand_ins.hand_back_attributes();
+    const std::vector<state::Change> changes = state::find_changes(snapshot_);
+    const auto is_lasting = [&](const state::Change& change) {
+      return change.in_items && snapshot_.records()[change.record].is_oversized();
+    };
+    const bool tries_again = is_suspect && !tracer_.has_effects() && !state::hazard_in(snapshot_) &&
+                             std::ranges::none_of(changes, is_lasting);
+    if (tries_again) {
+      for (const state::Change& change : changes) state::undo(snapshot_, change);
+      c10::GradMode::set_enabled(grad_mode_);
+    } else if (is_rejection) {
+      error.value().attr("add_note")(kRejectionNote);
+      shun_symbols();
+    }
+    stand_ins.withdraw();
+    py::object no_result;
+    if (!tries_again) stand_ins.sweep(changes, no_result);
+    return tries_again;
+  }
+
+  void shun_symbols() {
+    callee_.rejects_symbols = true;
+    callee_.variation.emplace();
+  }
+
   void take_snapshot() {
     if (!callee_.is_dynamo_graph) snapshot_.add_function(callee_.source.ptr());
     const state::Objects objects = arguments_.with_modes();
@@ -66,26 +126,25 @@ class TracedCall {
   }
 
   py::object run(StandIns& stand_ins) {
-    const state::Objects values = stand_ins.install();
+    stand_ins.install();
+    state::Objects values;
+    for (const state::Entry& argument : snapshot_.arguments()) values.push_back(argument.shown());
     const Arguments arguments{values.data(), arguments_.positional, arguments_.keywords};
+    const symbolic::Patches patches;
     py::object result;
-    try {
-      tracer_.run([&] { result = callee_.is_dynamo_graph ? arguments.pass_to(callee_.source) : watch(arguments); },
-                  locate);
-    } catch (...) {
-      stand_ins.withdraw();
-      throw;
-    }
-    stand_ins.withdraw();
+    tracer_.run(
+        [&] { result = callee_.is_dynamo_graph ? arguments.pass_to(callee_.source) : watch(arguments, stand_ins); },
+        locate);
     return result;
   }
 
-  py::object watch(const Arguments& arguments) {
+  py::object watch(const Arguments& arguments, StandIns& stand_ins) {
     const auto refuse = [&](const std::string& deed) {
       const std::string location = find_user_frame().location;
       tracer_.refuse(c10::str(location.empty() ? "it" : location, " ", deed));
     };
-    const state::Watch watch(snapshot_, {tracing::Tracer::is_recording, refuse, [&] { dynamo_.renew(); }});
+    const state::Watch watch(
+        snapshot_, {tracing::Tracer::is_recording, refuse, [&] { stand_ins.install(); }, [&] { dynamo_.renew(); }});
     py::object result = arguments.pass_to(callee_.source);
     if (!watch.saw_everything()) {
       tracer_.refuse(
@@ -114,11 +173,17 @@ class TracedCall {
     if (callee_.example) callee_.example->inputs.append(snapshot_.records()[id].object);
   }
 
-  /// Writes the recipe, and follows it at once, which takes the proxies out of the result and the state.
+  /// Writes the recipe, and follows it at once, which takes the proxies and the symbols out of the result and the
+  /// state.
   py::object repeat(const Recipe::Trace& trace, Signature& signature) {
-    runtime::Tensors tensors;
-    const Recipe& recipe = signature.recipe.emplace(trace, keeper_, tensors);
-    for (at::Tensor& tensor : tensors) {
+    Recipe::Made made;
+    const Recipe& recipe = signature.recipe.emplace(trace, keeper_, made);
+    runtime::Words examples;
+    for (const sym::Number& number : made.numbers) {
+      tracer_.result(number);
+      examples.push_back(tracer_.symbols()->scope().example(number.word()));
+    }
+    for (at::Tensor& tensor : made.tensors) {
       tensor = tracer_.result(tensor);
       if (callee_.example) callee_.example->made.append(state::checked(THPVariable_Wrap(tensor)));
     }
@@ -129,13 +194,14 @@ class TracedCall {
       const state::NodeId node = signature.pattern.node_of(id);
       signature.found.push_back({node, node == state::kLeaf ? keeper_.keep(object) : nullptr});
     }
-    return recipe.follow(found, tensors);
+    return recipe.follow(found, made.tensors, examples);
   }
 
   /// Whether the call has left a state unlike the one it found, as one that installs hooks on first use does.
   bool has_left(const Signature& signature) const {
     state::Match match;
-    return !signature.pattern.match(arguments_.with_modes(), match);
+    runtime::Words numbers;
+    return !signature.pattern.match(arguments_.with_modes(), match, numbers);
   }
 
   Callee& callee_;
@@ -144,6 +210,7 @@ class TracedCall {
   state::Keeper keeper_;
   DynamoPause dynamo_;
   state::Snapshot snapshot_;
+  const bool grad_mode_ = c10::GradMode::is_enabled();
 };
 
 }  // namespace

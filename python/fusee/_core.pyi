@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -15,12 +15,17 @@ class Stats:
     @property
     def eager_calls(self) -> int: ...
     @property
+    def programs(self) -> int: ...
+    @property
     def kernels(self) -> int: ...
     @property
     def aten_ops(self) -> list[str]: ...
 
 class Function:
-    """Calls `source` by a compiled variant, a new trace or eagerly. `name` is how messages speak of it."""
+    """Calls `source` by a compiled variant, a new trace or eagerly. `name` is how messages speak of it.
+
+    `varies` marks a graph from Dynamo. It tells, for each argument, which sizes of a tensor vary, or that a number does.
+    """
 
     def __new__(
         cls,
@@ -31,7 +36,7 @@ class Function:
         freeze: bool = False,
         strict: bool = False,
         verify: bool = False,
-        is_dynamo_graph: bool = False,
+        varies: Sequence[Sequence[bool]] | None = None,
     ) -> Self: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: object, owner: type | None = None, /) -> Any: ...

@@ -12,6 +12,7 @@ import torch
 from torch._guards import TracingContext
 from torch._ops import HigherOrderOperator
 from torch.fx import GraphModule
+from torch.fx.experimental.symbolic_shapes import free_symbols
 from torch.utils import _pytree as pytree
 
 from fusee import _core
@@ -39,13 +40,20 @@ def backend(
     _replace_higher_order_ops(gm)
     frames = TracingContext.get_traced_code()
     name = f"{frames[0].co_name}()" if frames else "forward()"
-    compiled = _compiled[next(_serial_numbers)] = _CompiledGraph(gm.forward, name, is_dynamo_graph=True, **options)
+    varies = [_what_varies(node.meta.get("example_value")) for node in gm.graph.find_nodes(op="placeholder")]
+    compiled = _compiled[next(_serial_numbers)] = _CompiledGraph(gm.forward, name, varies=varies, **options)
     return compiled
 
 
 def stats() -> list[_core.Stats]:
     """The stats of each graph that Dynamo has handed over and still holds, oldest first."""
     return [compiled.stats for compiled in _compiled.values()]
+
+
+def _what_varies(example: object) -> list[bool]:
+    """A float needs no flag: it arrives in a tensor, and the graph reads that with `.item()`."""
+    numbers = example.shape if isinstance(example, torch.Tensor) and not example.is_nested else [example]
+    return [isinstance(number, torch.SymInt | torch.SymFloat) and bool(free_symbols(number)) for number in numbers]
 
 
 def _run_body(body: Callable[..., Any], *args: Any, **checkpoint_options: Any) -> Any:

@@ -1,6 +1,7 @@
 #include "state/anatomy.h"
 
 #include <structmember.h>
+#include <torch/csrc/Size.h>
 #include <torch/csrc/autograd/python_variable.h>
 
 #include <algorithm>
@@ -40,6 +41,7 @@ const std::unordered_map<PyTypeObject*, Anatomy>& known_types() {
         {&PyBaseObject_Type, {Role::Data, Items::None, {}}},
         {imported_type("types", "SimpleNamespace"), {Role::Data, Items::None, {}}},
         {&PyTuple_Type, {Role::Data, Items::Tuple, {}}},
+        {&THPSizeType, {Role::Data, Items::Tuple, {}}},
         {&PyList_Type, {Role::Data, Items::List, {}}},
         {&PyDict_Type, {Role::Data, Items::Dict, {}}},
         {&PyODict_Type, {Role::Data, Items::OrderedDict, {}}},
@@ -109,6 +111,7 @@ Anatomy anatomy_of(PyObject* object) {
   PyTypeObject* type = Py_TYPE(object);
   if (is_value(object)) return {Role::Value, Items::None, {}};
   if (PyType_IsSubtype(type, reinterpret_cast<PyTypeObject*>(THPVariableClass))) return {Role::Tensor, Items::None, {}};
+  if (module_of_class(type) == kSymbolModule) return {Role::Symbol, Items::None, {}};
   if (PyCFunction_Check(object)) return anatomy_of_builtin(object);
   if (type == &PyBaseObject_Type || is_opaque_class(type)) return {};
   if (PyModule_Check(object)) return {Role::Module, Items::None, {}};

@@ -11,6 +11,7 @@ namespace fusee::state {
 
 enum class Role : uint8_t {
   Value,      ///< See value.h.
+  Symbol,     ///< What stands for a number during a trace. Its class is of the module kSymbolModule.
   Opaque,     ///< Itself and nothing else, with no parts that matter: a builtin, an enum's member, a logger.
   Unique,     ///< Itself and nothing else, with attributes: a class, or an instance of a type written in C.
   Module,     ///< A Python module: itself and its globals.
@@ -21,6 +22,8 @@ enum class Role : uint8_t {
   Function,  ///< A Python function.
   Wrapper,   ///< A bound method, a partial, a cell, a property and their like.
 };
+
+inline constexpr const char* kSymbolModule = "fusee.symbolic";
 
 inline bool is_structural(Role role) { return role >= Role::Tensor; }
 

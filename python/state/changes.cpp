@@ -7,7 +7,7 @@
 namespace fusee::state {
 namespace {
 
-PyObject* value_of(const Entry& entry) { return entry.value.ptr(); }
+PyObject* value_of(const Entry& entry) { return entry.shown(); }
 
 bool items_changed(const Record& record) {
   if (count_items(record.object.ptr(), record.anatomy.items) != record.item_count) return true;
@@ -49,10 +49,17 @@ Change change_in(const Record& record, const Names& names) {
   return change;
 }
 
+PyObject* value_before(const Record& record, const Slot& slot) {
+  if (slot.place == Place::Attribute) return PyDict_GetItem(record.attributes.ptr(), slot.name);
+  return value_of(*std::ranges::find_if(record.slots, [&](const Entry& entry) {
+    return entry.slot.place == slot.place && entry.slot.position == slot.position;
+  }));
+}
+
 /// Whether it could not have come from the call's tensors.
 bool is_inert(PyObject* object) {
   const Role role = anatomy_of(object).role;
-  return !is_structural(role) || role == Role::Function;
+  return (!is_structural(role) && role != Role::Symbol) || role == Role::Function;
 }
 
 bool only_gained_inert_items(const Record& record) {
@@ -71,10 +78,12 @@ bool only_gained_inert_items(const Record& record) {
 bool is_filled_cache(const Record& record, const Change& change) {
   const auto is_filled = [&](const Slot& slot) {
     if (slot.place != Place::Attribute) return false;
-    PyObject* before = PyDict_GetItem(record.attributes.ptr(), slot.name);
+    PyObject* before = value_before(record, slot);
     PyObject* now = read_slot(record.object.ptr(), slot);
     return (!before || before == Py_None) && now && is_inert(now);
   };
+  const auto has_stand_in = [](const Entry& entry) { return static_cast<bool>(entry.stand_in); };
+  if (std::ranges::any_of(record.items, has_stand_in) || std::ranges::any_of(record.slots, has_stand_in)) return false;
   return record.is_in_package && !record.is_argument() && std::ranges::all_of(change.slots, is_filled) &&
          (!change.in_items || only_gained_inert_items(record));
 }
@@ -95,6 +104,16 @@ std::vector<Change> find_changes(Snapshot& snapshot) {
     }
   }
   return changes;
+}
+
+void undo(const Snapshot& snapshot, const Change& change) {
+  const Record& record = snapshot.records()[change.record];
+  if (change.in_items) {
+    Objects items;
+    std::ranges::transform(record.items, std::back_inserter(items), value_of);
+    write_items(record.object.ptr(), record.anatomy.items, items);
+  }
+  for (const Slot& slot : change.slots) write_slot(record.object.ptr(), slot, value_before(record, slot));
 }
 
 }  // namespace fusee::state

@@ -18,4 +18,7 @@ struct Change {
 /// the next call will find the cache filled, and do what this one did.
 std::vector<Change> find_changes(Snapshot& snapshot);
 
+/// Puts back what the function found. The items of an oversized container cannot be.
+void undo(const Snapshot& snapshot, const Change& change);
+
 }  // namespace fusee::state

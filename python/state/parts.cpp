@@ -1,5 +1,6 @@
 #include "state/parts.h"
 
+#include <torch/csrc/Size.h>
 #include <torch/csrc/autograd/python_variable.h>
 
 #include "state/anatomy.h"
@@ -83,6 +84,20 @@ void write_items(PyObject* container, Items items, std::span<PyObject* const> va
   native.attr(items == Items::Set ? "update" : "extend")(py::handle(container), tuple);
 }
 
+PyObject* read_item(PyObject* container, Items items, Py_ssize_t position) {
+  Objects scratch;
+  const auto all = read_items(container, items, scratch);
+  return position < std::ssize(all) ? all[position] : nullptr;
+}
+
+void write_item(PyObject* container, Items items, Py_ssize_t position, PyObject* value) {
+  if (is_mapping(items)) return check(PyDict_SetItem(container, read_item(container, items, position - 1), value));
+  if (items != Items::Tuple) {
+    return check(native_base(Py_TYPE(container))->tp_as_sequence->sq_ass_item(container, position, value));
+  }
+  Py_DECREF(std::exchange(PySequence_Fast_ITEMS(container)[position], Py_NewRef(value)));
+}
+
 PyObject* attributes_of(PyObject* owner) {
   if (PyDict_CheckExact(owner)) return owner;
   PyObject** slot = dict_slot(owner);
@@ -108,9 +123,10 @@ void write_slot(PyObject* owner, const Slot& slot, PyObject* value) {
 
 py::object make_tuple(PyTypeObject* type, std::span<PyObject* const> values) {
   const auto size = static_cast<Py_ssize_t>(values.size());
-  py::object tuple = checked(type == &PyTuple_Type   ? PyTuple_New(size)
-                             : is_python_class(type) ? type->tp_alloc(type, size)
-                                                     : PyStructSequence_New(type));
+  const bool is_plain = type == &THPSizeType || is_python_class(type);
+  py::object tuple = checked(type == &PyTuple_Type ? PyTuple_New(size)
+                             : is_plain            ? type->tp_alloc(type, size)
+                                                   : PyStructSequence_New(type));
   for (Py_ssize_t i = 0; i < size; ++i) PyTuple_SET_ITEM(tuple.ptr(), i, Py_NewRef(values[i]));
   return tuple;
 }

@@ -37,6 +37,10 @@ Py_ssize_t count_items(PyObject* container, Items items);
 std::span<PyObject* const> read_items(PyObject* container, Items items, Objects& scratch);
 /// Replaces all the items of a container that is not a tuple. The caller keeps `values` alive.
 void write_items(PyObject* container, Items items, std::span<PyObject* const> values);
+/// One item of a sequence, or one value of a dict. Null if it has none there.
+PyObject* read_item(PyObject* container, Items items, Py_ssize_t position);
+/// Replaces an item that `read_item` gives, even in a tuple.
+void write_item(PyObject* container, Items items, Py_ssize_t position, PyObject* value);
 
 /// The dict that `Place::Attribute` speaks of, or null.
 PyObject* attributes_of(PyObject* owner);
@@ -47,7 +51,7 @@ PyObject* read_slot(PyObject* owner, const Slot& slot);
 /// A null value deletes.
 void write_slot(PyObject* owner, const Slot& slot, PyObject* value);
 
-/// A tuple, namedtuple or struct sequence with these items.
+/// A tuple, namedtuple, torch.Size or struct sequence with these items.
 py::object make_tuple(PyTypeObject* type, std::span<PyObject* const> values);
 
 }  // namespace fusee::state

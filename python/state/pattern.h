@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/tensors.h"
 #include "state/snapshot.h"
 #include "state/witness.h"
 
@@ -26,6 +27,12 @@ class Keeper {
   py::list list_;
 };
 
+/// A value of which some numbers may change. See number.h for stencils.
+struct Varying {
+  Site site;
+  py::object stencil;
+};
+
 /// The objects that stand in one call where the snapshot's stood. They are borrowed: use them before any Python runs.
 class Match {
  public:
@@ -41,12 +48,12 @@ class Match {
 /// The arguments are walked on each call. The state is walked once, and then only its witness is checked.
 class Pattern {
  public:
-  Pattern(const Snapshot& snapshot, Keeper& keeper);
+  Pattern(const Snapshot& snapshot, std::span<const Varying> varying, Keeper& keeper);
 
   /// kLeaf if the record is known by its identity alone.
   NodeId node_of(RecordId record) const { return node_of_[record]; }
-  /// Needs the GIL, which also guards what the pattern remembers.
-  bool match(std::span<PyObject* const> arguments, Match& match) const;
+  /// Needs the GIL, which also guards what the pattern remembers. Appends the numbers that may change, in order.
+  bool match(std::span<PyObject* const> arguments, Match& match, runtime::Words& numbers) const;
 
  private:
   struct Edge {
@@ -54,6 +61,15 @@ class Pattern {
     NodeId node = kLeaf;
     /// What a leaf must be interchangeable with.
     PyObject* leaf = nullptr;
+    /// Whether a Reading checks it instead.
+    bool varies = false;
+  };
+
+  /// Where each call finds a value that varies.
+  struct Reading {
+    NodeId owner = kLeaf;  ///< kLeaf for an argument itself.
+    Slot slot;
+    PyObject* stencil = nullptr;
   };
 
   /// Enough of a `__dict__` to tell that it has gained no attribute that matters.
@@ -97,6 +113,8 @@ class Pattern {
   class Builder;
   class Walk;
 
+  bool match_objects(std::span<PyObject* const> arguments, Match& match) const;
+  PyObject* read(const Reading& reading, std::span<PyObject* const> arguments, const Match& match) const;
   const Verdict& judge_state(const Objects& near) const;
   bool still_stands(Verdict& verdict) const;
   void walk_state(const Objects& near, Verdict& verdict) const;
@@ -107,6 +125,7 @@ class Pattern {
   std::vector<Node> nodes_;
   NodeId first_anchor_ = 0;
   NodeId first_far_ = 0;
+  std::vector<Reading> readings_;
   std::vector<NodeId> node_of_;
   std::shared_ptr<const Names> names_;
   /// One for each set of anchors, as each instance calls a compiled method with its own `self`.

@@ -9,7 +9,7 @@ class Pattern::Builder {
   Builder(Pattern& pattern, const Snapshot& snapshot, Keeper& keeper)
       : pattern_(pattern), snapshot_(snapshot), records_(snapshot.records()), keeper_(keeper) {}
 
-  void build() {
+  void build(std::span<const Varying> varying) {
     const std::vector<Zone> zones = find_zones();
     pattern_.node_of_.assign(records_.size(), kLeaf);
     std::vector<RecordId> order;
@@ -27,6 +27,7 @@ class Pattern::Builder {
 
     pattern_.arguments_ = edges(snapshot_.arguments());
     for (const RecordId id : order) pattern_.nodes_.push_back(node(records_[id]));
+    for (const Varying& value : varying) add_reading(value);
   }
 
  private:
@@ -90,6 +91,15 @@ class Pattern::Builder {
     return result;
   }
 
+  void add_reading(const Varying& value) {
+    const Site& site = value.site;
+    const NodeId owner = site.owner == kLeaf ? kLeaf : pattern_.node_of_[site.owner];
+    Node* node = owner == kLeaf ? nullptr : &pattern_.nodes_[owner];
+    Edge& edge = (!node ? pattern_.arguments_ : (site.is_item ? node->item_edges : node->slot_edges))[site.index];
+    edge.varies = true;
+    pattern_.readings_.push_back({owner, edge.slot, keeper_.keep(value.stencil)});
+  }
+
   Attributes attributes(const Record& record) {
     if (!record.is_open()) return {};
     PyObject* dict = record.attributes.ptr();
@@ -115,8 +125,9 @@ class Pattern::Builder {
   Keeper& keeper_;
 };
 
-Pattern::Pattern(const Snapshot& snapshot, Keeper& keeper) : names_(snapshot.names()) {
-  Builder(*this, snapshot, keeper).build();
+Pattern::Pattern(const Snapshot& snapshot, std::span<const Varying> varying, Keeper& keeper)
+    : names_(snapshot.names()) {
+  Builder(*this, snapshot, keeper).build(varying);
 }
 
 }  // namespace fusee::state

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "state/number.h"
 #include "state/pattern.h"
 #include "state/value.h"
 
@@ -37,7 +38,7 @@ class Pattern::Walk {
  private:
   bool check(const Edge& edge, PyObject* value) {
     if (edge.node == kLeaf) {
-      if (value == edge.leaf) return true;
+      if (value == edge.leaf || edge.varies) return true;
       if (witness_ && value && is_value(value)) witness_->keep(value);
       return interchangeable(edge.leaf, value);
     }
@@ -57,7 +58,7 @@ class Pattern::Walk {
     const uint64_t* version = dict ? dict_version(dict) : nullptr;
     const bool is_verified = version && *version == node.attributes.verified;
     for (const Edge& edge : node.slot_edges) {
-      if (is_verified && edge.slot.place == Place::Attribute && edge.node == kLeaf) continue;
+      if (edge.varies || (is_verified && edge.slot.place == Place::Attribute && edge.node == kLeaf)) continue;
       if (witness_) witness_->note(object, edge.slot);
       if (!check(edge, read_slot(object, edge.slot))) return false;
     }
@@ -79,7 +80,19 @@ class Pattern::Walk {
   Objects scratch_;
 };
 
-bool Pattern::match(std::span<PyObject* const> arguments, Match& match) const {
+bool Pattern::match(std::span<PyObject* const> arguments, Match& match, runtime::Words& numbers) const {
+  return match_objects(arguments, match) && std::ranges::all_of(readings_, [&](const Reading& reading) {
+           return read_numbers(reading.stencil, read(reading, arguments, match), numbers);
+         });
+}
+
+PyObject* Pattern::read(const Reading& reading, std::span<PyObject* const> arguments, const Match& match) const {
+  if (reading.owner == kLeaf) return arguments[reading.slot.position];
+  if (reading.slot.place != Place::Item) return read_slot(match[reading.owner], reading.slot);
+  return read_item(match[reading.owner], nodes_[reading.owner].items, reading.slot.position);
+}
+
+bool Pattern::match_objects(std::span<PyObject* const> arguments, Match& match) const {
   Objects& near = match.near_;
   near.assign(first_far_, nullptr);
   Walk walk(*this, near.data());

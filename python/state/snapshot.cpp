@@ -1,5 +1,7 @@
 #include "state/snapshot.h"
 
+#include <c10/util/hash.h>
+
 #include <algorithm>
 
 #include "state/hazards.h"
@@ -28,6 +30,12 @@ py::object copy_attributes(PyObject* owner) {
   return checked(dict ? PyDict_Copy(dict) : PyDict_New());
 }
 
+/// One step of a path: by name where there is one, as positions shift.
+uint64_t step_to(PyObject* name, Py_ssize_t position) {
+  const std::string_view text = text_of(name);
+  return text.empty() ? position : TextHash()(text);
+}
+
 /// The function that a call enters first, where that is plain to see.
 PyObject* first_function(PyObject* callable) {
   if (PyMethod_Check(callable)) callable = PyMethod_GET_FUNCTION(callable);
@@ -37,7 +45,9 @@ PyObject* first_function(PyObject* callable) {
 }  // namespace
 
 void Snapshot::add_function(PyObject* function) {
-  if (const RecordId id = reach({}, function, false).record; id != kLeaf) records_[id].is_root = true;
+  if (const RecordId id = reach(function, false, reinterpret_cast<uintptr_t>(function)); id != kLeaf) {
+    records_[id].is_root = true;
+  }
   settle();
   // Its state must be known before the arguments are, as a tensor that is in both must keep its identity.
   if (PyObject* first = first_function(function)) {
@@ -47,7 +57,7 @@ void Snapshot::add_function(PyObject* function) {
 }
 
 void Snapshot::add_argument(PyObject* argument) {
-  arguments_.push_back(reach({Place::Item, std::ssize(arguments_)}, argument, true));
+  add_entry(kLeaf, {Place::Item, std::ssize(arguments_)}, argument, arguments_.size());
   settle();
 }
 
@@ -78,25 +88,44 @@ void Snapshot::retake(RecordId id) {
   settle();
 }
 
+void Snapshot::show(const Site& site, py::object stand_in) {
+  Entry& entry = const_cast<Entry&>(entry_at(site));  // NOLINT(cppcoreguidelines-pro-type-const-cast): it is ours.
+  entry.stand_in = std::move(stand_in);
+  if (entry.slot.place != Place::Attribute) return;
+  check(PyDict_SetItem(records_[site.owner].attributes.ptr(), entry.slot.name, entry.shown()));
+}
+
+const Entry& Snapshot::entry_at(const Site& site) const {
+  if (site.owner == kLeaf) return arguments_[site.index];
+  return (site.is_item ? records_[site.owner].items : records_[site.owner].slots)[site.index];
+}
+
 RecordId Snapshot::find(PyObject* object) const {
   const auto found = ids_.find(object);
   return found == ids_.end() ? kLeaf : found->second;
 }
 
-Entry Snapshot::reach(const Slot& slot, PyObject* value, bool in_argument) {
-  Entry entry{slot, borrowed(value)};
-  if (!value) return entry;
-  RecordId id = find(value);
-  if (id == kLeaf) {
-    Anatomy anatomy = anatomy_of(value);
-    if (anatomy.role == Role::Value) guess_names(value);
-    if (anatomy.role == Role::Module) reach_module(value);
-    if (anatomy.role != Role::Unique && !is_structural(anatomy.role)) return entry;
-    const Reach reach = reach_of(value, anatomy.role, in_argument);
-    id = ids_[value] = add_record(value, std::move(anatomy), reach);
-  }
-  if (is_structural(records_[id].anatomy.role)) entry.record = id;
-  return entry;
+RecordId Snapshot::reach(PyObject* object, bool in_argument, uint64_t key) {
+  if (const RecordId id = find(object); id != kLeaf || !object) return id;
+  Anatomy anatomy = anatomy_of(object);
+  if (anatomy.role == Role::Value) guess_names(object);
+  if (anatomy.role == Role::Module) reach_module(object);
+  if (anatomy.role != Role::Unique && !is_structural(anatomy.role)) return kLeaf;
+  const Reach reach = reach_of(object, anatomy.role, in_argument);
+  return ids_[object] = add_record(object, std::move(anatomy), reach, key);
+}
+
+void Snapshot::add_entry(RecordId owner, const Slot& slot, PyObject* value, uint64_t step) {
+  const bool is_item = slot.place == Place::Item;
+  Record* record = owner == kLeaf ? nullptr : &records_[owner];
+  const bool in_argument = !record || (record->is_argument() && slot.place != Place::Gradient);
+  const uint64_t key = c10::twang_mix64(c10::hash_combine(record ? record->key : 0, step));
+  const RecordId id = reach(value, in_argument, key);
+  const bool is_leaf = id == kLeaf || !is_structural(records_[id].anatomy.role);
+
+  std::vector<Entry>& entries = !record ? arguments_ : (is_item ? record->items : record->slots);
+  sites_.push_back({owner, is_item, entries.size()});
+  entries.push_back({slot, borrowed(value), is_leaf ? kLeaf : id, key});
 }
 
 void Snapshot::guess_names(PyObject* value) {
@@ -109,11 +138,12 @@ void Snapshot::guess_names(PyObject* value) {
   }
 }
 
-RecordId Snapshot::add_record(PyObject* object, Anatomy anatomy, Reach reach) {
+RecordId Snapshot::add_record(PyObject* object, Anatomy anatomy, Reach reach, uint64_t key) {
   Record& record = records_.emplace_back();
   record.object = borrowed(object);
   record.type = borrowed(as_object(Py_TYPE(object)));
   record.is_root = !is_structural(anatomy.role);
+  record.key = record.is_root ? reinterpret_cast<uintptr_t>(object) : key;
   record.is_in_package = reach == Reach::Package;
   record.reach = reach;
   record.anatomy = std::move(anatomy);
@@ -125,7 +155,7 @@ RecordId Snapshot::add_record(PyObject* object, Anatomy anatomy, Reach reach) {
 
 RecordId Snapshot::namespace_of(PyObject* globals, Origin origin) {
   const auto [found, is_new] = namespaces_.try_emplace(globals);
-  if (is_new) found->second = add_record(globals, {Role::Namespace, Items::None, {}}, reach_of(origin));
+  if (is_new) found->second = add_record(globals, {Role::Namespace, Items::None, {}}, reach_of(origin), 0);
   return found->second;
 }
 
@@ -161,9 +191,9 @@ void Snapshot::open(RecordId id) {
   PyObject* object = record.object.ptr();
   if (record.anatomy.role == Role::Namespace) return;
 
-  reach({}, as_object(Py_TYPE(object)), false);
+  reach(as_object(Py_TYPE(object)));
   if (PyType_Check(object)) {
-    for (py::handle base : py::handle(reinterpret_cast<PyTypeObject*>(object)->tp_mro)) reach({}, base.ptr(), false);
+    for (py::handle base : py::handle(reinterpret_cast<PyTypeObject*>(object)->tp_mro)) reach(base.ptr());
   }
   read_items_of(id);
   for (const Slot& member : record.anatomy.members) member.name ? offer(id, member) : follow(id, member);
@@ -187,8 +217,10 @@ void Snapshot::read_items_of(RecordId id) {
     return;
   }
   Objects scratch;
-  for (PyObject* item : read_items(record.object.ptr(), record.anatomy.items, scratch)) {
-    record.items.push_back(reach({Place::Item, std::ssize(record.items)}, item, record.is_argument()));
+  const auto items = read_items(record.object.ptr(), record.anatomy.items, scratch);
+  for (Py_ssize_t i = 0; i < std::ssize(items); ++i) {
+    PyObject* name = is_mapping(record.anatomy.items) && i % 2 == 1 ? items[i - 1] : nullptr;
+    add_entry(id, {Place::Item, i}, items[i], step_to(name, i));
   }
 }
 
@@ -222,8 +254,7 @@ void Snapshot::follow(RecordId id, const Slot& slot) {
   } else {
     value = read_slot(record.object.ptr(), slot);
   }
-  const bool in_argument = record.is_argument() && slot.place != Place::Gradient;
-  record.slots.push_back(reach(slot, value, in_argument));
+  add_entry(id, slot, value, step_to(slot.name, slot.position));
   if (const RecordId held = find(value); held != kLeaf && record.reach == Reach::Package) {
     records_[held].is_in_package = true;
   }
@@ -232,8 +263,10 @@ void Snapshot::follow(RecordId id, const Slot& slot) {
 void Snapshot::follow_function(RecordId id) {
   records_[id].is_entered = true;
   follow(id, function_member(offsetof(PyFunctionObject, func_closure)));
-  follow(id, function_member(offsetof(PyFunctionObject, func_defaults)));
-  follow(id, function_member(offsetof(PyFunctionObject, func_kwdefaults)));
+  for (const size_t offset : {offsetof(PyFunctionObject, func_defaults), offsetof(PyFunctionObject, func_kwdefaults)}) {
+    follow(id, function_member(offset));
+    if (const RecordId held = records_[id].slots.back().record; held != kLeaf) records_[held].holds_defaults = true;
+  }
 }
 
 void Snapshot::learn(const CodeNames& code, Origin origin) {

@@ -29,6 +29,19 @@ struct Entry {
   Slot slot;
   py::object value;  ///< Null where a global is absent, or a member unset.
   RecordId record = kLeaf;
+  /// A hash of the path to it, by which a later trace knows the place.
+  uint64_t key = 0;
+  /// What the function finds there in the place of `value`, if anything.
+  py::object stand_in = {};
+
+  PyObject* shown() const { return stand_in ? stand_in.ptr() : value.ptr(); }
+};
+
+/// Names an entry.
+struct Site {
+  RecordId owner = kLeaf;  ///< kLeaf for an argument itself.
+  bool is_item = true;
+  size_t index = 0;
 };
 
 /// One object, and those of its parts that were followed.
@@ -37,12 +50,16 @@ struct Record {
   py::object type;
   Anatomy anatomy;
   Reach reach = Reach::Instance;
+  /// That of the first entry that held it.
+  uint64_t key = 0;
   /// Whether all that it needs to be is known without a path to it.
   bool is_root = false;
   /// Whether an installed package holds it in a global, or in one of its classes.
   bool is_in_package = false;
   /// For a function, whether its code ran. For a namespace, whether its module is reached as an object.
   bool is_entered = false;
+  /// Whether it holds a function's defaults, which a call has taken before its code is entered.
+  bool holds_defaults = false;
 
   Py_ssize_t item_count = 0;
   std::vector<Entry> items;  ///< Empty if there are too many.
@@ -71,9 +88,14 @@ class Snapshot {
   void enter(PyObject* code, PyObject* globals, Origin origin);
   /// Takes the present items and watched attributes of a record for those that it had all along.
   void retake(RecordId id);
+  /// Notes that the function finds `stand_in` at `site`. Putting it there is the caller's job.
+  void show(const Site& site, py::object stand_in);
 
   const std::deque<Record>& records() const { return records_; }
   const std::vector<Entry>& arguments() const { return arguments_; }
+  /// All entries, in the order in which they were made. Those of a record that was retaken are void.
+  const std::vector<Site>& sites() const { return sites_; }
+  const Entry& entry_at(const Site& site) const;
   const std::shared_ptr<Names>& names() const { return names_; }
   /// The record of an object that is not a namespace, or kLeaf.
   RecordId find(PyObject* object) const;
@@ -84,9 +106,11 @@ class Snapshot {
     Slot slot;
   };
 
-  Entry reach(const Slot& slot, PyObject* value, bool in_argument);
+  /// The record of `object`, which is made if it has none and needs one.
+  RecordId reach(PyObject* object, bool in_argument = false, uint64_t key = 0);
+  void add_entry(RecordId owner, const Slot& slot, PyObject* value, uint64_t step);
   void guess_names(PyObject* value);
-  RecordId add_record(PyObject* object, Anatomy anatomy, Reach reach);
+  RecordId add_record(PyObject* object, Anatomy anatomy, Reach reach, uint64_t key);
   RecordId namespace_of(PyObject* globals, Origin origin);
   void reach_module(PyObject* module);
   void reach_module_globals(RecordId scope);
@@ -107,6 +131,7 @@ class Snapshot {
   bool sees_attributes_;
   std::deque<Record> records_;
   std::vector<Entry> arguments_;
+  std::vector<Site> sites_;
   std::unordered_map<PyObject*, RecordId> ids_;
   std::unordered_map<PyObject*, RecordId> namespaces_;
   std::vector<py::object> retired_;

@@ -4,6 +4,7 @@
 #include <torch/csrc/Dtype.h>
 #include <torch/csrc/Layout.h>
 #include <torch/csrc/MemoryFormat.h>
+#include <torch/csrc/Size.h>
 
 #include <algorithm>
 #include <bit>
@@ -12,10 +13,7 @@
 namespace fusee::state {
 namespace {
 
-bool is_value_tuple(PyObject* object) {
-  return PyTuple_CheckExact(object) ||
-         (PyTuple_Check(object) && Py_TYPE(object)->tp_name == std::string_view("torch.Size"));
-}
+bool is_value_tuple(PyObject* object) { return PyTuple_CheckExact(object) || THPSize_Check(object); }
 
 /// By name, so that NumPy is neither imported nor needed.
 bool is_numpy_number(PyObject* object) {

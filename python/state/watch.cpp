@@ -61,6 +61,7 @@ void Watch::enter(PyFrameObject* frame) {
     if (const auto hazard = hazard_of_code(code.ptr(), globals.ptr())) listener_.on_hazard(*hazard);
     origin = origin_of_globals(globals.ptr());
     if (origin != Origin::Silent) snapshot_.enter(code.ptr(), globals.ptr(), origin);
+    listener_.on_growth();
   }
   if (origin == Origin::Silent) silent_frame_ = frame;
 }

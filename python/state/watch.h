@@ -17,6 +17,8 @@ class Watch {
     std::function<bool()> is_recording;
     /// Takes what `hazard_of_call` gave, while the caller's frame is the current one.
     std::function<void(const std::string&)> on_hazard;
+    /// Called when the snapshot may have grown, before the code that names its new entries runs.
+    std::function<void()> on_growth;
     /// Called when an import, a log message or a warning is over.
     std::function<void()> on_resume;
   };

@@ -51,6 +51,17 @@ def assert_compiles(
     return compiled
 
 
+def assert_traces(
+    fn: Callable[..., Any], calls: Iterable[tuple[Any, ...]], traces: int = 1, dynamic: bool | None = None
+) -> Any:
+    """Checks each call against eager, and that all but `traces` of them ran compiled. Returns the compiled function."""
+    compiled = fusee.compile(fn, dynamic=dynamic, strict=True)
+    for args in calls:
+        _assert_call_agrees(compiled, fn, args, {})
+    assert (compiled.stats.traces, compiled.stats.eager_calls) == (traces, 0), compiled.stats
+    return compiled
+
+
 def _assert_same_tensor(got: torch.Tensor, want: torch.Tensor, where: str, tolerance: dict[str, float]) -> None:
     assert got.requires_grad == want.requires_grad, f"{where} has requires_grad={got.requires_grad}"
     torch.testing.assert_close(got, want, equal_nan=True, msg=lambda text: f"{where}: {text}", **tolerance)

@@ -1,5 +1,6 @@
 """torch.compile(backend="fusee"), and the two compilers inside each other."""
 
+import math
 import subprocess
 import sys
 
@@ -168,3 +169,25 @@ def test_fusee_does_not_import_dynamo_and_the_entry_point_needs_no_import():
     by_name = "torch.compile(lambda x: x + 1, backend='fusee')(torch.ones(1)); assert 'fusee.backend' in sys.modules"
     for line in (native, by_name):
         subprocess.run([sys.executable, "-c", f"import sys, torch; {line}"], check=True)
+
+
+def test_dynamos_symbols_cost_no_trace_of_ours(counts):
+    def fn(x, rate, step):
+        n = x.shape[0]
+        torch._check(n >= 2)
+        scaled = x * rate / math.sqrt(1 - 0.9**step)
+        return scaled[:step].sum(0), x.view(n * 2, 2) + sum([n, n, step]), n / 4, n > 5, max(n, 5)
+
+    compiled = compile_strictly(fn)
+    for step in range(2, 7):
+        args = randn(step + 2, 4), 0.1 * step, step
+        assert_same(compiled(*args), fn(*args))
+    assert counts() == [(1, 0, 0), (1, 3, 0)]
+
+
+def test_sizes_that_dynamo_takes_for_symbolic_are_so_at_once(counts):
+    compiled = compile_strictly(lambda x: x.softmax(1) * x.shape[1], dynamic=True)
+    for shape in ((2, 3), (4, 9), (7, 5)):
+        x = randn(shape)
+        assert_same(compiled(x), x.softmax(1) * shape[1])
+    assert counts() == [(1, 2, 0)]

@@ -429,3 +429,94 @@ def test_garbage_that_holds_a_traced_tensor_is_no_escape():
         return cycle[0] * 2
 
     assert_ignores(fn, lambda: None)
+
+
+@pytest.mark.parametrize("place", ["attribute", "slot", "class", "cell", "global", "dict", "list", "tuple", "partial"])
+def test_a_number_that_changes_costs_one_more_trace(place, monkeypatch):
+    class Slotted:
+        __slots__ = ("gain",)
+        shared = 1.0
+
+    slotted, plain, cell = Slotted(), types.SimpleNamespace(gain=1.0, pair=(1.0, "a")), 1.0
+    slotted.gain, groups, items, scale = 1.0, [{"lr": 1.0}], [1.0], functools.partial(torch.mul, other=1.0)
+
+    def fn(x):
+        gain = plain.gain * slotted.gain * Slotted.shared * cell * GAIN * groups[0]["lr"] * items[0] * plain.pair[0]
+        return scale(x) * gain
+
+    def set_cell(value):
+        nonlocal cell
+        cell = value
+
+    write = {
+        "attribute": lambda value: setattr(plain, "gain", value),
+        "slot": lambda value: setattr(slotted, "gain", value),
+        "class": lambda value: setattr(Slotted, "shared", value),
+        "cell": set_cell,
+        "global": lambda value: monkeypatch.setitem(globals(), "GAIN", value),
+        "dict": lambda value: groups[0].update(lr=value),
+        "list": lambda value: items.__setitem__(0, value),
+        "tuple": lambda value: setattr(plain, "pair", (value, "a")),
+        "partial": lambda value: scale.keywords.update(other=value),
+    }[place]
+    assert_follows(fn, *(functools.partial(write, value) for value in (2.0, 3.0, 0.5)), traces=2)
+    held = plain.gain, slotted.gain, Slotted.shared, cell, GAIN, groups[0]["lr"], items[0], plain.pair[0]
+    assert {type(value) for value in (*held, scale.keywords["other"])} == {float}
+
+
+def test_a_changing_default_is_never_stale():
+    def scale(x, gain=1.0, *, shift=0.0):
+        return x * gain + shift
+
+    def set_defaults(value):
+        scale.__defaults__, scale.__kwdefaults__["shift"] = (value,), value
+
+    assert_follows(lambda x: scale(x), *(functools.partial(set_defaults, value) for value in (2.0, 3.0, 4.0)))
+
+
+def test_a_symbol_that_is_overwritten_with_its_own_value_is_written_on_each_call():
+    clock = types.SimpleNamespace(time=0.0)
+
+    def read_and_reset(x):
+        time, clock.time = clock.time, 0.5
+        return x * time
+
+    compiled = fusee.compile(read_and_reset, strict=True)
+    for time in (0.0, 0.5, 2.0, 3.0):
+        clock.time = time
+        assert_same((compiled(torch.ones(1)), clock.time), (torch.full((1,), time), 0.5))
+    assert compiled.stats.traces == 2
+
+
+def test_a_cache_that_grows_on_a_module_costs_one_more_trace():
+    class Decoder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.keys, self.length = torch.zeros(2, 4), 2
+
+        def forward(self, x):
+            self.keys = torch.cat([self.keys, x])
+            self.length = self.keys.shape[0]
+            return self.keys.sum(0) / self.length
+
+    decoder, twin = Decoder(), Decoder()
+    compiled = fusee.compile(decoder, strict=True)
+    for _ in range(6):
+        x = randn(1, 4)
+        assert_same((compiled(x), decoder.keys, decoder.length), (twin(x), twin.keys, twin.length))
+    assert compiled.stats.traces == 2
+
+
+def test_an_exception_leaves_plain_numbers_in_the_state():
+    state = types.SimpleNamespace(rate=1.0, last=None)
+
+    def fn(x):
+        x.add_(1)
+        state.last = [state.rate * 2]
+        raise KeyError
+
+    compiled = fusee.compile(fn)
+    for state.rate in (1.0, 2.0):
+        with pytest.raises(KeyError):
+            compiled(torch.zeros(1))
+    assert_same(vars(state), {"rate": 2.0, "last": [4.0]})

@@ -1,0 +1,54 @@
+#include "symbolic/language.h"
+
+#include <torch/csrc/utils/python_symnode.h>
+
+#include "symbolic/operand.h"
+#include "symbolic/returns.h"
+
+namespace fusee::symbolic {
+
+using Kind = sym::Number::Kind;
+
+void Language::install(tracing::Symbols& symbols, Settings settings) {
+  symbols.language = std::make_shared<Language>(symbols, settings);
+}
+
+Language::Language(tracing::Symbols& symbols, Settings settings)
+    : symbols_(symbols), settings_(settings), caller_(PyEval_GetFrame()) {}
+
+std::optional<sym::Number> Language::number_in(const c10::SymNode& node) {
+  const auto* wrapper = dynamic_cast<const torch::impl::PythonSymNodeImpl*>(node.get());
+  if (!wrapper) return std::nullopt;
+  const py::gil_scoped_acquire acquire;
+  const c10::SymNode inner = own_node(wrapper->getPyObj());
+  return inner ? symbols_.number_in(inner) : std::nullopt;
+}
+
+std::optional<sym::Number> Language::number_in(const at::Tensor& wrapped) {
+  PyObject* object = wrapped.unsafeGetTensorImpl()->pyobj_slot()->load_pyobj();
+  if (!object) return std::nullopt;
+  const py::gil_scoped_acquire acquire;
+  const py::object number = py::getattr(object, "_wrapped_number", py::none());
+  const c10::SymNode node = own_node(py::getattr(number, "node", py::none()));
+  return node ? symbols_.number_in(node) : std::nullopt;
+}
+
+c10::SymNode Language::node_for_item(const sym::Number& number) {
+  c10::SymNode node = symbols_.node(number);
+  if (number.kind() == Kind::Int) return node;
+  // PyTorch hands a float or a bool to Python only from a node of this class.
+  const py::gil_scoped_acquire acquire;
+  return c10::make_intrusive<torch::impl::PythonSymNodeImpl>(py::cast(node));
+}
+
+bool Language::admits(Kind kind) {
+  if (settings_.pins_all) return false;
+  // Nothing can stand for a bool in `flag is True` or in `keepdim=flag`, so it must be sure to meet neither.
+  if (kind == Kind::Bool && !(settings_.is_dynamo_graph ? is_called_by(caller_) : is_returned_to(caller_))) {
+    return false;
+  }
+  has_admitted_ = true;
+  return true;
+}
+
+}  // namespace fusee::symbolic

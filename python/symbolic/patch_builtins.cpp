@@ -1,0 +1,101 @@
+#include <torch/csrc/Size.h>
+#include <torch/csrc/autograd/python_variable.h>
+
+#include "symbolic/arithmetic.h"
+#include "symbolic/patches.h"
+
+namespace fusee::symbolic {
+namespace {
+
+using sym::Function;
+
+struct MathFunction {
+  const char* name;
+  std::optional<Function> of_one;
+  std::optional<Function> of_two = std::nullopt;
+};
+
+/// `floor`, `ceil` and `trunc` ask the symbol itself. The functions that are not here pin it, by `__float__`.
+constexpr MathFunction kMathFunctions[] = {
+    {"isnan", Function::IsNan},
+    {"isinf", Function::IsInf},
+    {"isfinite", Function::IsFinite},
+    {"fabs", Function::Fabs},
+    {"sqrt", Function::Sqrt},
+    {"cbrt", Function::Cbrt},
+    {"isqrt", Function::Isqrt},
+    {"exp", Function::Exp},
+    {"exp2", Function::Exp2},
+    {"expm1", Function::Expm1},
+    {"log", Function::Log, Function::LogBase},
+    {"log2", Function::Log2},
+    {"log10", Function::Log10},
+    {"log1p", Function::Log1p},
+    {"sin", Function::Sin},
+    {"cos", Function::Cos},
+    {"tan", Function::Tan},
+    {"asin", Function::Asin},
+    {"acos", Function::Acos},
+    {"atan", Function::Atan},
+    {"sinh", Function::Sinh},
+    {"cosh", Function::Cosh},
+    {"tanh", Function::Tanh},
+    {"asinh", Function::Asinh},
+    {"acosh", Function::Acosh},
+    {"atanh", Function::Atanh},
+    {"erf", Function::Erf},
+    {"erfc", Function::Erfc},
+    {"degrees", Function::Degrees},
+    {"radians", Function::Radians},
+    {"copysign", std::nullopt, Function::CopySign},
+    {"fmod", std::nullopt, Function::Fmod},
+    {"remainder", std::nullopt, Function::Remainder},
+    {"pow", std::nullopt, Function::MathPow},
+    {"gcd", std::nullopt, Function::Gcd},
+    {"ldexp", std::nullopt, Function::Ldexp},
+    {"nextafter", std::nullopt, Function::NextAfter},
+    {"atan2", std::nullopt, Function::Atan2},
+};
+
+py::object call_math(const MathFunction& math, const NativeCall& call) {
+  const size_t count = call.keywords ? 0 : call.positional.size();
+  const std::optional<Function> function = count == 1 ? math.of_one : (count == 2 ? math.of_two : std::nullopt);
+  const py::object result = function ? try_function(*function, call.positional) : py::object();
+  return result ? result : call.proceed_pinned();
+}
+
+/// The original compares, and so guards which operand wins.
+py::object call_extreme(Function function, const NativeCall& call) {
+  std::span<PyObject* const> operands = call.positional;
+  if (operands.size() == 1) {
+    const bool is_sequence =
+        PyList_CheckExact(operands[0]) || PyTuple_CheckExact(operands[0]) || THPSize_Check(operands[0]);
+    operands = is_sequence ? items_of(operands[0]) : operands.first(0);
+  }
+  const py::object result = call.keywords ? py::object() : try_extreme(function, operands);
+  return result ? result : call.proceed();
+}
+
+/// The original insists on an int.
+py::object call_len(const NativeCall& call) {
+  if (call.positional.size() != 1 || call.keywords || !THPVariable_CheckExact(call.positional[0]))
+    return call.proceed();
+  const at::Tensor& tensor = THPVariable_Unpack(call.positional[0]);
+  if (tensor.dim() == 0 || tensor.is_nested() || !tensor.sym_size(0).is_symbolic()) return call.proceed();
+  return py::handle(call.positional[0]).attr("size")(0);
+}
+
+}  // namespace
+
+void intercept_builtins() {
+  const py::module_ math = py::module_::import("math");
+  for (const MathFunction& function : kMathFunctions) {
+    intercept(math.attr(function.name), [&function](const NativeCall& call) { return call_math(function, call); });
+  }
+  const py::module_ builtins = py::module_::import("builtins");
+  intercept(builtins.attr("min"), [](const NativeCall& call) { return call_extreme(Function::Min, call); });
+  intercept(builtins.attr("max"), [](const NativeCall& call) { return call_extreme(Function::Max, call); });
+  intercept(builtins.attr("len"), call_len);
+}
+
+}  // namespace fusee::symbolic

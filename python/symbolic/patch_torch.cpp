@@ -1,0 +1,97 @@
+#include <torch/csrc/utils/python_symnode.h>
+
+#include "binding/errors.h"
+#include "symbolic/operand.h"
+#include "symbolic/patches.h"
+#include "symbolic/rejection.h"
+#include "symbolic/tensors.h"
+#include "trace/tracer.h"
+
+namespace fusee::symbolic {
+namespace {
+
+PyTypeObject* as_type(py::handle type) { return reinterpret_cast<PyTypeObject*>(type.ptr()); }
+
+/// PyTorch hands out a size by calling `torch.SymInt(node)`. The three classes share their `tp_new`.
+struct NewSymbol {
+  static inline newfunc original = nullptr;
+
+  static PyObject* call(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
+    return binding::translate_errors([&] {
+      const bool has_one = PyTuple_GET_SIZE(arguments) == 1;
+      if (const c10::SymNode node = has_one ? own_node(PyTuple_GET_ITEM(arguments, 0)) : c10::SymNode()) {
+        return to_python(operand_of(*node));
+      }
+      // `object.__new__` takes no arguments from a type that has replaced it.
+      const bool is_bare = original == PyBaseObject_Type.tp_new;
+      return state::checked(is_bare ? original(type, py::tuple().ptr(), nullptr) : original(type, arguments, keywords));
+    });
+  }
+};
+
+/// Tensor and Parameter each have slots of their own.
+template <bool kOfParameter>
+struct Indexing {
+  static inline PyMappingMethods original = {};
+
+  static void intercept_in(py::handle type) {
+    PyMappingMethods& slots = *as_type(type)->tp_as_mapping;
+    intercept(slots.mp_subscript, get, original.mp_subscript);
+    intercept(slots.mp_ass_subscript, set, original.mp_ass_subscript);
+  }
+
+  static PyObject* get(PyObject* tensor, PyObject* index) {
+    if (!tracing::Tracer::is_recording()) return original.mp_subscript(tensor, index);
+    return binding::translate_errors([&] {
+      const Subscript rest = select_symbols(tensor, index);
+      return state::checked(original.mp_subscript(rest.tensor.ptr(), rest.index.ptr()));
+    });
+  }
+
+  static int set(PyObject* tensor, PyObject* index, PyObject* value) {
+    if (!tracing::Tracer::is_recording()) return original.mp_ass_subscript(tensor, index, value);
+    const auto done = py::reinterpret_steal<py::object>(binding::translate_errors([&] {
+      const Subscript rest = select_symbols(tensor, index);
+      state::check(original.mp_ass_subscript(rest.tensor.ptr(), rest.index.ptr(), value));
+      return py::none();
+    }));
+    return done ? 0 : -1;
+  }
+};
+
+py::object call_or_pin(const NativeCall& call) {
+  try {
+    return call.proceed();
+  } catch (const py::error_already_set& error) {
+    if (!is_rejection(error)) throw;
+  }
+  for (PyObject* value : call.all_values()) pin_sizes(value);
+  return call.proceed_pinned();
+}
+
+py::object call_constructor(const NativeCall& call) {
+  const py::object made = try_make_tensor(call);
+  return made ? made : call.proceed_pinned();
+}
+
+}  // namespace
+
+void intercept_torch() {
+  for (const py::handle type : {torch::get_symint_class(), torch::get_symfloat_class(), torch::get_symbool_class()}) {
+    intercept(as_type(type)->tp_new, NewSymbol::call, NewSymbol::original);
+  }
+  Indexing<false>::intercept_in(THPVariableClass);
+  Indexing<true>::intercept_in(py::module_::import("torch.nn").attr("Parameter"));
+
+  const py::module_ native = py::module_::import("torch._C");
+  for (const char* name : {"tensor", "as_tensor"})
+    intercept(native.attr("_VariableFunctions").attr(name), call_constructor);
+  for (const char* family : {"_VariableFunctions", "_nn", "_linalg", "_fft", "_special"}) {
+    const py::object functions = native.attr(family);
+    for (const py::handle name : state::checked(PyObject_Dir(functions.ptr()))) {
+      if (!state::text_of(name.ptr()).starts_with("__")) intercept(functions.attr(name), call_or_pin);
+    }
+  }
+}
+
+}  // namespace fusee::symbolic

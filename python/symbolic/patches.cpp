@@ -1,0 +1,85 @@
+#include "symbolic/patches.h"
+
+#include <unordered_map>
+#include <vector>
+
+#include "binding/errors.h"
+#include "state/parts.h"
+#include "symbolic/arithmetic.h"
+#include "symbolic/operand.h"
+#include "trace/tracer.h"
+
+namespace fusee::symbolic {
+namespace {
+
+struct Registry {
+  struct Slot {
+    void** address;
+    void* replacement;
+    void** original;
+  };
+  struct Function {
+    py::handle copy;
+    Handler handler;
+    vectorcallfunc entry = nullptr;
+  };
+
+  std::vector<Slot> slots;
+  std::unordered_map<PyObject*, Function> functions;
+  int users = 0;
+};
+
+/// The GIL guards it. What it points to is never freed.
+Registry& registry() {
+  static Registry registry;
+  return registry;
+}
+
+PyObject* enter_function(PyObject* function, PyObject* const* values, size_t flags, PyObject* keywords) {
+  const Registry::Function& patch = registry().functions.at(function);
+  if (!tracing::Tracer::is_recording()) return PyObject_Vectorcall(patch.copy.ptr(), values, flags, keywords);
+  const NativeCall call{patch.copy, {values, static_cast<size_t>(PyVectorcall_NARGS(flags))}, keywords};
+  return binding::translate_errors([&] { return patch.handler(call); });
+}
+
+}  // namespace
+
+std::span<PyObject* const> NativeCall::all_values() const {
+  return {positional.data(), positional.size() + (keywords ? PyTuple_GET_SIZE(keywords) : 0)};
+}
+
+py::object NativeCall::proceed() const {
+  return state::checked(PyObject_Vectorcall(original.ptr(), positional.data(), positional.size(), keywords));
+}
+
+py::object NativeCall::proceed_pinned() const {
+  const py::object values = pinned(state::make_tuple(&PyTuple_Type, all_values()));
+  return NativeCall{original, items_of(values).first(positional.size()), keywords}.proceed();
+}
+
+void intercept(py::handle function, Handler handler) {
+  if (!PyCFunction_CheckExact(function.ptr()) || registry().functions.contains(function.ptr())) return;
+  auto* native = reinterpret_cast<PyCFunctionObject*>(function.inc_ref().ptr());
+  const py::handle copy = state::checked(PyCFunction_NewEx(native->m_ml, native->m_self, native->m_module)).release();
+  Registry::Function& patch = registry().functions[function.ptr()] = {copy, std::move(handler)};
+  intercept(native->vectorcall, enter_function, patch.entry);
+}
+
+void intercept_slot(void** slot, void* replacement, void** original) {
+  registry().slots.push_back({slot, replacement, original});
+}
+
+Patches::Patches() {
+  if (registry().users++ > 0) return;
+  for (const Registry::Slot& slot : registry().slots) *slot.original = std::exchange(*slot.address, slot.replacement);
+}
+
+Patches::~Patches() {
+  if (--registry().users > 0) return;
+  for (const Registry::Slot& slot : registry().slots) {
+    // A special method that was assigned meanwhile stays.
+    if (*slot.address == slot.replacement) *slot.address = *slot.original;
+  }
+}
+
+}  // namespace fusee::symbolic
