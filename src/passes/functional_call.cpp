@@ -3,26 +3,19 @@
 #include <algorithm>
 #include <span>
 
-#include "passes/functional_twin.h"
+#include "ops/functional_twin.h"
+#include "trace/placement.h"
 #include "trace/schema.h"
 #include "trace/verdict.h"
 
 namespace fusee::passes {
 namespace {
 
-using runtime::Geometry;
+using ops::Twin;
 using tracing::AliasId;
 using tracing::kNoAlias;
 
 bool is_inexact(c10::ScalarType dtype) { return c10::isFloatingType(dtype) || c10::isComplexType(dtype); }
-
-bool is_row_major(const Geometry& geometry) {
-  int64_t stride = 1;
-  for (size_t dim = geometry.sizes.size(); dim-- > 0; stride *= geometry.sizes[dim]) {
-    if (geometry.sizes[dim] > 1 && geometry.strides[dim] != stride) return false;
-  }
-  return true;
-}
 
 class StepRewriter {
  public:
@@ -49,11 +42,11 @@ class StepRewriter {
     for (size_t argument = 0; argument < after_.size(); ++argument) {
       for (size_t item = 0; item < after_[argument].size(); ++item) require_no_hazard(argument, item);
     }
-    const Twin* twin = twin_of(step_->op);
-    return twin != nullptr && computes_the_same(*twin) ? by_twin(*twin) : as_it_is();
+    const Twin* twin = ops::twin_of(step_->op);
+    return twin != nullptr && step_->bindings.empty() && computes_the_same(*twin) ? by_twin(*twin) : as_it_is();
   }
 
-  const Geometry& geometry(AliasId alias) const { return recording_->aliases[alias].geometry; }
+  const graph::Type& type(AliasId alias) const { return recording_->aliases[alias].placed; }
 
   [[noreturn]] void refuse(std::string_view how) const {
     throw Error(
@@ -62,7 +55,7 @@ class StepRewriter {
                                 ", so that the result depends on the order of the elements. Clone one first.")));
   }
 
-  /// An element may be read to compute itself, and for nothing else.
+  /// An element may be read to compute itself, and for nothing else. The tracer has guarded the example's answers.
   void require_no_hazard(size_t argument, size_t item) const {
     const tracing::Alias& target = recording_->aliases[after_[argument][item]];
     if (target.geometry.may_repeat()) refuse("a tensor whose elements share memory");
@@ -74,17 +67,17 @@ class StepRewriter {
         const tracing::Alias& operand = recording_->aliases[tensors[i]];
         if (operand.buffer != target.buffer) continue;
         const bool is_in_step = after_[argument].size() == 1 || (tensors.size() > 1 && i == item);
-        if (!is_written && is_in_step && walk_alike(operand.geometry, target.geometry)) continue;
+        if (!is_written && is_in_step && tracing::walk_alike(operand.placed, target.placed)) continue;
         if (share_memory(operand.geometry, target.geometry)) refuse("memory that overlaps another of its tensors");
       }
     }
   }
 
   /// The first tensor that the twin's result is written to, if there is one.
-  const Geometry* destination(const Twin& twin) const {
+  const graph::Type* destination(const Twin& twin) const {
     for (const Twin::Return& returned : twin.returns) {
       if (returned.destination >= 0 && !after_[returned.destination].empty()) {
-        return &geometry(after_[returned.destination].front());
+        return &type(after_[returned.destination].front());
       }
     }
     return nullptr;
@@ -94,7 +87,7 @@ class StepRewriter {
     std::vector<c10::ScalarType> dtypes;
     for (const int argument : twin.arguments) {
       for (const AliasId alias : argument < 0 ? std::span<const AliasId>() : before_[argument]) {
-        if (alias != kNoAlias) dtypes.push_back(geometry(alias).dtype);
+        if (alias != kNoAlias) dtypes.push_back(type(alias).dtype);
       }
     }
     return dtypes;
@@ -102,11 +95,11 @@ class StepRewriter {
 
   /// Whether the twin's results, cast to the destinations' dtypes, are what the original writes.
   bool computes_the_same(const Twin& twin) const {
-    const Geometry* out = destination(twin);
+    const graph::Type* out = destination(twin);
     if (out == nullptr) return false;
     const c10::FunctionSchema& schema = twin.op.schema();
     // Random numbers are dealt in an order that depends on the destination's strides.
-    if (step_->op.hasTag(at::Tag::nondeterministic_seeded) && !is_row_major(*out)) return false;
+    if (step_->op.hasTag(at::Tag::nondeterministic_seeded) && !tracing::is_row_major(*out)) return false;
     const std::vector<c10::ScalarType> dtypes = operand_dtypes(twin);
     // arange and its like fill an out tensor of any shape.
     if (dtypes.empty() && schema.argumentIndexWithName("end") && out->sizes.size() != 1) return false;
@@ -124,11 +117,14 @@ class StepRewriter {
     const bool writes = call.op.schema().is_mutable() || std::ranges::any_of(call.arguments, &graph::Argument::written);
     if (!writes && call.op == step_->op) return step_->source;
     return std::make_shared<const graph::Source>(
-        graph::Source{writes ? functional_name(call.op) : tracing::name_of(call.op), step_->source->location});
+        graph::Source{writes ? ops::functional_name(call.op) : tracing::name_of(call.op), step_->source->location});
   }
 
   FunctionalCall as_it_is() const {
-    FunctionalCall result{{step_->op, step_->arguments, step_->answers}, nullptr, step_->operands, {}};
+    FunctionalCall result{{step_->op, step_->arguments, step_->answers, step_->bindings, step_->has_guessed_sizes},
+                          nullptr,
+                          step_->operands,
+                          {}};
     for (const AliasId alias : step_->written) result.results.push_back({alias, true});
     for (const AliasId alias : step_->results) result.results.push_back({alias, false});
     return result;
@@ -148,7 +144,7 @@ class StepRewriter {
   }
 
   FunctionalCall by_twin(const Twin& twin) const {
-    FunctionalCall result{{twin.op, {}, {}}, nullptr, {}, {}};
+    FunctionalCall result{{twin.op, {}, {}, {}, step_->has_guessed_sizes}, nullptr, {}, {}};
     const auto add_writes = [&](int argument) {
       for (const AliasId alias : after_[argument]) result.results.push_back({alias, true});
     };

@@ -3,31 +3,36 @@
 #include <algorithm>
 
 #include "passes/functional_call.h"
+#include "sym/algebra.h"
+#include "trace/placement.h"
 #include "trace/verdict.h"
 
 namespace fusee::passes {
 namespace {
 
+using graph::Placed;
 using SourcePtr = std::shared_ptr<const graph::Source>;
 
-graph::Type type_of_layout(const runtime::Layout& layout) {
-  const auto exprs = [](const auto& numbers) { return sym::constants({numbers.data(), numbers.size()}); };
-  return {layout.dtype, exprs(layout.sizes), exprs(layout.strides), layout.device};
-}
+int64_t itemsize(const graph::Type& type) { return static_cast<int64_t>(c10::elementSize(type.dtype)); }
 
 /// Whether `part`, which lies within `whole`, has all of its elements.
-bool covers_buffer(const runtime::Geometry& part, const runtime::Geometry& whole) {
-  return walk_alike(part, whole) ||
-         (part.dtype == whole.dtype && part.numel() == whole.numel() && part.is_dense() && whole.is_dense());
+bool covers_buffer(const Placed& part, const Placed& whole) {
+  return tracing::walk_alike(part, whole) || (part.dtype == whole.dtype && part.numel() == whole.numel() &&
+                                              tracing::is_dense(part) && tracing::is_dense(whole));
 }
 
 class Functionaliser {
  public:
   explicit Functionaliser(const tracing::Recording& recording)
-      : recording_(&recording), contents_(recording.buffers.size()), views_(recording.aliases.size()) {}
+      : recording_(&recording), contents_(recording.buffers.size()), views_(recording.aliases.size()) {
+    for (const tracing::Buffer& buffer : recording.buffers) {
+      wholes_.push_back(buffer.whole == buffer.first ? geometry_of(buffer.origin) : tracing::placed_of(buffer.whole));
+    }
+  }
 
   graph::Graph run() && {
-    for (const runtime::Layout& layout : recording_->inputs) graph_.add_input(type_of_layout(layout));
+    graph_.scope = recording_->scope;
+    for (const graph::Type& type : recording_->inputs) graph_.add_input(type);
     for (const tracing::Step& step : recording_->steps) {
       source_ = step.source;
       if (step.computes) add_call(make_functional(*recording_, step));
@@ -44,7 +49,7 @@ class Functionaliser {
   struct Content {
     graph::ValueId value = graph::kNone;
     /// That of the value. It has the elements of the buffer's `whole`, maybe in another shape.
-    const runtime::Geometry* geometry = nullptr;
+    const Placed* geometry = nullptr;
     SourcePtr last_writer;
   };
 
@@ -56,7 +61,7 @@ class Functionaliser {
   };
 
   tracing::BufferId buffer_of(tracing::AliasId alias) const { return recording_->aliases[alias].buffer; }
-  const runtime::Geometry& geometry_of(tracing::AliasId alias) const { return recording_->aliases[alias].geometry; }
+  const Placed& geometry_of(tracing::AliasId alias) const { return recording_->aliases[alias].placed; }
 
   graph::Node node(graph::Kind kind, std::vector<graph::ValueId> inputs) const {
     graph::Node result;
@@ -70,40 +75,41 @@ class Functionaliser {
   Content& content(tracing::BufferId id) {
     const tracing::Buffer& buffer = recording_->buffers[id];
     if (contents_[id].value != graph::kNone) return contents_[id];
-    if (buffer.input >= 0) return contents_[id] = {graph_.inputs()[buffer.input], &buffer.whole, nullptr};
+    if (buffer.input >= 0) return contents_[id] = {graph_.inputs()[buffer.input], &wholes_[id], nullptr};
     graph::Node literal = node(graph::Kind::Literal, {});
     literal.constant = buffer.literal;
     literal.source = std::make_shared<const graph::Source>(graph::Source{"aten::lift_fresh", source_->location});
-    define(id, graph_.add(std::move(literal), type_of_layout(buffer.first)));
+    define(id, graph_.add(std::move(literal), geometry_of(buffer.origin)));
     return contents_[id];
   }
 
   /// What a widened buffer has around its first tensor is uninitialised in eager.
   void define(tracing::BufferId id, graph::ValueId first) {
     const tracing::Buffer& buffer = recording_->buffers[id];
-    contents_[id] = {first, &buffer.first, nullptr};
+    contents_[id] = {first, &geometry_of(buffer.origin), nullptr};
     if (buffer.whole == buffer.first) return;
     graph::Node zeros = node(graph::Kind::Constant, {});
     zeros.constant = 0;
-    contents_[id] = {graph_.add(std::move(zeros), type_of_layout(buffer.whole)), &buffer.whole, nullptr};
-    write(id, buffer.first, first);
+    contents_[id] = {graph_.add(std::move(zeros), wholes_[id]), &wholes_[id], nullptr};
+    write(id, geometry_of(buffer.origin), first);
   }
 
-  int64_t offset_in(tracing::BufferId buffer, const runtime::Geometry& part) const {
+  sym::Expr offset_in(tracing::BufferId buffer, const Placed& part) const {
     if (part.numel() == 0) return 0;
-    const int64_t bytes = part.bytes().begin - recording_->buffers[buffer].whole.bytes().begin;
-    if (bytes % part.itemsize() != 0) {
+    const sym::Expr bytes = (part.offset * itemsize(part)) - (wholes_[buffer].offset * itemsize(wholes_[buffer]));
+    const std::optional<sym::Expr> offset = sym::exact_quotient(bytes, itemsize(part));
+    if (!offset) {
       throw Error(
           tracing::blame(source_->location, "views a tensor as larger elements, out of step with its first one."));
     }
-    return bytes / part.itemsize();
+    return *offset;
   }
 
-  graph::ValueId add_view(tracing::BufferId buffer, const runtime::Geometry& part, SourcePtr source) {
+  graph::ValueId add_view(tracing::BufferId buffer, const Placed& part, SourcePtr source) {
     graph::Node view = node(graph::Kind::View, {content(buffer).value});
     view.offset = offset_in(buffer, part);
     view.source = std::move(source);
-    return graph_.add(std::move(view), type_of_layout(part));
+    return graph_.add(std::move(view), part);
   }
   graph::ValueId add_view(tracing::AliasId alias) { return add_view(buffer_of(alias), geometry_of(alias), source_); }
 
@@ -117,12 +123,12 @@ class Functionaliser {
     return view.value = add_view(buffer_of(alias), geometry_of(alias), view.source ? view.source : source_);
   }
 
-  bool is_replaced_by(tracing::BufferId buffer, const runtime::Geometry& part) const {
-    return covers_buffer(part, recording_->buffers[buffer].whole);
+  bool is_replaced_by(tracing::BufferId buffer, const Placed& part) const {
+    return covers_buffer(part, wholes_[buffer]);
   }
 
   /// `value` has the dtype and the sizes of `part`, and its strides too if it replaces the buffer.
-  void write(tracing::BufferId buffer, const runtime::Geometry& part, graph::ValueId value) {
+  void write(tracing::BufferId buffer, const Placed& part, graph::ValueId value) {
     if (part.numel() == 0) return;
     if (is_replaced_by(buffer, part)) {
       contents_[buffer] = {value, &part, source_};
@@ -130,7 +136,7 @@ class Functionaliser {
     }
     Content& base = content(buffer);
     graph::Node update = node(graph::Kind::Update, {base.value, value});
-    update.map = type_of_layout(part).strides;
+    update.map = part.strides;
     update.offset = offset_in(buffer, part);
     base.value = graph_.add(std::move(update), graph_.type(base.value));
     base.last_writer = source_;
@@ -138,7 +144,7 @@ class Functionaliser {
 
   std::optional<graph::Type> type_of_result(const FunctionalCall::Result& result) const {
     if (result.alias == tracing::kNoAlias) return std::nullopt;
-    graph::Type type = type_of_layout(geometry_of(result.alias));
+    graph::Type type = geometry_of(result.alias);
     // A part is only on its way into an Update, and needs none of its gaps.
     if (result.is_write && !is_replaced_by(buffer_of(result.alias), geometry_of(result.alias))) {
       type.strides = graph::Type::dense(type.dtype, type.sizes, type.order()).strides;
@@ -170,13 +176,15 @@ class Functionaliser {
     const tracing::Buffer& buffer = recording_->buffers[id];
     const Content& last = contents_[id];
     if (buffer.input < 0 || !last.last_writer) return;
-    const bool has_type = *last.geometry == buffer.whole;
+    const bool has_type = *last.geometry == wholes_[id];
     graph_.writes.push_back(
-        {graph_.inputs()[buffer.input], has_type ? last.value : add_view(id, buffer.whole, last.last_writer)});
+        {graph_.inputs()[buffer.input], has_type ? last.value : add_view(id, wholes_[id], last.last_writer)});
   }
 
   const tracing::Recording* recording_;
   graph::Graph graph_;
+  /// Each buffer's `whole`, in every call.
+  std::vector<Placed> wholes_;
   std::vector<Content> contents_;
   std::vector<CachedView> views_;
   /// Of the step at hand. A function that only returns a literal has no step.

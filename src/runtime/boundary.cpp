@@ -27,22 +27,30 @@ void restride(const at::Tensor& output, const Geometry& geometry) {
   }
 }
 
-at::Tensor view_of(const at::Tensor& source, const Boundary::Result& result, int64_t offset) {
+/// Gives `scratch` filled in, unless the result is the same in every call.
+const Geometry& geometry_of(const Boundary::Result& result, Registers registers, Geometry& scratch) {
+  if (!result.varying) return result.geometry;
+  Layout& layout = scratch;
+  if (const Layout& found = result.varying->shape.at(registers, layout); &found != &layout) layout = found;
+  scratch.offset = result.varying->offset.at(registers);
+  return scratch;
+}
+
+at::Tensor view_of(const at::Tensor& source, const Boundary::Result& result, const Layout& layout, int64_t offset) {
   // A result that needs a gradient is never compiled: the function made this view with the grad mode off.
   const c10::AutoGradMode grad_mode(c10::GradMode::is_enabled() && !source.requires_grad());
   const at::Tensor base = source.requires_grad() == result.requires_grad ? source : source.detach();
-  return base.as_strided(result.geometry.sizes, result.geometry.strides, offset);
+  return base.as_strided(layout.sizes, layout.strides, offset);
 }
 
-at::Tensor rebuild(const Boundary::Result& result, const at::Tensor& source) {
-  if (result.as == As::Restrided) restride(source, result.geometry);
+at::Tensor rebuild(const Boundary::Result& result, const Geometry& geometry, const at::Tensor& source) {
+  if (result.as == As::Restrided) restride(source, geometry);
   if (result.as == As::Itself || result.as == As::Restrided) return source;
 
-  int64_t offset = result.geometry.offset;
-  if (result.from == From::Input)
-    offset += source.storage_offset() * source.element_size() / result.geometry.itemsize();
-  if (result.as == As::View) return view_of(source, result, offset);
-  at::Tensor made = alias(source, result.geometry, offset, result.keys);
+  int64_t offset = geometry.offset;
+  if (result.from == From::Input) offset += source.storage_offset() * source.element_size() / geometry.itemsize();
+  if (result.as == As::View) return view_of(source, result, geometry, offset);
+  at::Tensor made = alias(source, geometry, offset, result.keys);
   if (result.as == As::Detached) {
     made.unsafeGetTensorImpl()->set_version_counter(source.unsafeGetTensorImpl()->version_counter());
   }
@@ -59,18 +67,32 @@ void bump_versions(std::span<const Boundary::VersionBump> bumps, const Tensors& 
   for (auto& [counter, version] : versions) counter.set_version(version);
 }
 
-Tensors rebuild_all(std::span<const Boundary::Result> results, const Tensors& inputs, const Tensors& outputs) {
+Tensors rebuild_all(std::span<const Boundary::Result> results, Registers registers, const Tensors& inputs,
+                    const Tensors& outputs) {
   Tensors made;
+  Geometry scratch;
   for (const Boundary::Result& result : results) {
     const Tensors& sources = result.from == From::Input ? inputs : (result.from == From::Output ? outputs : made);
-    made.push_back(rebuild(result, sources[result.index]));
+    made.push_back(rebuild(result, geometry_of(result, registers, scratch), sources[result.index]));
   }
   return made;
 }
 
+/// It cannot fail: the program has checked the guards that make these computable.
+void calculate(const sym::Calculator& calculator, const Words& free, RegisterFile& registers) {
+  if (calculator.empty()) return;
+  registers.resize_for_overwrite(calculator.size());
+  calculator.run_all({free.data(), free.size()}, {registers.data(), registers.size()});
+}
+
+void read_numbers(std::span<const Amount> numbers, Registers registers, Words& words) {
+  words.clear();
+  for (const Amount& number : numbers) words.push_back(number.at(registers));
+}
+
 }  // namespace
 
-Mismatch Boundary::enter(Tensors& inputs) const {
+Mismatch Boundary::enter(Tensors& inputs, Words& words) const {
   for (const Held& entry : held) {
     const at::Tensor& tensor = inputs.emplace_back(entry.tensor.lock());
     if (!tensor.defined() || tensor.use_count() <= entry.owners) return {Mismatch::Cause::Dropped};
@@ -81,6 +103,9 @@ Mismatch Boundary::enter(Tensors& inputs) const {
     inputs.push_back(std::move(gradient));
   }
   if (const Mismatch mismatch = guards.check({inputs.data(), inputs.size()})) return mismatch;
+  if (parameters.count > 0) {
+    if (const Mismatch mismatch = parameters.bind({inputs.data(), inputs.size()}, words)) return mismatch;
+  }
   for (const Pinned& entry : pinned) {
     const bool is_same = entry.tensor._unsafe_get_target() == inputs[entry.input].unsafeGetTensorImpl();
     if (!is_same && !entry.tensor.expired()) return {Mismatch::Cause::Identity, entry.input};
@@ -92,13 +117,18 @@ Mismatch Boundary::enter(Tensors& inputs) const {
   return guards.check_regions({inputs.data(), inputs.size()});
 }
 
-void Boundary::leave(const Tensors& inputs, Tensors& outputs) const {
+void Boundary::leave(const Tensors& inputs, Tensors& outputs, Words& words) const {
+  RegisterFile file;
+  calculate(exit, words, file);
+  const Registers registers(file.data(), file.size());
+  read_numbers(numbers, registers, words);
   // Before any view is made, or autograd would take the view for older than the write.
   if (!bumps.empty()) bump_versions(bumps, inputs);
   if (results_are_outputs) {
-    for (size_t i = 0; i < results.size(); ++i) restride(outputs[i], results[i].geometry);
+    Geometry scratch;
+    for (size_t i = 0; i < results.size(); ++i) restride(outputs[i], geometry_of(results[i], registers, scratch));
   } else {
-    outputs = rebuild_all(results, inputs, outputs);
+    outputs = rebuild_all(results, registers, inputs, outputs);
   }
   for (const Window& reshape : reshapes) {
     c10::TensorImpl& input = *inputs[reshape.input].unsafeGetTensorImpl();
@@ -106,6 +136,18 @@ void Boundary::leave(const Tensors& inputs, Tensors& outputs) const {
     input.set_sizes_and_strides(geometry.sizes, geometry.strides, input.storage_offset() + geometry.offset);
   }
   if (grad_mode) c10::GradMode::set_enabled(*grad_mode);
+}
+
+void Boundary::give_numbers(Words& words) const {
+  RegisterFile file;
+  calculate(exit, words, file);
+  read_numbers(numbers, {file.data(), file.size()}, words);
+}
+
+std::string Boundary::explain(Mismatch mismatch, const Tensors& inputs, const Words& words) const {
+  const std::string clause = guards.explain(mismatch, {inputs.data(), inputs.size()});
+  if (mismatch.cause != Mismatch::Cause::Condition) return clause;
+  return c10::str(clause, ": ", parameters.entry.explain({words.data(), words.size()}));
 }
 
 }  // namespace fusee::runtime

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/guards.h"
+#include "runtime/parameters.h"
 
 namespace fusee::runtime {
 
@@ -48,16 +49,24 @@ struct Boundary {
       Data,       ///< Shares only the memory.
     };
 
+    struct Varying {
+      Shape shape;
+      Amount offset;
+    };
+
     From from = From::Output;
     As as = As::Itself;
     int index = 0;
     /// Its offset is in the storage of an output, and counts from the first element of an input.
     Geometry geometry;
+    /// Stands for `geometry` if that is not the same in every call.
+    std::optional<Varying> varying;
     c10::DispatchKeySet keys;
     bool requires_grad = false;
   };
 
   Guards guards;
+  Parameters parameters;
   std::vector<Held> held;
   /// The inputs whose `.grad` is an input too.
   std::vector<int> gradients;
@@ -65,6 +74,10 @@ struct Boundary {
   std::vector<Window> windows;
 
   std::vector<Result> results;
+  /// The words of the numbers among the results.
+  std::vector<Amount> numbers;
+  /// Fills the registers that the results and the numbers refer to.
+  sym::Calculator exit;
   /// Whether the results are the outputs, in order, each at most restrided.
   bool results_are_outputs = false;
   /// The inputs whose sizes, strides or offset the function changed, as they end up.
@@ -79,6 +92,11 @@ struct Boundary {
   /// After the graph has run: finishes what the function did to its inputs, and turns `outputs` into its results.
   /// Turns `words` from the free parameters into the numbers among the results.
   void leave(const Tensors& inputs, Tensors& outputs, Words& words) const;
+  /// That last part of `leave` alone.
+  void give_numbers(Words& words) const;
+
+  /// As `Guards::explain`, for the `inputs` and `words` that `enter` left.
+  std::string explain(Mismatch mismatch, const Tensors& inputs, const Words& words) const;
 };
 
 }  // namespace fusee::runtime

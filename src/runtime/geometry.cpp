@@ -27,6 +27,15 @@ std::vector<Axis> long_axes(const Layout& layout) {
   return axes;
 }
 
+int64_t span_of(c10::IntArrayRef sizes, c10::IntArrayRef strides) {
+  int64_t span = 1;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (sizes[dim] == 0) return 0;
+    span += (sizes[dim] - 1) * strides[dim];
+  }
+  return span;
+}
+
 template <typename Visit>
 void walk(std::span<const Axis> axes, int64_t element, const Visit& visit) {
   if (axes.empty()) return visit(element);
@@ -67,11 +76,7 @@ Geometry Geometry::flat(const Layout& model, ByteRange bytes) {
 
 int64_t Geometry::numel() const { return c10::multiply_integers(sizes); }
 
-ByteRange Geometry::bytes() const {
-  int64_t span = 1;
-  for (size_t dim = 0; dim < sizes.size(); ++dim) span += (sizes[dim] - 1) * strides[dim];
-  return {offset * itemsize(), (offset + (numel() == 0 ? 0 : span)) * itemsize()};
-}
+ByteRange Geometry::bytes() const { return {offset * itemsize(), (offset + span_of(sizes, strides)) * itemsize()}; }
 
 bool Geometry::is_dense() const {
   const ByteRange range = bytes();
@@ -100,8 +105,8 @@ std::ostream& operator<<(std::ostream& out, const Layout& layout) {
              << " on " << layout.device;
 }
 
-bool walk_alike(const Geometry& a, const Geometry& b) {
-  return a.dtype == b.dtype && a.offset == b.offset && a.numel() == b.numel() && long_axes(a) == long_axes(b);
+int64_t extent_of(const c10::TensorImpl& tensor) {
+  return span_of(tensor.sizes(), tensor.strides()) * static_cast<int64_t>(tensor.dtype().itemsize());
 }
 
 bool share_memory(const Geometry& a, const Geometry& b) {

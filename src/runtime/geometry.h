@@ -41,8 +41,6 @@ struct Geometry : Layout {
 
 std::ostream& operator<<(std::ostream& out, const Layout& layout);
 
-/// Whether both visit the same memory in the same order, whatever their dimensions of size one.
-bool walk_alike(const Geometry& a, const Geometry& b);
 /// Whether any byte of one storage is in both. Exact, so it may take time in proportion to their sizes.
 bool share_memory(const Geometry& a, const Geometry& b);
 
@@ -52,6 +50,15 @@ inline bool has_shape(const c10::TensorImpl& tensor, const Layout& layout) {
     return std::ranges::mismatch(a, b).in1 == a.end() && a.size() == b.size();
   };
   return same(tensor.sizes(), layout.sizes) && same(tensor.strides(), layout.strides);
+}
+
+/// The bytes from its first element to its last, gaps included.
+int64_t extent_of(const c10::TensorImpl& tensor);
+
+/// Whether its storage has `bytes` from its first element on. Storage can be shrunk under a tensor.
+inline bool has_room(const c10::TensorImpl& tensor, int64_t bytes) {
+  const int64_t start = tensor.storage_offset() * static_cast<int64_t>(tensor.dtype().itemsize());
+  return bytes == 0 || tensor.unsafe_storage().nbytes() >= static_cast<size_t>(start + bytes);
 }
 
 /// A new tensor on the storage of `source`, made past the dispatcher: autograd does not know that they are related.

@@ -33,13 +33,9 @@ Cause check_tensor(const TensorGuard& guard, const at::Tensor& tensor) {
   if (has_history(meta) != guard.has_history) return Cause::Kind;
   if (has_tangent(tensor, meta) != guard.has_tangent || has_grad(meta) != guard.has_grad) return Cause::Kind;
   if (impl.dtype() != guard.layout.dtype || impl.device() != guard.layout.device) return Cause::Layout;
-  if (!guard.has_shape) return Cause::None;
-  if (!has_shape(impl, guard.layout)) return Cause::Layout;
-
-  const int64_t offset = impl.storage_offset();
-  if (guard.offset && offset != *guard.offset) return Cause::Storage;
-  const auto needed = static_cast<size_t>(guard.bytes + (offset * static_cast<int64_t>(impl.dtype().itemsize())));
-  return guard.bytes > 0 && impl.unsafe_storage().nbytes() < needed ? Cause::Storage : Cause::None;
+  if (guard.has_shape && !has_shape(impl, guard.layout)) return Cause::Layout;
+  if (guard.offset && impl.storage_offset() != *guard.offset) return Cause::Storage;
+  return guard.has_shape && !has_room(impl, guard.bytes) ? Cause::Storage : Cause::None;
 }
 
 Mismatch check_distinct(std::span<const int> distinct, std::span<const at::Tensor> inputs) {
@@ -55,7 +51,7 @@ bool are_neighbours(const at::Tensor& first, const at::Tensor& second, int64_t d
 }
 
 std::string explain_layout(const TensorGuard& guard, const at::Tensor& tensor) {
-  if (!guard.has_shape) return "has another dtype or device";
+  if (tensor.scalar_type() != guard.layout.dtype && !guard.has_shape) return "has another dtype";
   return c10::str("is ", Geometry::of(tensor), " but was ", guard.layout);
 }
 
@@ -118,9 +114,11 @@ Mismatch Guards::check_regions(std::span<const at::Tensor> inputs) const {
   const char* end_of_any = nullptr;
   const char* end_of_written = nullptr;
   for (const auto& [begin, region] : sorted) {
+    const int64_t bytes = region->bytes ? *region->bytes : extent_of(*inputs[region->input].unsafeGetTensorImpl());
+    if (bytes == 0) continue;
     if (std::less()(begin, region->written ? end_of_any : end_of_written)) return {Cause::Overlap, region->input};
-    end_of_any = std::max(end_of_any, begin + region->bytes, std::less());
-    if (region->written) end_of_written = begin + region->bytes;
+    end_of_any = std::max(end_of_any, begin + bytes, std::less());
+    if (region->written) end_of_written = begin + bytes;
   }
   return {};
 }
@@ -135,6 +133,7 @@ std::string Guards::explain(Mismatch mismatch, std::span<const at::Tensor> input
     case Cause::Identity: return subject + "has started or ceased to be the same tensor as another";
     case Cause::Overlap: return "the tensors overlap otherwise in memory";
     case Cause::Dropped: return "a closed-over tensor was replaced";
+    case Cause::Condition: return "a size or a number breaks a condition";
     default: return "a constant, the structure of the arguments or the state that was read has changed";
   }
 }

@@ -14,7 +14,7 @@ namespace fusee::runtime {
 
 /// Why a call does not fit a trace. Converts to false if it does fit.
 struct Mismatch {
-  enum class Cause : uint8_t { None, Signature, Modes, Kind, Layout, Storage, Identity, Overlap, Dropped };
+  enum class Cause : uint8_t { None, Signature, Modes, Kind, Layout, Storage, Identity, Overlap, Dropped, Condition };
 
   Cause cause = Cause::None;
   /// The input at fault, where there is one.
@@ -39,7 +39,7 @@ struct TensorGuard {
   /// Whether `layout` gives the sizes and strides too, and not only the dtype and the device.
   bool has_shape = false;
   Layout layout;
-  /// How much storage it needs from its first element on. Storage can be shrunk under a tensor.
+  /// How much storage it needs from its first element on.
   int64_t bytes = 0;
   /// The storage offset, where the function depends on it.
   std::optional<int64_t> offset;
@@ -60,7 +60,8 @@ struct Guards {
   };
   struct Region {
     int input = 0;
-    int64_t bytes = 0;
+    /// Absent if its sizes vary.
+    std::optional<int64_t> bytes;
     bool written = false;
   };
 

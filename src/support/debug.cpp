@@ -12,7 +12,7 @@ namespace fusee {
 namespace {
 
 constexpr auto kTopics =
-    std::to_array<std::string_view>({"trace", "graph", "passes", "schedule", "loops", "llvm", "asm", "time"});
+    std::to_array<std::string_view>({"trace", "guards", "graph", "passes", "schedule", "loops", "llvm", "asm", "time"});
 
 using Words = std::set<std::string, std::less<>>;
 

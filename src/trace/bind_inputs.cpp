@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "trace/escapes.h"
+#include "trace/placement.h"
 #include "trace/verdict.h"
 
 namespace fusee::tracing {
@@ -57,7 +58,7 @@ class InputBinder {
     const int input = static_cast<int>(inputs_.size());
     inputs_.push_back(&outsider);
     boundary_->guards.tensors.push_back(outsider.guard);
-    ledger_->recording.inputs.push_back(outsider.guard.layout);
+    ledger_->recording.inputs.push_back(placed_of(buffer_of(outsider).first));
     Buffer& buffer = buffer_of(outsider);
     if (buffer.input < 0) {
       buffer.input = input;
@@ -79,6 +80,8 @@ class InputBinder {
     return std::cmp_less(input, declared_->inputs.size()) && declared_->inputs[input].role == role;
   }
 
+  bool varies(int input) const { return ledger_->varies(buffer_of(*inputs_[input]).origin); }
+
   /// The function may have asked `a is b`. Arguments with different layouts are told apart by those already.
   void guard_distinct_arguments() {
     std::vector<int> arguments;
@@ -88,7 +91,8 @@ class InputBinder {
     const auto look_alike = [&](int a, int b) {
       const runtime::Layout& x = inputs_[a]->guard.layout;
       const runtime::Layout& y = inputs_[b]->guard.layout;
-      return a != b && x.dtype == y.dtype && x.sizes == y.sizes;
+      const bool may_be_equal = x.sizes == y.sizes || (x.sizes.size() == y.sizes.size() && (varies(a) || varies(b)));
+      return a != b && x.dtype == y.dtype && may_be_equal;
     };
     for (const int input : arguments) {
       if (std::ranges::any_of(arguments, [&](int other) { return look_alike(input, other); })) {
@@ -160,6 +164,10 @@ class InputBinder {
   void replay_changes(const Outsider& outsider) {
     const Buffer& buffer = buffer_of(outsider);
     if (buffer.input < 0) return;
+    if (ledger_->placed(outsider.alias) != ledger_->placed(buffer.origin)) {
+      ledger_->pin(outsider.alias);
+      ledger_->pin(buffer.origin);
+    }
     if (runtime::Geometry geometry = geometry_now(outsider); geometry != buffer.first) {
       geometry.offset -= buffer.first.offset;
       boundary_->reshapes.push_back({buffer.input, std::move(geometry)});

@@ -31,6 +31,8 @@ struct Declarations {
 
   std::vector<Input> inputs;
   std::vector<Result> results;
+  /// The numbers among the results.
+  std::vector<sym::Number> numbers;
   bool state_is_hidden = false;
   /// Whether a result does. Then autograd's graph holds tensors too, and how many is not known.
   bool needs_gradient = false;

@@ -20,7 +20,12 @@ namespace {
 // `is_fake()` true.
 constexpr c10::DispatchKey kKey = c10::DispatchKey::Fake;
 constexpr c10::DispatchKeySet kBelowKey(c10::DispatchKeySet::FULL_AFTER, kKey);
+// Its companion above autograd and autocast. Code that hides from the one hides from both.
+constexpr c10::DispatchKey kUpperKey = c10::DispatchKey::DeferredInit;
+constexpr c10::DispatchKeySet kBelowUpperKey(c10::DispatchKeySet::FULL_AFTER, kUpperKey);
+constexpr c10::DispatchKeySet kBothKeys({kKey, kUpperKey});
 
+thread_local Overseer* current_overseer = nullptr;
 thread_local Listener* current_listener = nullptr;
 thread_local std::string outermost_operator;
 thread_local bool is_in_heard_call = false;
@@ -93,7 +98,7 @@ void handle(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit:
   if (current_listener != nullptr && is_composite(op, below)) {
     return op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
   }
-  const c10::impl::ExcludeDispatchKeyGuard unheard(kKey);
+  const c10::impl::ExcludeDispatchKeyGuard unheard(is_builtin(op) ? kBothKeys : c10::DispatchKeySet(kKey));
   const auto run = [&] { op.redispatchBoxed(below, stack); };
   // Autograd's worker threads inherit the key, but have no listener.
   if (current_listener == nullptr) return run();
@@ -101,40 +106,55 @@ void handle(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit:
   current_listener->on_call(op, *stack, run);
 }
 
-/// On first use, so that merely loading fusee takes nothing from others.
-c10::DispatchKey claim_key() {
+void oversee(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  const auto run = [&] { op.redispatchBoxed(keys & kBelowUpperKey, stack); };
+  if (current_overseer == nullptr) return run();
+  current_overseer->on_entry(op, *stack, run);
+}
+
+}  // namespace
+
+// On first use, so that merely loading fusee takes nothing from others.
+void Hook::claim_keys() {
   static const bool claimed = [] {
-    if (c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(kKey)) return false;
+    c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+    if (dispatcher.hasBackendFallbackForDispatchKey(kKey) || dispatcher.hasBackendFallbackForDispatchKey(kUpperKey)) {
+      return false;
+    }
+    static torch::Library upper(torch::Library::IMPL, "_", kUpperKey, __FILE__, __LINE__);
+    upper.fallback(torch::CppFunction::makeFromBoxedFunction<&oversee>());
     static torch::Library library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
     library.fallback(torch::CppFunction::makeFromBoxedFunction<&handle>());
     static torch::Library autograd(torch::Library::IMPL, "aten", c10::DispatchKey::AutogradCPU, __FILE__, __LINE__);
     autograd.impl(kKeptWhole, torch::CppFunction::makeFromBoxedFunction<&keep_whole>());
     return true;
   }();
-  if (!claimed)
-    throw Untraceable(c10::str("cannot be traced, as another library has taken the dispatch key ", kKey, "."));
-  return kKey;
+  if (claimed) return;
+  throw Untraceable(
+      c10::str("cannot be traced, as another library has taken the dispatch key ", kKey, " or ", kUpperKey, "."));
 }
-
-}  // namespace
 
 // A cast that autocast takes from its cache is not heard, and one that it puts there outlives the trace. The function
 // may switch the cache on again, so it is also emptied.
-Hook::Hook(Listener& listener)
-    : include_(claim_key()),
+Hook::Hook(Listener& listener, Overseer* overseer)
+    : include_(overseer != nullptr ? kBothKeys : c10::DispatchKeySet(kKey)),
       observer_(observe_operators()),
       autocast_cached_(at::autocast::is_autocast_cache_enabled()) {
   at::autocast::set_autocast_cache_enabled(false);
   at::autocast::clear_cache();
   current_listener = &listener;
+  current_overseer = overseer;
 }
 
 Hook::~Hook() {
   current_listener = nullptr;
+  current_overseer = nullptr;
   at::removeCallback(observer_);
   at::autocast::clear_cache();
   at::autocast::set_autocast_cache_enabled(autocast_cached_);
 }
+
+Hook::Pause::Pause() : ExcludeDispatchKeyGuard(kBothKeys) {}
 
 bool Hook::is_active() { return current_listener != nullptr; }
 

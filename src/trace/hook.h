@@ -1,5 +1,6 @@
 // The tracer's place in the dispatcher: below autograd, autocast and `__torch_dispatch__`, above the back ends.
-// Nothing outside this file knows which dispatch key that takes.
+// A trace that may have parameters has a second place, above them all. Nothing outside this file knows which dispatch
+// keys those take.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -26,14 +27,32 @@ class Listener {
   virtual void on_unheard_detach() = 0;
 };
 
+class Overseer {
+ public:
+  virtual ~Overseer() = default;
+
+  /// Sees each operator before autograd does, composite or not, and those that the kernels of custom operators call.
+  /// `run` replaces the arguments at the end of `stack` by the results.
+  virtual void on_entry(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) = 0;
+};
+
 /// Sends this thread's operator calls to a listener while it lives. Hooks do not nest.
 class Hook {
  public:
-  /// Throws Untraceable if another library has taken the dispatch key.
-  explicit Hook(Listener& listener);
+  /// Throws Untraceable if another library has taken the dispatch keys.
+  static void claim_keys();
+
+  /// Needs the keys claimed. `overseer` may be null.
+  Hook(Listener& listener, Overseer* overseer);
   ~Hook();
   Hook(const Hook&) = delete;
   Hook& operator=(const Hook&) = delete;
+
+  /// While it lives, this thread's operator calls pass unheard.
+  class Pause : c10::impl::ExcludeDispatchKeyGuard {
+   public:
+    Pause();
+  };
 
   static bool is_active();
   /// Active, and not inside an operator that the listener is running.

@@ -2,7 +2,12 @@
 
 #include <malloc.h>
 
+#include <algorithm>
+
 #include "trace/limits.h"
+#include "trace/overlaps.h"
+#include "trace/placement.h"
+#include "trace/schema.h"
 #include "trace/verdict.h"
 
 namespace fusee::tracing {
@@ -13,8 +18,15 @@ void Usage::absorb(const Usage& other) {
   reach = reach.hull(other.reach);
   used = used || other.used;
   written = written || other.written;
+  last_write = std::max(last_write, other.last_write);
   strays = strays || other.strays;
   pinned = pinned || other.pinned;
+}
+
+Ledger::~Ledger() {
+  proxies->make_concrete();
+  proxies->release();
+  if (symbols->is_open()) symbols->close();
 }
 
 int Ledger::find_outsider(const at::Tensor& tensor) const {
@@ -29,8 +41,8 @@ int Ledger::meet(const at::Tensor& tensor) {
   return outsider;
 }
 
-int Ledger::add_outsider(const at::Tensor& tensor) {
-  const AliasId alias = add_buffer(tensor);
+int Ledger::add_outsider(const at::Tensor& tensor, const Generalised& placed) {
+  const AliasId alias = add_buffer(tensor, placed);
   usage_of(alias).is_outsider = true;
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
   const bool may_be_number = tensor.dim() == 0 && tensor.is_cpu() && owns_memory(tensor);
@@ -52,7 +64,7 @@ AliasId Ledger::use(const at::Tensor& tensor) {
   // Composite operators resize their out= argument past the dispatcher. A proxy would have told of any other cause.
   if (const AliasId* before = proxies->alias_of(tensor);
       before && recording.aliases[*before].geometry != Geometry::of(tensor)) {
-    usage_of(refresh(tensor)).written = true;
+    note_write(tensor);
   }
   const AliasId alias = alias_slot(tensor);
   if (!lies_in(tensor, buffer_of(alias)) || recording.aliases[alias].geometry != Geometry::of(tensor)) {
@@ -62,15 +74,27 @@ AliasId Ledger::use(const at::Tensor& tensor) {
   return alias;
 }
 
-AliasId Ledger::refresh(const at::Tensor& tensor) {
+AliasId Ledger::note_write(const at::Tensor& tensor, const Generalised& placed) {
   AliasId& alias = alias_slot(tensor);
   if (!lies_in(tensor, buffer_of(alias))) {
     throw Untraceable("gives a tensor another storage, as set_() does. Write to it with copy_() instead.");
   }
-  if (recording.aliases[alias].geometry != Geometry::of(tensor)) {
-    alias = add_view(buffer_of(alias), tensor, /*may_stray=*/true);
+  if (!keeps_geometry(alias, tensor, placed)) {
+    alias = add_view(buffer_of(alias), tensor, /*may_stray=*/true, placed);
+    // Only a proxy can show symbolic sizes.
+    if (proxies->alias_of(tensor) == nullptr) pin(alias);
   }
+  proxies->set_symbolic(tensor, true);
+  usage_of(alias).written = true;
+  usage_of(alias).last_write = recording.steps.size() + 1;
   return alias;
+}
+
+bool Ledger::keeps_geometry(AliasId alias, const at::Tensor& tensor, const Generalised& after) const {
+  if (recording.aliases[alias].geometry != Geometry::of(tensor)) return false;
+  if (!after) return true;
+  const graph::Placed now = resolve(scope(), *after);
+  return is_constant(now) ? !varies(alias) : now == placed(alias);
 }
 
 /// The recording's small allocations land between the tensors, so glibc can reuse none of the holes that dead ones
@@ -83,30 +107,80 @@ void Ledger::release_dead_memory(const at::Tensor& made) {
   bytes_since_trim_ = 0;
 }
 
-AliasId Ledger::add_buffer(const at::Tensor& tensor) {
+AliasId Ledger::add_buffer(const at::Tensor& tensor, const Generalised& placed) {
   require_plain(tensor);
   release_dead_memory(tensor);
   const Geometry geometry = Geometry::of(tensor);
-  recording.buffers.push_back({.first = geometry, .whole = geometry, .input = -1, .literal = {}});
+  const AliasId alias = add_alias(static_cast<BufferId>(usages.size()), geometry, placed);
+  // Offsets in a buffer are counted from a constant.
+  if (placed) scope().pin(placed->offset);
+  recording.buffers.push_back({.first = geometry, .origin = alias, .whole = geometry, .input = -1, .literal = {}});
   usages.push_back({.storage = storage_of(tensor).getWeakStorageImpl(), .reach = geometry.bytes()});
-  recording.aliases.push_back({static_cast<BufferId>(usages.size()) - 1, geometry});
-  return static_cast<AliasId>(recording.aliases.size()) - 1;
+  return alias;
 }
 
-AliasId Ledger::add_view(BufferId buffer, const at::Tensor& tensor, bool may_stray) {
+AliasId Ledger::add_view(BufferId buffer, const at::Tensor& tensor, bool may_stray, const Generalised& placed) {
   require_plain(tensor);
   const Geometry geometry = Geometry::of(tensor);
   const Geometry& first = recording.buffers[buffer].first;
   Usage& usage = usages[buffer];
   usage.reach = usage.reach.hull(geometry.bytes());
-  usage.strays = usage.strays || !first.bytes().contains(geometry.bytes()) || (may_stray && !first.is_dense());
+  const bool is_outside = !first.bytes().contains(geometry.bytes());
+  usage.strays = usage.strays || is_outside || (may_stray && !first.is_dense());
   // Eager makes a view with larger elements only from some offsets.
   usage.pinned = usage.pinned || geometry.itemsize() > first.itemsize();
   if (usage.strays && usage.hides_values) {
     throw Untraceable("looks at the memory around the result of an operator. Clone that result first.");
   }
-  recording.aliases.push_back({buffer, geometry});
-  return static_cast<AliasId>(recording.aliases.size()) - 1;
+  const AliasId alias = add_alias(buffer, geometry, placed);
+  const AliasId origin = recording.buffers[buffer].origin;
+  if ((may_stray || is_outside) && (varies(alias) || varies(origin))) {
+    keep_within(scope(), this->placed(alias), this->placed(origin));
+  }
+  // Whether it lies in step with the buffer's elements is checked for the traced call alone.
+  if (geometry.itemsize() > first.itemsize()) scope().pin(this->placed(alias).offset);
+  return alias;
+}
+
+AliasId Ledger::add_alias(BufferId buffer, Geometry geometry, const Generalised& placed) {
+  const auto alias = static_cast<AliasId>(recording.aliases.size());
+  graph::Placed general = placed ? resolve(scope(), *placed) : graph::Placed();
+  if (is_constant(general)) {
+    general = placed_of(geometry);
+  } else {
+    proxies->describe(alias, {*symbols, general});
+  }
+  recording.aliases.push_back({buffer, std::move(geometry), std::move(general)});
+  return alias;
+}
+
+graph::Placed Ledger::placed(AliasId alias) const {
+  const Alias& known = recording.aliases[alias];
+  if (is_constant(known.placed)) return known.placed;
+  graph::Placed now = resolve(scope(), known.placed);
+  return is_constant(now) ? placed_of(known.geometry) : now;
+}
+
+bool Ledger::varies(AliasId alias) const {
+  const graph::Placed& known = recording.aliases[alias].placed;
+  return !is_constant(known) && !is_constant(resolve(scope(), known));
+}
+
+void Ledger::pin(AliasId alias) { tracing::pin(scope(), recording.aliases[alias].placed); }
+
+void Ledger::pin(const at::TensorBase& tensor) {
+  if (const AliasId* alias = proxies->alias_of(tensor)) pin(*alias);
+  proxies->set_symbolic(tensor, false);
+}
+
+bool Ledger::has_effects_since(Moment moment) const {
+  for (size_t buffer = 0; buffer < usages.size(); ++buffer) {
+    const Usage& usage = usages[buffer];
+    if (usage.last_write > moment.steps && (usage.is_outsider || buffer < moment.buffers)) return true;
+  }
+  return std::ranges::any_of(std::span(recording.steps).subspan(moment.steps), [](const Step& step) {
+    return !is_builtin(step.op) || has_lasting_effect(step.op) || step.may_draw;
+  });
 }
 
 bool Ledger::lies_in(const at::Tensor& tensor, BufferId buffer) const {

@@ -41,6 +41,8 @@ struct Usage {
   bool used = false;
   /// Its elements, or an outsider's geometry.
   bool written = false;
+  /// How many steps there were once it was last written.
+  size_t last_write = 0;
   /// Whether an alias may have elements that the first has not.
   bool strays = false;
   /// Whether the function depends on where in its storage it starts.
@@ -53,10 +55,14 @@ struct Usage {
 class Ledger {
  public:
   Ledger() = default;
-  ~Ledger() { proxies->release(); }
+  ~Ledger();
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
 
+  /// What a tensor is in every call. Empty if that is its real geometry.
+  using Generalised = std::optional<graph::Placed>;
+
+  std::shared_ptr<Symbols> symbols = std::make_shared<Symbols>();
   std::shared_ptr<Proxies> proxies = std::make_shared<Proxies>();
   Recording recording;
   /// One per buffer.
@@ -68,22 +74,40 @@ class Ledger {
   /// Likewise, but a tensor not met before becomes one.
   int meet(const at::Tensor& tensor);
   /// Makes an outsider that is not known by its identity: the function gets a proxy in its place.
-  int add_outsider(const at::Tensor& tensor);
+  int add_outsider(const at::Tensor& tensor, const Generalised& placed = {});
 
   /// The alias that an operand or a result is. One that is no proxy is met.
   AliasId use(const at::Tensor& tensor);
-  /// Gives a tensor that was used a new alias, if an operator has changed its geometry.
-  AliasId refresh(const at::Tensor& tensor);
+  /// Notes a write to a tensor that was used. It gets a new alias if its geometry has changed.
+  AliasId note_write(const at::Tensor& tensor, const Generalised& placed = {});
   /// The first alias of a new buffer.
-  AliasId add_buffer(const at::Tensor& tensor);
+  AliasId add_buffer(const at::Tensor& tensor, const Generalised& placed = {});
   /// `may_stray`: it need not consist of elements of the buffer's other aliases.
-  AliasId add_view(BufferId buffer, const at::Tensor& tensor, bool may_stray);
+  AliasId add_view(BufferId buffer, const at::Tensor& tensor, bool may_stray, const Generalised& placed = {});
+
+  sym::Scope& scope() const { return symbols->scope(); }
+  /// Up to date with the guards. The real geometry, once no parameter is left in it.
+  graph::Placed placed(AliasId alias) const;
+  bool varies(AliasId alias) const;
+  void pin(AliasId alias);
+  /// Any tensor may be given. A proxy shows its real geometry from now on.
+  void pin(const at::TensorBase& tensor);
+
+  struct Moment {
+    size_t steps = 0;
+    size_t buffers = 0;
+  };
+  Moment now() const { return {recording.steps.size(), usages.size()}; }
+  /// Whether the steps since then have done more than make new tensors, so that they could not be taken again.
+  bool has_effects_since(Moment moment) const;
 
   BufferId buffer_of(AliasId alias) const { return recording.aliases[alias].buffer; }
   Usage& usage_of(AliasId alias) { return usages[buffer_of(alias)]; }
   bool lies_in(const at::Tensor& tensor, BufferId buffer) const;
 
  private:
+  AliasId add_alias(BufferId buffer, runtime::Geometry geometry, const Generalised& placed);
+  bool keeps_geometry(AliasId alias, const at::Tensor& tensor, const Generalised& after) const;
   AliasId& alias_slot(const at::Tensor& tensor);
   void release_dead_memory(const at::Tensor& made);
 

@@ -28,6 +28,7 @@ void Literals::settle(const at::Tensor& tensor, AliasId alias) {
   const auto blank = blanks_.extract(ledger_->buffer_of(alias));
   if (!blank || !blank.mapped().is_filled) return;
   Buffer& buffer = ledger_->recording.buffers[blank.key()];
+  ledger_->pin(buffer.origin);
   buffer.literal = runtime::copy_as(runtime::alias(tensor, buffer.first), buffer.first);
   ledger_->recording.steps[blank.mapped().step].computes = false;
 }

@@ -1,5 +1,7 @@
 #include "trace/proxy.h"
 
+#include <algorithm>
+
 namespace fusee::tracing {
 
 class ProxyImpl final : public c10::TensorImpl {
@@ -8,6 +10,7 @@ class ProxyImpl final : public c10::TensorImpl {
                                                   const c10::VariableVersion& version) {
     auto proxy = c10::make_intrusive<ProxyImpl>(group.shared_from_this(), alias, model);
     copy_tensor_metadata(&model, proxy.get(), version, /*allow_tensor_metadata_change=*/true);
+    proxy->set_symbolic(true);
     group.made_.emplace_back(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>(proxy));
     return proxy;
   }
@@ -19,6 +22,12 @@ class ProxyImpl final : public c10::TensorImpl {
         alias_(alias) {}
 
   AliasId* alias_in(const Proxies& group) { return group_.get() == &group ? &alias_ : nullptr; }
+
+  void set_symbolic(bool is_symbolic) {
+    const auto found = is_symbolic ? group_->geometries_.find(alias_) : group_->geometries_.end();
+    geometry_ = found != group_->geometries_.end() ? &found->second : nullptr;
+    set_custom_sizes_strides(geometry_ != nullptr ? SizesStridesPolicy::CustomSizes : SizesStridesPolicy::Default);
+  }
 
   // Every way to a tensor's memory passes through one of these two.
   bool has_storage() const override {
@@ -44,12 +53,60 @@ class ProxyImpl final : public c10::TensorImpl {
 
   void shallow_copy_from(const c10::intrusive_ptr<TensorImpl>& other) override {
     if (ProxyObserver* observer = group_->observer()) observer->on_data_assigned();
+    set_symbolic(false);
     TensorImpl::shallow_copy_from(other);
   }
 
+ protected:
+  int64_t dim_custom() const override { return dim_default(); }
+
+  c10::SymIntArrayRef sym_sizes_custom() const override {
+    return is_shown() ? geometry_->sizes() : sym_sizes_default();
+  }
+  c10::SymIntArrayRef sym_strides_custom() const override {
+    return is_shown() ? geometry_->strides() : sym_strides_default();
+  }
+  c10::SymInt sym_numel_custom() const override { return is_shown() ? geometry_->numel() : sym_numel_default(); }
+  c10::SymInt sym_storage_offset_custom() const override {
+    return is_shown() ? geometry_->offset() : sym_storage_offset_default();
+  }
+
+  // Whoever asks for plain numbers pins what they reveal.
+  int64_t size_custom(int64_t dim) const override { return pin(sym_size_custom(dim)); }
+  int64_t numel_custom() const override { return pin(sym_numel_custom()); }
+  c10::IntArrayRef sizes_custom() const override {
+    if (is_shown()) std::ranges::for_each(geometry_->sizes(), pin);
+    return sizes_default();
+  }
+  c10::IntArrayRef strides_custom() const override {
+    if (is_shown()) std::ranges::for_each(geometry_->strides(), pin);
+    return strides_default();
+  }
+  int64_t storage_offset_custom() const override {
+    if (is_shown()) pin(geometry_->offset());
+    return storage_offset_default();
+  }
+
+  c10::SymBool sym_is_contiguous_custom(c10::MemoryFormat format) const override {
+    const bool really = is_contiguous_default(format);
+    return is_shown() ? group_->observer()->on_contiguity_question(alias_, format, really) : really;
+  }
+  bool is_strides_like_custom(c10::MemoryFormat format) const override {
+    return is_shown() ? geometry_->is_strides_like(format) : is_strides_like_default(format);
+  }
+  c10::SymBool sym_is_non_overlapping_and_dense_custom() const override {
+    return is_shown() ? geometry_->is_non_overlapping_and_dense() : is_non_overlapping_and_dense_default();
+  }
+
  private:
+  static int64_t pin(const c10::SymInt& value) { return value.guard_int(__FILE__, __LINE__); }
+
+  bool is_shown() const { return geometry_ != nullptr && group_->observer() != nullptr; }
+
   std::shared_ptr<Proxies> group_;
   AliasId alias_;
+  /// Null while it has only its real geometry.
+  SymbolicGeometry* geometry_ = nullptr;
 };
 
 at::Tensor Proxies::wrap(const at::Tensor& tensor, AliasId alias) {
@@ -57,9 +114,20 @@ at::Tensor Proxies::wrap(const at::Tensor& tensor, AliasId alias) {
   return at::Tensor(ProxyImpl::make(*this, alias, model, model.version_counter()));
 }
 
-AliasId* Proxies::alias_of(const at::Tensor& tensor) const {
+AliasId* Proxies::alias_of(const at::TensorBase& tensor) const {
   auto* proxy = dynamic_cast<ProxyImpl*>(tensor.unsafeGetTensorImpl());
   return proxy != nullptr ? proxy->alias_in(*this) : nullptr;
+}
+
+void Proxies::set_symbolic(const at::TensorBase& tensor, bool is_symbolic) {
+  if (geometries_.empty() || alias_of(tensor) == nullptr) return;
+  dynamic_cast<ProxyImpl&>(*tensor.unsafeGetTensorImpl()).set_symbolic(is_symbolic);
+}
+
+void Proxies::make_concrete() {
+  if (geometries_.empty()) return;
+  for (const runtime::WeakTensor& proxy : made_) set_symbolic(at::TensorBase(proxy.lock()), false);
+  geometries_.clear();
 }
 
 ProxyObserver* Proxies::observer() {

@@ -1,5 +1,6 @@
 // The tensors that a traced function holds. A proxy has the storage, the keys and the version counter of the tensor
 // that it stands for, so operators run on it as it is, and once its trace is over it is a tensor like any other.
+// To the function itself it shows the sizes and strides of its alias, which may be symbolic.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -7,10 +8,12 @@
 #include <atomic>
 #include <memory>
 #include <thread>
+#include <unordered_map>
 #include <vector>
 
 #include "runtime/boundary.h"
 #include "trace/recording.h"
+#include "trace/symbolic_geometry.h"
 
 namespace fusee::tracing {
 
@@ -25,6 +28,8 @@ class ProxyObserver {
   /// It may only be asking whether two tensors share a storage.
   virtual void on_storage_access(AliasId alias) = 0;
   virtual void on_data_assigned() = 0;
+  /// Gives the answer for a symbolic proxy, which is `really` in the traced call.
+  virtual bool on_contiguity_question(AliasId alias, c10::MemoryFormat format, bool really) = 0;
 };
 
 /// The proxies of one trace.
@@ -46,7 +51,14 @@ class Proxies : public std::enable_shared_from_this<Proxies> {
 
   at::Tensor wrap(const at::Tensor& tensor, AliasId alias);
   /// Where a proxy of this trace keeps its alias; null for any other tensor.
-  AliasId* alias_of(const at::Tensor& tensor) const;
+  AliasId* alias_of(const at::TensorBase& tensor) const;
+
+  /// The proxies that get this alias from now on are symbolic.
+  void describe(AliasId alias, SymbolicGeometry geometry) { geometries_.emplace(alias, std::move(geometry)); }
+  /// Whether a proxy shows the geometry of its alias, or only the real one. ATen resizes only the latter kind.
+  void set_symbolic(const at::TensorBase& tensor, bool is_symbolic);
+  /// Leaves all with their real geometry, for good.
+  void make_concrete();
 
   /// Every proxy made, dead or alive.
   const std::vector<runtime::WeakTensor>& all() const { return made_; }
@@ -62,6 +74,7 @@ class Proxies : public std::enable_shared_from_this<Proxies> {
   ProxyObserver* observer();
 
   std::vector<runtime::WeakTensor> made_;
+  std::unordered_map<AliasId, SymbolicGeometry> geometries_;
   std::thread::id thread_ = std::this_thread::get_id();
   std::atomic<ProxyObserver*> observer_ = nullptr;
   std::atomic<bool> used_by_another_thread_ = false;

@@ -6,7 +6,9 @@
 
 #include <algorithm>
 
+#include "trace/generalise.h"
 #include "trace/limits.h"
+#include "trace/numbers.h"
 
 namespace fusee::tracing {
 namespace {
@@ -45,10 +47,30 @@ std::optional<at::Generator> generator_of(const c10::OperatorHandle& op, Argumen
   return draws || !is_builtin(op) ? std::optional(at::Generator()) : std::nullopt;
 }
 
+/// Lists are flattened.
+std::vector<at::Tensor> tensors_in(std::span<const c10::IValue> returns) {
+  std::vector<at::Tensor> tensors;
+  for (const c10::IValue& value : returns) {
+    if (value.isTensor()) tensors.push_back(value.toTensor());
+    if (!value.isTensorList()) continue;
+    for (const c10::IValue& item : value.toListRef()) tensors.push_back(item.toTensor());
+  }
+  return tensors;
+}
+
+/// `reshape` uses `_reshape_alias` for nothing but its operand's own elements.
+bool may_stray(const c10::OperatorHandle& op) {
+  const std::string& name = op.operator_name().name;
+  return addresses_storage(op) && (name != "aten::_reshape_alias" || Hook::enclosing_operator() == name);
+}
+
 }  // namespace
 
-Recorder::Recorder(Ledger& ledger, Literals& literals, GeneratorWatch& generators, TapeWriter& tape, Verdict& verdict)
+Recorder::Recorder(Ledger& ledger, const Parameters& parameters, Copies& copies, Literals& literals,
+                   GeneratorWatch& generators, TapeWriter& tape, Verdict& verdict)
     : ledger_(&ledger),
+      parameters_(&parameters),
+      copies_(&copies),
       literals_(&literals),
       generators_(&generators),
       tape_(&tape),
@@ -58,11 +80,13 @@ Recorder::Recorder(Ledger& ledger, Literals& literals, GeneratorWatch& generator
 
 void Recorder::on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) {
   const Proxies::Alert quiet(*ledger_->proxies, nullptr);
+  const size_t count = op.schema().arguments().size();
+  Numbers numbers = take_numbers(std::span(stack).last(count));
   if (verdict_->is_abandoned() || is_annotation(op)) return run();
   if (lift_literal(op, stack)) return;
 
   std::optional<Pending> pending;
-  verdict_->attempt([&] { pending = begin(op, torch::jit::last(stack, op.schema().arguments().size())); });
+  verdict_->attempt([&] { pending = begin(op, torch::jit::last(stack, count), std::move(numbers)); });
   try {
     run();
   } catch (...) {
@@ -97,6 +121,23 @@ void Recorder::on_data_assigned() {
   verdict_->abandon_for("assigns the .data of a traced tensor. Write to it with copy_() instead.");
 }
 
+bool Recorder::on_contiguity_question(AliasId alias, c10::MemoryFormat format, bool really) {
+  return copies_->is_contiguous(alias, format, really);
+}
+
+/// Leaves the examples in their places.
+Recorder::Numbers Recorder::take_numbers(std::span<c10::IValue> arguments) const {
+  Numbers numbers;
+  for (c10::IValue& value : arguments) {
+    if (const std::optional<graph::Argument>& found = numbers.emplace_back(numbers_in(*ledger_->symbols, value))) {
+      value = example_of(ledger_->scope(), *found);
+    } else {
+      pin_numbers(*ledger_->symbols, value);
+    }
+  }
+  return numbers;
+}
+
 bool Recorder::lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   if (op.operator_name().name != "aten::lift_fresh") return false;
   at::Tensor literal;
@@ -119,11 +160,17 @@ void Recorder::check_context(const c10::OperatorHandle& op) const {
   }
 }
 
-Recorder::Pending Recorder::begin(const c10::OperatorHandle& op, Arguments arguments) {
+Recorder::Pending Recorder::begin(const c10::OperatorHandle& op, Arguments arguments, Numbers numbers) {
   check_context(op);
   auto source = std::make_shared<const graph::Source>(graph::Source{name_of(op), verdict_->location()});
-  Pending pending{{op, std::move(source), {}, {}, {}, {}, {}, {}}, {}, {}, generator_of(op, arguments), {}};
-  for (size_t i = 0; i < arguments.size(); ++i) add_argument(pending, arguments[i], writes(op, arguments, i));
+  Pending pending{{op, std::move(source), {}, {}, {}, {}, {}, {}, {}}, {}, {}, generator_of(op, arguments), {}};
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (std::optional<graph::Argument>& symbolic = numbers[i]) {
+      resolve_numbers(ledger_->scope(), pending.step.arguments.emplace_back(std::move(*symbolic)));
+    } else {
+      add_argument(pending, arguments[i], writes(op, arguments, i));
+    }
+  }
   check_gradients(pending, arguments);
   check_storage_access(pending.step, arguments);
   if (pending.generator) generators_->before_draw(*pending.generator);
@@ -160,7 +207,9 @@ void Recorder::add_operand(Pending& pending, const at::Tensor& tensor, bool writ
   pending.step.operands.push_back(alias);
   pending.operands.push_back(tensor);
   if (alias != kNoAlias && !returns_views(pending.step.op)) literals_->settle(tensor, alias);
-  if (written) pending.written.push_back(tensor);
+  if (!written) return;
+  pending.written.push_back(tensor);
+  ledger_->proxies->set_symbolic(tensor, false);
 }
 
 /// What happens to the function's own tensors shows in its results. An outsider's history must be caught here.
@@ -184,45 +233,52 @@ void Recorder::check_storage_access(const Step& step, Arguments arguments) {
     throw Untraceable(c10::str("calls ", step.source->op, " on a part of a storage. Clone that tensor first."));
   }
   usage.pinned = true;
+  ledger_->pin(step.operands.front());
+  ledger_->pin(ledger_->recording.buffers[ledger_->buffer_of(step.operands.front())].origin);
 }
 
 void Recorder::end(Pending pending, torch::jit::Stack& stack) {
   Step& step = pending.step;
+  step.may_draw = pending.generator.has_value();
   if (pending.generator) generators_->after_draw(*pending.generator);
-  for (const at::Tensor& tensor : pending.written) {
-    const AliasId alias = ledger_->refresh(tensor);
-    ledger_->usage_of(alias).written = true;
-    (only_reshapes(step.op) ? step.views : step.written).push_back(alias);
+  const std::span<c10::IValue> returns = std::span(stack).last(step.op.schema().returns().size());
+  const std::vector<Generalised> placed =
+      generalise(*ledger_, *parameters_, step, {pending.operands, pending.written, tensors_in(returns)});
+  for (size_t i = 0; i < pending.written.size(); ++i) {
+    (only_reshapes(step.op) ? step.views : step.written).push_back(ledger_->note_write(pending.written[i], placed[i]));
   }
-  for (size_t i = stack.size() - step.op.schema().returns().size(); i < stack.size(); ++i)
-    add_return(pending, stack[i]);
+  for (c10::IValue& value : returns) add_return(pending, value, std::span(placed).subspan(pending.written.size()));
 
   const bool makes_values = !step.written.empty() || !step.answers.empty() ||
                             std::ranges::any_of(step.results, [](AliasId alias) { return alias != kNoAlias; });
   const bool is_view = !step.views.empty() || returns_views(step.op);
   step.computes = makes_values || !is_view || !is_builtin(step.op);
   check_effects(step);
-  tape_->add_step(step, {pending.operands, pending.written, pending.returned, pending.generator.has_value()});
+  tape_->add_step(step, {pending.operands, pending.written, pending.returned});
   const bool is_blank = step.source->op == "aten::empty.memory_format";
   ledger_->recording.steps.push_back(std::move(step));
   if (is_blank) literals_->add_blank();
 }
 
-void Recorder::add_return(Pending& pending, c10::IValue& value) {
+void Recorder::add_return(Pending& pending, c10::IValue& value, std::span<const Generalised> placed) {
+  const auto add = [&](at::Tensor tensor) {
+    return pending.returned.emplace_back(add_result(pending, std::move(tensor), placed[pending.returned.size()]));
+  };
   if (value.isTensor()) {
-    value = pending.returned.emplace_back(add_result(pending, value.toTensor()));
+    value = add(value.toTensor());
   } else if (value.isTensorList()) {
     std::vector<at::Tensor> tensors = value.toTensorVector();
-    for (at::Tensor& tensor : tensors) tensor = pending.returned.emplace_back(add_result(pending, std::move(tensor)));
+    for (at::Tensor& tensor : tensors) tensor = add(std::move(tensor));
     value = std::move(tensors);
   } else {
     require_constant(value, pending.step.source->op);
     pending.step.answers.push_back(value);
+    value = generalise_answer(*ledger_, *parameters_, pending.step, value);
   }
 }
 
 /// Gives what the function gets in the place of `tensor`.
-at::Tensor Recorder::add_result(Pending& pending, at::Tensor tensor) {
+at::Tensor Recorder::add_result(Pending& pending, at::Tensor tensor, const Generalised& placed) {
   Step& step = pending.step;
   step.results.push_back(kNoAlias);
   if (!tensor.defined()) return tensor;
@@ -232,10 +288,16 @@ at::Tensor Recorder::add_result(Pending& pending, at::Tensor tensor) {
   if (tensor.requires_grad()) throw Untraceable(std::string(kNeedsGradient));
 
   if (const std::optional<BufferId> buffer = viewed_buffer(step, tensor)) {
-    step.views.push_back(ledger_->add_view(*buffer, tensor, addresses_storage(step.op)));
+    step.views.push_back(ledger_->add_view(*buffer, tensor, may_stray(step.op), placed));
     return ledger_->proxies->wrap(tensor, step.views.back());
   }
-  const AliasId alias = step.results.back() = ledger_->add_buffer(tensor);
+  const AliasId alias = step.results.back() = ledger_->add_buffer(tensor, placed);
+  for (const AliasId other : step.results) {
+    // Results in one allocation are known to lie apart in this call alone.
+    if (other == kNoAlias || other == alias || !ledger_->lies_in(tensor, ledger_->buffer_of(other))) continue;
+    ledger_->pin(alias);
+    ledger_->pin(other);
+  }
   const bool is_uninitialised = step.source->op.find("empty") != std::string::npos;
   ledger_->usage_of(alias).hides_values = !is_uninitialised && storage_of(tensor).nbytes() > tensor.nbytes();
   return ledger_->proxies->wrap(tensor, alias);
@@ -258,7 +320,7 @@ std::optional<BufferId> Recorder::viewed_buffer(const Step& step, const at::Tens
 }
 
 void Recorder::check_effects(const Step& step) {
-  if (!step.answers.empty() && !lasting_effect_.empty()) {
+  if ((!step.answers.empty() || !step.bindings.empty()) && !lasting_effect_.empty()) {
     verdict_->refuse_for(c10::str("reads a tensor's value after calling ", lasting_effect_,
                                   ", which could not be undone if that value changed. Move that call to the end."));
   }

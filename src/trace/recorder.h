@@ -5,10 +5,12 @@
 #include <optional>
 #include <string>
 
+#include "trace/copies.h"
 #include "trace/generator_watch.h"
 #include "trace/hook.h"
 #include "trace/ledger.h"
 #include "trace/literals.h"
+#include "trace/parameters.h"
 #include "trace/schema.h"
 #include "trace/tape_writer.h"
 #include "trace/verdict.h"
@@ -22,7 +24,8 @@ inline constexpr std::string_view kNeedsGradient =
 /// Lives for as long as the function runs.
 class Recorder final : public Listener, public ProxyObserver {
  public:
-  Recorder(Ledger& ledger, Literals& literals, GeneratorWatch& generators, TapeWriter& tape, Verdict& verdict);
+  Recorder(Ledger& ledger, const Parameters& parameters, Copies& copies, Literals& literals, GeneratorWatch& generators,
+           TapeWriter& tape, Verdict& verdict);
 
   void on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) override;
   void on_unheard_read(const std::string& op) override;
@@ -32,8 +35,13 @@ class Recorder final : public Listener, public ProxyObserver {
   void on_memory_access(AliasId alias) override;
   void on_storage_access(AliasId alias) override;
   void on_data_assigned() override;
+  bool on_contiguity_question(AliasId alias, c10::MemoryFormat format, bool really) override;
 
  private:
+  /// For each argument, its symbolic form if it has one.
+  using Numbers = std::vector<std::optional<graph::Argument>>;
+  using Generalised = Ledger::Generalised;
+
   /// A step whose operator has yet to run.
   struct Pending {
     Step step;
@@ -46,20 +54,23 @@ class Recorder final : public Listener, public ProxyObserver {
   };
 
   bool lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& stack);
+  Numbers take_numbers(std::span<c10::IValue> arguments) const;
   void check_context(const c10::OperatorHandle& op) const;
-  Pending begin(const c10::OperatorHandle& op, Arguments arguments);
+  Pending begin(const c10::OperatorHandle& op, Arguments arguments, Numbers numbers);
   void add_argument(Pending& pending, const c10::IValue& value, bool written);
   void add_operand(Pending& pending, const at::Tensor& tensor, bool written);
   void check_gradients(const Pending& pending, Arguments arguments);
   void check_storage_access(const Step& step, Arguments arguments);
 
   void end(Pending pending, torch::jit::Stack& stack);
-  void add_return(Pending& pending, c10::IValue& value);
-  at::Tensor add_result(Pending& pending, at::Tensor tensor);
+  void add_return(Pending& pending, c10::IValue& value, std::span<const Generalised> placed);
+  at::Tensor add_result(Pending& pending, at::Tensor tensor, const Generalised& placed);
   std::optional<BufferId> viewed_buffer(const Step& step, const at::Tensor& tensor) const;
   void check_effects(const Step& step);
 
   Ledger* ledger_;
+  const Parameters* parameters_;
+  Copies* copies_;
   Literals* literals_;
   GeneratorWatch* generators_;
   TapeWriter* tape_;

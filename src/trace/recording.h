@@ -18,7 +18,9 @@ inline constexpr AliasId kNoAlias = -1;
 struct Buffer {
   /// The tensor that it came as: an input, a literal or the result of a step.
   runtime::Geometry first;
-  /// Holds every element that an alias reaches: `first`, or else a flat range around it.
+  /// The alias that it came as.
+  AliasId origin = 0;
+  /// Holds every element that an alias reaches: `first`, or else a flat range around it, and then all are constant.
   runtime::Geometry whole;
   /// The input that is `whole`, if any.
   int input = -1;
@@ -29,7 +31,10 @@ struct Buffer {
 /// A tensor, for as long as its geometry stays the same.
 struct Alias {
   BufferId buffer = 0;
+  /// In the traced call.
   runtime::Geometry geometry;
+  /// In every call.
+  graph::Placed placed;
 };
 
 /// One call of an operator.
@@ -46,12 +51,18 @@ struct Step {
   /// The aliases of older buffers that it made.
   std::vector<AliasId> views;
   std::vector<c10::IValue> answers;
+  /// As in `graph::Call`. The sizes are counted through `written`, then `results`.
+  std::vector<graph::Binding> bindings;
+  bool has_guessed_sizes = false;
+  bool may_draw = false;
   /// False if the views are all that it does.
   bool computes = true;
 };
 
 struct Recording {
-  std::vector<runtime::Layout> inputs;
+  /// Null if it has no parameters.
+  std::shared_ptr<sym::Scope> scope;
+  std::vector<graph::Type> inputs;
   std::vector<Buffer> buffers;
   std::vector<Alias> aliases;
   std::vector<Step> steps;

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <span>
 
+#include "trace/placement.h"
 #include "trace/verdict.h"
 
 namespace fusee::tracing {
@@ -33,6 +34,9 @@ class Separator {
     for (Alias& alias : ledger_->recording.aliases) alias.buffer = roots_[roots_[alias.buffer]];
     for (size_t i = 0; i < roots_.size(); ++i) {
       if (ledger_->recording.buffers[i].input < 0) widen(ledger_->recording.buffers[i], ledger_->usages[i]);
+    }
+    for (AliasId alias = 0; alias < std::ssize(ledger_->recording.aliases); ++alias) {
+      if (ledger_->usage_of(alias).strays) ledger_->pin(alias);
     }
   }
 
@@ -105,19 +109,22 @@ class Separator {
   /// Lets the graph see the input as it is if that shows every element once, and through a window otherwise.
   void place(const Outsider& outsider, bool is_shared) {
     Buffer& buffer = buffer_of(outsider);
-    const Usage& usage = usage_of(outsider);
-    if (usage.reach.empty()) return;
-    if (is_shared || usage.strays || (usage.written && buffer.first.may_repeat())) {
+    Usage& usage = usage_of(outsider);
+    usage.strays = usage.strays || is_shared || (usage.written && buffer.first.may_repeat());
+    const bool varies = !usage.strays && ledger_->varies(buffer.origin);
+    if (usage.reach.empty() && !varies) return;
+    if (usage.strays) {
       buffer.whole = Geometry::flat(buffer.first, usage.reach);
       runtime::Boundary::Window window{buffer.input, buffer.whole,
                                        std::cmp_greater(usage.reach.end, outsider.storage_bytes)};
       window.geometry.offset -= buffer.first.offset;
       boundary_->windows.push_back(std::move(window));
       buffer.input = static_cast<int>(ledger_->recording.inputs.size());
-      ledger_->recording.inputs.push_back(static_cast<const runtime::Layout&>(buffer.whole));
+      ledger_->recording.inputs.push_back(placed_of(buffer.whole));
     }
     const ByteRange bytes = buffer.whole.bytes();
-    boundary_->guards.regions.push_back({buffer.input, bytes.end - bytes.begin, usage.written});
+    boundary_->guards.regions.push_back(
+        {buffer.input, varies ? std::nullopt : std::optional(bytes.end - bytes.begin), usage.written});
   }
 
   static void widen(Buffer& buffer, const Usage& usage) {

@@ -41,10 +41,10 @@ void hand_back_autograd(const at::Tensor& original, const at::Tensor& proxy) {
 
 }  // namespace
 
-at::Tensor StandIns::make(const at::Tensor& original) {
+at::Tensor StandIns::make(const at::Tensor& original, c10::function_ref<graph::Placed()> generalise) {
   const Entry*& entry = by_original_[original.unsafeGetTensorImpl()];
   if (entry == nullptr) {
-    const int outsider = ledger_->add_outsider(original);
+    const int outsider = ledger_->add_outsider(original, generalise());
     const at::Tensor stand_in = ledger_->proxies->wrap(original, ledger_->outsiders[outsider].alias);
     entry = &(entries_[stand_in.unsafeGetTensorImpl()] = {original, stand_in, outsider});
   }

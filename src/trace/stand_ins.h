@@ -2,6 +2,8 @@
 // place in autograd's graph: what the function does to those is handed back.
 #pragma once
 
+#include <c10/util/FunctionRef.h>
+
 #include <unordered_map>
 
 #include "trace/ledger.h"
@@ -12,8 +14,8 @@ class StandIns {
  public:
   explicit StandIns(Ledger& ledger) : ledger_(&ledger) {}
 
-  /// One tensor given twice gets one stand-in.
-  at::Tensor make(const at::Tensor& original);
+  /// One tensor given twice gets one stand-in. `generalise` gives the geometry of a new one.
+  at::Tensor make(const at::Tensor& original, c10::function_ref<graph::Placed()> generalise);
   /// The outsider that `tensor` stands in for, or -1.
   int outsider_of(const at::Tensor& tensor) const;
 

@@ -26,6 +26,15 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
     virtual c10::SymNode node_for_item(const sym::Number& number) = 0;
   };
 
+  /// How the questions are answered that ATen asks of sizes.
+  enum class Stance : uint8_t {
+    Exact,
+    /// As if no size were zero or one, and with no guard for that. For code that only chooses among layouts so.
+    General,
+    /// The operator at hand has only constants, and must give only constants.
+    Constant,
+  };
+
   /// The trace's while it is open. Afterwards a copy, so that a node that escaped is just its example.
   sym::Scope& scope() { return *scope_; }
   bool is_open() const { return is_open_; }
@@ -33,11 +42,12 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
   std::shared_ptr<sym::Scope> close();
 
   c10::SymNode node(const sym::Number& number);
-  /// A node of an earlier trace gives its example. Nothing for a node of another library.
+  /// A node of another trace gives its example. Nothing for a node of another library.
   std::optional<sym::Number> number_in(const c10::SymNode& node);
 
   /// Null in C++.
   std::shared_ptr<Language> language;
+  Stance stance = Stance::Exact;
 
  private:
   std::shared_ptr<sym::Scope> scope_ = std::make_shared<sym::Scope>();

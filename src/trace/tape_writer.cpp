@@ -35,7 +35,7 @@ void TapeWriter::add_step(const Step& step, const Call& call) {
   check_modes();
   if (has_lasting_effect(step.op)) spoil("calls an operator whose effect could not be undone");
   const runtime::Modes modes = runtime::Modes::current();
-  Tape::Entry entry{{}, {}, {}, call.may_draw, modes.grad, modes.cpu_autocast};
+  Tape::Entry entry{{}, {}, {}, step.may_draw, modes.grad, modes.cpu_autocast};
   for (size_t i = 0; i < call.operands.size(); ++i) entry.operands.push_back(use(call.operands[i], step.operands[i]));
   if (!flaw_.empty()) return;
 

@@ -20,7 +20,6 @@ class TapeWriter {
     std::span<const at::Tensor> operands;
     std::span<const at::Tensor> written;
     std::span<const at::Tensor> returned;
-    bool may_draw = false;
   };
 
   TapeWriter(Ledger& ledger, HistoryCheck& history) : ledger_(&ledger), history_(&history) {}

@@ -27,6 +27,8 @@ struct Trace {
   std::optional<Recording> recording;
   /// That of the recording.
   runtime::Boundary boundary;
+  /// The examples of the free parameters.
+  runtime::Words free;
   /// Set if the only fault is that results need gradients, and the steps alone build the function's autograd graph.
   std::optional<Tape> tape;
 };

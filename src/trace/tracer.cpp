@@ -5,9 +5,12 @@
 #include <algorithm>
 
 #include "trace/bind_inputs.h"
+#include "trace/bind_parameters.h"
 #include "trace/bind_results.h"
 #include "trace/escapes.h"
+#include "trace/gate.h"
 #include "trace/limits.h"
+#include "trace/overlaps.h"
 #include "trace/recorder.h"
 #include "trace/separate.h"
 #include "trace/stand_ins.h"
@@ -20,7 +23,10 @@ using Role = Declarations::Input::Role;
 struct Tracer::State {
   explicit State(Settings given) : settings(std::move(given)) {
     likeness.modes = runtime::Modes::current();
-    verdict.attempt([&] { require_plain(likeness.modes); });
+    can_hook = verdict.attempt([&] {
+      require_plain(likeness.modes);
+      Hook::claim_keys();
+    });
   }
 
   /// Declares a tensor that the function has as it is.
@@ -34,8 +40,10 @@ struct Tracer::State {
     });
   }
 
-  at::Tensor declare_proxied(const at::Tensor& tensor) {
-    at::Tensor stand_in = stand_ins.make(tensor);
+  at::Tensor declare_proxied(const at::Tensor& tensor, const Origin& origin) {
+    const auto input = static_cast<int>(declared.inputs.size());
+    at::Tensor stand_in =
+        stand_ins.make(tensor, [&] { return parameters.add_tensor(runtime::Geometry::of(tensor), origin, input); });
     const int outsider = stand_ins.outsider_of(stand_in);
     tape.add_stand_in(stand_in, outsider);
     declared.inputs.push_back({Role::ProxiedArgument, outsider});
@@ -46,15 +54,20 @@ struct Tracer::State {
   void record(c10::function_ref<void()> function) {
     generators.emplace(settings.generators);
     const auto stop_watching = c10::make_scope_exit([&] { generators->stop(); });
-    Recorder recorder(ledger, literals, *generators, tape, verdict);
+    Recorder recorder(ledger, parameters, copies, literals, *generators, tape, verdict);
+    Gate gate(ledger, copies, verdict);
     std::optional<Hook> hook;
-    verdict.attempt([&] { hook.emplace(recorder); });
+    // Even with nothing to record, the symbolic numbers must be kept from the kernels.
+    if (can_hook && (parameters.allows_floats() || !verdict.is_abandoned())) {
+      hook.emplace(recorder, parameters.allows_floats() ? &gate : nullptr);
+    }
     const Proxies::Alert alert(*ledger.proxies, &recorder);
     function();
   }
 
   void end_run() {
     verdict.locate = nullptr;
+    ledger.proxies->make_concrete();
     stand_ins.hand_back();
   }
 
@@ -111,9 +124,28 @@ struct Tracer::State {
     }
   }
 
+  /// Fills in the recording, the boundary and the examples, and gives the tape.
+  Tape conclude(Trace& trace) {
+    Tape written = tape.finish(bind_inputs(ledger, declared, trace.boundary));
+    refuse_flawed_tape();
+    bind_results(ledger, declared, trace.boundary);
+    separate_buffers(ledger, trace.boundary);
+    rebase_results(ledger.recording, trace.boundary);
+    copies.guard_those_that_show(declared);
+    guard_writes(ledger);
+    if (declared.needs_gradient) ledger.scope().pin_all();
+    trace.free = bind_parameters(ledger, parameters, declared, trace.boundary);
+    if (!trace.free.empty()) ledger.recording.scope = ledger.symbols->close();
+    trace.recording = std::move(ledger.recording);
+    return written;
+  }
+
   Settings settings;
   Verdict verdict;
+  bool can_hook = false;
   Ledger ledger;
+  Parameters parameters{ledger.scope(), settings};
+  Copies copies{ledger};
   Literals literals{ledger};
   StandIns stand_ins{ledger};
   HistoryCheck history;
@@ -134,13 +166,27 @@ bool Tracer::is_active() { return Hook::is_active(); }
 
 bool Tracer::is_recording() { return Hook::is_listening(); }
 
-at::Tensor Tracer::argument(const at::Tensor& tensor, bool keep_identity) {
+at::Tensor Tracer::argument(const at::Tensor& tensor, const Origin& origin, bool keep_identity) {
+  const Proxies::Alert quiet(*state_->ledger.proxies, nullptr);
+  const Hook::Pause pause;
   const bool is_traceable = state_->verdict.attempt([&] { require_plain(tensor); });
   const bool is_in_autograd = tensor.requires_grad() || tensor.unsafeGetTensorImpl()->grad().defined();
-  if (is_traceable && !keep_identity && !is_in_autograd) return state_->declare_proxied(tensor);
+  const bool is_own = state_->ledger.proxies->alias_of(tensor) != nullptr;
+  if (is_traceable && !is_own && !keep_identity && !is_in_autograd) return state_->declare_proxied(tensor, origin);
   state_->declare_bare(tensor, Role::BareArgument);
   return tensor;
 }
+
+bool Tracer::has_changed(const at::Tensor& tensor, const Origin& origin) {
+  if (!is_plain(tensor) || state_->ledger.proxies->alias_of(tensor) != nullptr) return false;
+  return std::ranges::count(state_->parameters.varying_sizes(runtime::Geometry::of(tensor), origin), true) > 0;
+}
+
+sym::Number Tracer::number(const sym::Number& value, const Origin& origin) {
+  return state_->can_hook ? state_->parameters.add_number(value, origin) : value;
+}
+
+const std::shared_ptr<Symbols>& Tracer::symbols() const { return state_->ledger.symbols; }
 
 void Tracer::run(c10::function_ref<void()> function, std::function<std::string()> locate) {
   State& state = *state_;
@@ -171,9 +217,13 @@ at::Tensor Tracer::result(const at::Tensor& tensor) {
   return given;
 }
 
+void Tracer::result(const sym::Number& number) { state_->declared.numbers.push_back(number); }
+
 void Tracer::refuse(std::string reason) { state_->verdict.refuse(std::move(reason)); }
 
 bool Tracer::is_refused() const { return state_->verdict.is_refused(); }
+
+bool Tracer::has_effects() const { return is_refused() || state_->ledger.has_effects_since({}); }
 
 bool Tracer::has_escapes() const { return !is_refused() && tracing::has_escapes(state_->ledger, state_->declared); }
 
@@ -192,14 +242,7 @@ Trace Tracer::finish() && {
   trace.boundary.guards.modes = state.likeness.modes;
   trace.boundary.grad_mode = state.grad_mode_after;
   Tape tape;
-  state.verdict.attempt([&] {
-    tape = state.tape.finish(bind_inputs(state.ledger, state.declared, trace.boundary));
-    state.refuse_flawed_tape();
-    bind_results(state.ledger, state.declared, trace.boundary);
-    separate_buffers(state.ledger, trace.boundary);
-    rebase_results(state.ledger.recording, trace.boundary);
-    trace.recording = std::move(state.ledger.recording);
-  });
+  state.verdict.attempt([&] { tape = state.conclude(trace); });
   if (!is_refused() && state.generators) trace.unwatched = state.generators->latecomers();
   if (!trace.unwatched.empty()) state.verdict.refuse_for("draws from a generator that it may have seeded itself.");
   if (state.declared.needs_gradient && !is_refused()) {

@@ -54,7 +54,7 @@ class Tracer {
 
   /// Declares the next argument, and gives the tensor to pass in its place: a proxy, or the tensor itself if it
   /// requires a gradient or `keep_identity` is set. One tensor declared twice gives one proxy.
-  /// Only a proxy can have symbolic sizes.
+  /// Only a proxy can have symbolic sizes. May be called inside `run`.
   at::Tensor argument(const at::Tensor& tensor, const Origin& origin, bool keep_identity = false);
   /// Whether an earlier trace met other sizes there. If so, closed-over `tensor` should be declared as an argument.
   bool has_changed(const at::Tensor& tensor, const Origin& origin);
@@ -79,6 +79,9 @@ class Tracer {
   /// sentences that say where, what and what to do. The first reason is kept.
   void refuse(std::string reason);
   bool is_refused() const;
+  /// Whether running the function again might not be as running it once: it has written to a tensor that it did not
+  /// make, drawn random numbers or called unknown code, or the trace is refused.
+  bool has_effects() const;
   /// Whether anything holds a traced tensor that was not declared as a result. If that is still so when the entrance
   /// returns, the trace is refused: the function stored it where no later call would.
   bool has_escapes() const;

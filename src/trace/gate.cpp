@@ -1,0 +1,151 @@
+#include "trace/gate.h"
+
+#include <ATen/TensorUtils.h>
+#include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+#include <array>
+
+#include "trace/limits.h"
+#include "trace/numbers.h"
+
+namespace fusee::tracing {
+namespace {
+
+using Stance = Symbols::Stance;
+
+/// Composite operators that ask whether a size is zero or one only to choose among ways that give the same values, or
+/// to broadcast, which their parts check again. These give fresh memory.
+constexpr auto kProducts = std::to_array<std::string_view>({"aten::linear", "aten::matmul", "aten::linalg_matmul"});
+/// Likewise, but these give a view where they can.
+constexpr auto kReshapes = std::to_array<std::string_view>(
+    {"aten::contiguous", "aten::flatten", "aten::ravel", "aten::reshape", "aten::reshape_as"});
+
+bool is_named(const c10::OperatorHandle& op, std::string_view name) { return op.operator_name().name == name; }
+
+bool is_among(const c10::OperatorHandle& op, std::span<const std::string_view> names) {
+  return std::ranges::count(names, op.operator_name().name) > 0 && !op.schema().is_mutable();
+}
+
+bool holds_exotic_tensor(const c10::IValue& value) {
+  if (value.isList()) return std::ranges::any_of(value.toListRef(), holds_exotic_tensor);
+  return value.isTensor() && value.toTensor().defined() && !is_plain(value.toTensor());
+}
+
+/// `is_nonzero` reads a number, which would be guarded by value, to give a truth.
+void ask_only_truth(c10::IValue& operand) {
+  const at::Tensor& tensor = operand.toTensor();
+  if (tensor.scalar_type() != c10::kBool && graph::native_dtype(tensor.scalar_type())) operand = tensor.ne(0);
+}
+
+}  // namespace
+
+void Gate::on_entry(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) {
+  const Call call{op, stack, run, stack.size() - op.schema().arguments().size()};
+  if (!Hook::is_listening()) {
+    // The kernel of a custom operator may have closed over a symbolic number.
+    for (c10::IValue& value : call.values()) pin_numbers(*ledger_->symbols, value);
+    return run();
+  }
+  if (ledger_->symbols->stance == Stance::General) return run();
+  log_.flush("before", op);
+  prepare(call);
+  if (needs_constants(torch::jit::last(stack, call.values().size()))) {
+    run_as(Stance::Constant, call);
+  } else {
+    run_symbolically(call);
+  }
+  log_.flush("in", op);
+}
+
+void Gate::prepare(const Call& call) const {
+  const bool copies = is_named(call.op, "aten::contiguous");
+  const AliasId* copied = copies ? ledger_->proxies->alias_of(call.values().front().toTensor()) : nullptr;
+  copies_->close_question(copied != nullptr ? *copied : kNoAlias);
+  if (is_named(call.op, "aten::is_nonzero") && !verdict_->is_refused() && !holds_exotic_tensor(call.values().front())) {
+    ask_only_truth(call.values().front());
+  }
+  // Composite operators resize their out= argument past the dispatcher.
+  const bool is_composite = call.op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
+  for (size_t i = 0; i < call.values().size(); ++i) {
+    adopt_numbers(*ledger_->symbols, call.values()[i]);
+    if (is_composite && call.op.schema().arguments()[i].is_out()) pin(call.values()[i]);
+  }
+}
+
+/// A backward pass would meet what autograd saves after the trace is over.
+bool Gate::needs_constants(Arguments arguments) const {
+  return ledger_->symbols->stance == Stance::Constant || verdict_->is_refused() ||
+         (c10::GradMode::is_enabled() && needs_gradient(arguments)) ||
+         std::ranges::any_of(arguments, holds_exotic_tensor);
+}
+
+void Gate::pin(c10::IValue& value) const {
+  pin_numbers(*ledger_->symbols, value);
+  if (value.isList()) {
+    for (c10::IValue item : value.toListRef()) pin(item);
+  } else if (value.isTensor() && value.toTensor().defined()) {
+    ledger_->pin(value.toTensor());
+    if (value.toTensor().is_view()) ledger_->pin(value.toTensor()._base());
+  }
+}
+
+void Gate::run_as(Stance stance, const Call& call) const {
+  Stance& current = ledger_->symbols->stance;
+  const auto restore = c10::make_scope_exit([&current, before = std::exchange(current, stance)] { current = before; });
+  if (stance == Stance::Constant) {
+    for (c10::IValue& value : call.values()) pin(value);
+  }
+  call.run();
+}
+
+/// Each way guards more than the one before. What an attempt has recorded stays, and is not used.
+void Gate::run_symbolically(const Call& call) const {
+  const bool is_general = is_among(call.op, kProducts) || is_among(call.op, kReshapes);
+  if (is_general && attempt(Stance::General, call)) return;
+  if (verdict_->is_abandoned() || !attempt(Stance::Exact, call)) run_as(Stance::Constant, call);
+}
+
+/// False if the arguments are back on the stack, for another attempt.
+bool Gate::attempt(Stance stance, const Call& call) const {
+  c10::SmallVector<c10::IValue, 8> arguments(call.values().begin(), call.values().end());
+  const Ledger::Moment start = ledger_->now();
+  try {
+    run_as(stance, call);
+    if (stance == Stance::Exact || accept_general_result(call, arguments)) return true;
+  } catch (const std::exception&) {
+    // A kernel has only the examples, so its error is eager's own, unless a general answer led to it.
+    const bool is_final = verdict_->is_abandoned() || !is_builtin(call.op) || ledger_->has_effects_since(start);
+    if (stance == Stance::Exact && is_final) {
+      for (c10::IValue& value : arguments) pin(value);
+      throw;
+    }
+  }
+  call.stack.resize(call.start);
+  call.stack.insert(call.stack.end(), arguments.begin(), arguments.end());
+  return false;
+}
+
+/// False for a copy where eager gives a view in this very call.
+bool Gate::accept_general_result(const Call& call, Arguments arguments) const {
+  if (!is_among(call.op, kReshapes)) return true;
+  const AliasId* source = ledger_->proxies->alias_of(arguments.front().toTensor());
+  const AliasId* result = ledger_->proxies->alias_of(call.stack.back().toTensor());
+  if (source == nullptr || result == nullptr || ledger_->buffer_of(*source) == ledger_->buffer_of(*result)) return true;
+
+  const Proxies::Alert quiet(*ledger_->proxies, nullptr);
+  const at::Tensor& from = arguments.front().toTensor();
+  std::optional<c10::MemoryFormat> format;
+  if (is_named(call.op, "aten::contiguous")) format = arguments.back().toMemoryFormat();
+  if (is_named(call.op, "aten::ravel")) format = c10::MemoryFormat::Contiguous;
+  const c10::IntArrayRef sizes = call.stack.back().toTensor().sizes();
+  if (format ? from.is_contiguous(*format)
+             : at::detail::computeStride(from.sizes(), from.strides(), sizes).has_value()) {
+    return false;
+  }
+  copies_->add(*source, *result, format);
+  return true;
+}
+
+}  // namespace fusee::tracing

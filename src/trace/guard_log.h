@@ -1,0 +1,33 @@
+// FUSEE_DEBUG=guards: prints what a trace comes to rely on, with the user's line and the operator at hand.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <string>
+#include <unordered_set>
+
+#include "support/debug.h"
+#include "sym/scope.h"
+#include "trace/verdict.h"
+
+namespace fusee::tracing {
+
+class GuardLog {
+ public:
+  GuardLog(const sym::Scope& scope, const Verdict& verdict) : scope_(&scope), verdict_(&verdict) {}
+
+  /// Prints the definitions and the guards that are new, as having come "before" or "in" `op`.
+  void flush(const char* when, const c10::OperatorHandle& op) {
+    if (is_on_) print(when, op);
+  }
+
+ private:
+  void print(const char* when, const c10::OperatorHandle& op);
+
+  const sym::Scope* scope_;
+  const Verdict* verdict_;
+  bool is_on_ = debugging("guards");
+  std::unordered_set<std::string> printed_;
+};
+
+}  // namespace fusee::tracing
