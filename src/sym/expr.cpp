@@ -20,10 +20,14 @@ bool mentions(const Atom& atom, int id) {
   return atom.is_leaf() ? atom.id == id : atom.lhs.depends_on(id) || atom.rhs.depends_on(id);
 }
 
+/// A new estimate is a change too.
+bool is_unchanged(const Expr& now, const Expr& before) { return now == before && now.estimate() == before.estimate(); }
+
 /// Nothing if the atom stays as it is.
 std::optional<Expr> replace_in(const Atom& atom, const Replacement& replacement) {
   if (std::optional<Expr> value = replacement(atom)) {
     const bool is_itself = value->offset() == 0 && value->terms().size() == 1 && value->terms()[0].coefficient == 1 &&
+                           value->terms()[0].atom->estimate == atom.estimate &&
                            std::is_eq(compare(*value->terms()[0].atom, atom));
     if (is_itself) value.reset();
     return value;
@@ -34,7 +38,7 @@ std::optional<Expr> replace_in(const Atom& atom, const Replacement& replacement)
   }
   const Expr lhs = atom.lhs.rewrite(replacement);
   const Expr rhs = atom.rhs.rewrite(replacement);
-  if (lhs == atom.lhs && rhs == atom.rhs) return std::nullopt;
+  if (is_unchanged(lhs, atom.lhs) && is_unchanged(rhs, atom.rhs)) return std::nullopt;
   return apply(atom.kind, lhs, rhs);
 }
 
