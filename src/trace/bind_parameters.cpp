@@ -46,7 +46,8 @@ void bind_exit(const Ledger& ledger, const Declarations& declared, runtime::Boun
     if (is_constant(alias.placed)) continue;
     const graph::Placed& placed = alias.placed;
     const int64_t start = alias.geometry.offset - result.geometry.offset;
-    result.varying = {{placed.dtype, placed.device, placed.sizes, placed.strides, exit}, {placed.offset - start, exit}};
+    result.varying = {{placed.dtype, placed.device, placed.sizes, strides_even_if_empty(placed), exit},
+                      {placed.offset - start, exit}};
   }
   for (const sym::Number& number : declared.numbers) {
     boundary.numbers.emplace_back(ledger.scope().resolve(number.word()), exit);

@@ -12,6 +12,7 @@ namespace {
 class DenseStride {
  public:
   bool matches(const sym::Expr& stride) const { return stride == plain_ || stride == padded_; }
+  const sym::Expr& padded() const { return padded_; }
   void pass(const sym::Expr& size) {
     plain_ = plain_ * size;
     padded_ = padded_ * sym::max(size, 1);
@@ -74,6 +75,15 @@ bool is_row_major(const graph::Type& type) {
   std::vector<int> order(type.sizes.size());
   std::iota(order.begin(), order.end(), 0);
   return is_dense(type, order);
+}
+
+sym::Exprs strides_even_if_empty(const graph::Type& type) {
+  sym::Exprs strides = type.strides;
+  DenseStride expected;
+  for (int dim = type.rank(); dim-- > 0; expected.pass(type.sizes[dim])) {
+    if (expected.matches(strides[dim])) strides[dim] = expected.padded();
+  }
+  return strides;
 }
 
 bool walk_alike(const graph::Placed& a, const graph::Placed& b) {

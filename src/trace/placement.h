@@ -21,6 +21,9 @@ bool is_dense(const graph::Type& type);
 bool is_dense(const graph::Type& type, std::span<const int> order);
 bool is_row_major(const graph::Type& type);
 
+/// The same strides, except that a row-major tensor with no elements gets those that ATen gives it.
+sym::Exprs strides_even_if_empty(const graph::Type& type);
+
 /// Whether both visit the same memory in the same order, whatever their dimensions of size one.
 bool walk_alike(const graph::Placed& a, const graph::Placed& b);
 
