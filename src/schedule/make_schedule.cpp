@@ -12,6 +12,7 @@
 #include "schedule/schedule.h"
 #include "schedule/siblings.h"
 #include "schedule/split_reductions.h"
+#include "schedule/split_scatters.h"
 #include "schedule/store_or_inline.h"
 #include "schedule/timeline.h"
 #include "sym/scope.h"
@@ -208,7 +209,7 @@ class Scheduler {
 }  // namespace
 
 Schedule make_schedule(const graph::Graph& graph, const loops::Target& target) {
-  InPlaceGraph in_place = write_in_place(split_reductions(graph));
+  InPlaceGraph in_place = write_in_place(split_reductions(split_scatters(graph)));
   auto scheduled = std::make_unique<const graph::Graph>(std::move(in_place.graph));
   Scheduler scheduler(*scheduled, in_place.journals, target);
   return {std::move(scheduled), scheduler.take_steps(), scheduler.outputs()};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "schedule/split_scatters.h"
 #include "schedule/stage.h"
 #include "schedule/store_or_inline.h"
 #include "sym/algebra.h"
@@ -138,11 +139,7 @@ void add_scatter(std::vector<Stage>& stages, const Storage& storage, const Node&
   std::vector<int> parallel;
   int64_t independent = 1;
   for (int dim = 0; dim < source.rank(); ++dim) {
-    // A dimension that has a coordinate of the base to itself never meets another of its own iterations.
-    const bool is_parallel = std::ranges::any_of(node.map, [&](const sym::Expr& coordinate) {
-      const std::optional<int64_t> stride = coordinate.stride(dim);
-      return stride.value_or(0) != 0 && (coordinate - sym::Expr::index(dim, source.sizes[dim]) * *stride).is_uniform();
-    });
+    const bool is_parallel = is_independent(storage.graph(), node, dim);
     (is_parallel ? parallel : serial).push_back(dim);
     if (is_parallel) independent *= source.sizes[dim].estimate();
   }

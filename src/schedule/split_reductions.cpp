@@ -71,11 +71,6 @@ std::optional<Split> find_split(const graph::Graph& graph, const Node& node) {
   return std::nullopt;
 }
 
-c10::IValue padding_for(scalar::Op op, c10::ScalarType dtype) {
-  const scalar::DType native = graph::native_dtype(dtype).value();
-  return is_float(native) ? c10::IValue(scalar::real_identity(op)) : c10::IValue(scalar::integer_identity(op, native));
-}
-
 /// The input with one more dimension, at the end, that runs through a block.
 ValueId cut_into_blocks(graph::Graph& graph, const Node& node, const Split& split, std::span<const int> order) {
   const Type input = graph.type(node.inputs[0]);
@@ -90,7 +85,7 @@ ValueId cut_into_blocks(graph::Graph& graph, const Node& node, const Split& spli
   blocks.map.pop_back();
   if (sym::mod(size, split.block) != 0) {
     blocks.kind = Kind::Pad;
-    blocks.constant = padding_for(node.op, input.dtype);
+    blocks.constant = identity_of(node.op, input.dtype);
   }
   return graph.add(std::move(blocks), Type::dense(input.dtype, std::move(sizes), order));
 }
@@ -115,6 +110,11 @@ ValueId reduce_in_two_steps(graph::Graph& graph, const Node& node, const Split& 
 }
 
 }  // namespace
+
+c10::IValue identity_of(scalar::Op op, c10::ScalarType dtype) {
+  const scalar::DType native = graph::native_dtype(dtype).value();
+  return is_float(native) ? c10::IValue(scalar::real_identity(op)) : c10::IValue(scalar::integer_identity(op, native));
+}
 
 graph::Graph split_reductions(const graph::Graph& graph) {
   graph::Rewriter rewriter(graph);

@@ -8,4 +8,7 @@ namespace fusee::schedule {
 
 graph::Graph split_reductions(const graph::Graph& graph);
 
+/// The element that changes nothing when Add, Mul, Min or Max combines it with another.
+c10::IValue identity_of(scalar::Op op, c10::ScalarType dtype);
+
 }  // namespace fusee::schedule
