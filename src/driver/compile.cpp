@@ -10,6 +10,7 @@
 #include "driver/link.h"
 #include "graph/printer.h"
 #include "graph/verifier.h"
+#include "passes/choose_layouts.h"
 #include "passes/forward_updates.h"
 #include "passes/instantiate.h"
 #include "passes/lower.h"
@@ -51,7 +52,10 @@ std::unique_ptr<runtime::Program> compile(const graph::Graph& traced, std::span<
 
   const auto lower = [&](const graph::Graph& functional) { return passes::lower(functional, target.max_matmul); };
   graph::Graph graph = timed("instantiate", [&] { return passes::instantiate(traced, free); });
-  run_passes(graph, {{"lower", lower}, {"forward-updates", passes::forward_updates}, {"simplify", passes::simplify}});
+  run_passes(graph, {{"lower", lower},
+                     {"forward-updates", passes::forward_updates},
+                     {"simplify", passes::simplify},
+                     {"choose-layouts", passes::choose_layouts}});
   const schedule::Schedule schedule = timed("schedule", [&] { return schedule::make_schedule(graph, target); });
   if (debugging("schedule") || debugging("loops")) {
     std::cerr << "fusee: schedule:\n" << print(*schedule.graph) << print(schedule, debugging("loops"));

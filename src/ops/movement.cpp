@@ -1,9 +1,9 @@
 #include "ops/movement.h"
 
 #include <algorithm>
-#include <numeric>
 #include <ranges>
 
+#include "graph/layout.h"
 #include "ops/broadcast.h"
 #include "ops/number.h"
 #include "sym/algebra.h"
@@ -13,23 +13,6 @@ namespace {
 
 using graph::Kind;
 using graph::Type;
-
-/// Dense, with the axes in the order in which they move through `source`. One that does not follows its neighbour.
-Type type_following(const Type& source, Exprs sizes, const Exprs& map) {
-  std::vector<int64_t> steps(sizes.size());
-  int64_t previous = std::numeric_limits<int64_t>::max();
-  for (int axis = 0; axis < std::ssize(sizes); ++axis) {
-    int64_t step = 0;
-    for (int dim = 0; dim < source.rank(); ++dim) {
-      if (map[dim].depends_on(axis)) step = std::max(step, source.strides[dim].estimate());
-    }
-    steps[axis] = previous = step == 0 ? previous : step;
-  }
-  std::vector<int> order(sizes.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int axis) { return steps[axis]; });
-  return Type::dense(source.dtype, std::move(sizes), order);
-}
 
 graph::Node mapping(Kind kind, std::vector<graph::ValueId> inputs, Exprs map) {
   graph::Node node;
@@ -102,6 +85,12 @@ Value pad(Value x, Exprs sizes, Exprs map, Value fill) {
   graph::Node node = mapping(Kind::Pad, {x.id()}, std::move(map));
   node.constant = to_ivalue(convert(number_of(fill.number().number()), x.dtype()));
   return add_read(x, std::move(node), std::move(sizes));
+}
+
+Value view(Value x, Exprs sizes, Expr offset) {
+  graph::Node node = mapping(Kind::View, {x.id()}, {});
+  node.offset = std::move(offset);
+  return {x.graph(), x.graph().add(std::move(node), Type::contiguous(x.dtype(), std::move(sizes)))};
 }
 
 Value cat(std::span<const Value> parts, int64_t dim) {

@@ -15,6 +15,8 @@ using graph::axes;
 Value remap(Value x, Exprs sizes, Exprs map);
 /// `x[map]` where the map is within x, and the number `fill` elsewhere.
 Value pad(Value x, Exprs sizes, Exprs map, Value fill);
+/// A contiguous piece of the memory of x, which is a copy. Unlike a remap, it makes x keep its strides.
+Value view(Value x, Exprs sizes, Expr offset);
 /// Parts of one dtype; the empty ones, of any rank, are skipped. One at least must have elements.
 Value cat(std::span<const Value> parts, int64_t dim);
 /// `position` at each element, as int64. The dimensions that it does not depend on have size one.

@@ -60,7 +60,9 @@ void splice(const Graph& from, const Node& call, const Graph& expansion, graph::
   }
 }
 
-bool has_large_product(const Graph& expansion, int64_t max_multiplications) {
+/// A convolution has no BLAS to go to, and ATen's own would undo the layout and the fusion around it.
+bool has_large_product(const Node& call, const Graph& expansion, int64_t max_multiplications) {
+  if (call.call->op.operator_name().name == "aten::convolution") return false;
   return std::ranges::any_of(expansion.nodes(), [&](const Node& node) {
     if (node.kind != Kind::Matmul) return false;
     const sym::Expr depth = expansion.type(node.inputs[0]).sizes.back();
@@ -74,7 +76,7 @@ Graph lower(const Graph& graph, int64_t max_multiplications) {
   graph::Rewriter rewriter(graph);
   for (const Node& node : graph.nodes()) {
     const std::optional<Graph> expansion = node.kind == Kind::Call ? ops::expansion(graph, node) : std::nullopt;
-    if (expansion && !has_large_product(*expansion, max_multiplications)) {
+    if (expansion && !has_large_product(node, *expansion, max_multiplications)) {
       splice(graph, node, *expansion, rewriter);
     } else {
       rewriter.keep(rewriter.translate(node));

@@ -9,6 +9,7 @@
 #include <unordered_set>
 
 #include "graph/rewriter.h"
+#include "passes/exposure.h"
 #include "passes/peephole.h"
 
 namespace fusee::passes {
@@ -20,12 +21,6 @@ using graph::kNone;
 using graph::Node;
 using graph::Type;
 using graph::ValueId;
-
-std::vector<ValueId> leaving_values(const Graph& graph) {
-  std::vector<ValueId> values = graph.outputs;
-  for (const graph::Write& write : graph.writes) values.push_back(write.value);
-  return values;
-}
 
 Graph without_dead_code(const Graph& graph) {
   std::vector<bool> is_used(graph.value_count());
@@ -42,23 +37,6 @@ Graph without_dead_code(const Graph& graph) {
     if (is_needed(node)) rewriter.keep(rewriter.translate(node));
   }
   return std::move(rewriter).finish();
-}
-
-/// How much of a value its users see. Each level includes those before it.
-enum class Exposure : uint8_t { Elements, Strides, Memory };
-
-std::vector<Exposure> exposures(const Graph& graph) {
-  std::vector<Exposure> seen(graph.value_count(), Exposure::Elements);
-  for (const ValueId value : leaving_values(graph)) seen[value] = Exposure::Strides;
-  for (const Node& node : graph.nodes()) {
-    const bool has_base = node.kind == Kind::View || node.kind == Kind::Update || node.kind == Kind::Scatter;
-    if (!has_base && node.kind != Kind::Call) continue;
-    for (const ValueId input : node.inputs) {
-      if (input != kNone) seen[input] = std::max(seen[input], Exposure::Strides);
-    }
-    if (has_base) seen[node.inputs.front()] = Exposure::Memory;
-  }
-  return seen;
 }
 
 /// Floats by their bits, as 0.0 and -0.0 are different constants.

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <stdexcept>
 
+#include "graph/layout.h"
 #include "schedule/store_or_inline.h"
 #include "sym/algebra.h"
 

@@ -19,6 +19,7 @@ using loops::Instruction;
 
 /// A scatter with fewer independent elements than this has its serial loops outside, or threads would share lines.
 constexpr int64_t kMinParallelScatter = 16;
+constexpr int64_t kMinBorderRow = 16;
 constexpr int kMaxRank = 12;
 
 /// Fills in the accesses, the indices and the cost from one iteration of the stage, built and thrown away.
@@ -92,22 +93,33 @@ bool split_at_a_division(Stage& stage) {
   return found.has_value();
 }
 
+/// A part of a stage's source.
+struct Box {
+  sym::Exprs start;
+  sym::Exprs sizes;
+};
+
 /// `order` lists the source's dimensions from the outermost loop in; `stage.address` is over its axes.
-void add_stage(std::vector<Stage>& stages, Stage stage, const Storage& storage, const std::vector<int>& order,
-               const std::vector<int>& serial_dims = {}) {
-  const Type& type = storage.graph().type(stage.source);
-  if (type.numel() == 0) return;
-  stage.coordinates.resize(type.rank());
+void add_stage(std::vector<Stage>& stages, Stage stage, const Storage& storage, const Box& box,
+               const std::vector<int>& order, const std::vector<int>& serial_dims = {}) {
+  if (sym::product(box.sizes) == 0) return;
+  stage.coordinates = box.start;
   for (const int dim : order) {
-    if (type.sizes[dim] == 1) continue;
-    stage.coordinates[dim] = sym::Expr::index(stage.rank(), type.sizes[dim]);
-    stage.axes.push_back({type.sizes[dim], std::ranges::find(serial_dims, dim) != serial_dims.end()});
+    if (box.sizes[dim] == 1) continue;
+    stage.coordinates[dim] = box.start[dim] + sym::Expr::index(stage.rank(), box.sizes[dim]);
+    stage.axes.push_back({box.sizes[dim], std::ranges::find(serial_dims, dim) != serial_dims.end()});
   }
   stage.address = stage.address.substitute(stage.coordinates);
   survey(stage, storage);
   while (stage.rank() < kMaxRank && split_at_a_division(stage)) {
   }
   stages.push_back(std::move(stage));
+}
+
+void add_stage(std::vector<Stage>& stages, Stage stage, const Storage& storage, const std::vector<int>& order,
+               const std::vector<int>& serial_dims = {}) {
+  const sym::Exprs& sizes = storage.graph().type(stage.source).sizes;
+  add_stage(stages, std::move(stage), storage, {sym::Exprs(sizes.size()), sizes}, order, serial_dims);
 }
 
 /// Stores `source` in the buffer of the node's result, with these strides from this offset.
@@ -118,6 +130,43 @@ void add_store(std::vector<Stage>& stages, const Storage& storage, const Node& n
   const sym::Expr address = offset + sym::dot(graph::axes(region.sizes), strides);
   add_stage(stages, {.node = &node, .source = source, .target = node.result(), .address = address}, storage,
             region.order());
+}
+
+/// Where a Pad puts its input's first element, if all it does is to add a border of whole, long rows.
+std::optional<sym::Exprs> corner_within_border(const graph::Graph& graph, const Node& node) {
+  if (node.kind != Kind::Pad) return std::nullopt;
+  const Type& inner = graph.type(node.inputs[0]);
+  const Type& outer = graph.type(node.result());
+  if (inner.rank() != outer.rank()) return std::nullopt;
+  sym::Exprs corner = graph::axes(outer.sizes);
+  for (int dim = 0; dim < outer.rank(); ++dim) {
+    corner[dim] = corner[dim] - node.map[dim];
+    const sym::Expr border = outer.sizes[dim] - inner.sizes[dim];
+    if (!corner[dim].is_constant() || !border.is_constant() || !sym::is_within(corner[dim], border + 1))
+      return std::nullopt;
+    if (outer.strides[dim] == 1 && outer.sizes[dim] != 1 &&
+        (border != 0 || outer.sizes[dim].estimate() < kMinBorderRow))
+      return std::nullopt;
+  }
+  return corner;
+}
+
+/// The border side by side, and then the inside, which so needs no mask and can be the epilogue of a product.
+void add_bordered(std::vector<Stage>& stages, const Storage& storage, const Node& node, const sym::Exprs& corner) {
+  const sym::Exprs& inner = storage.graph().type(node.inputs[0]).sizes;
+  const Type& outer = storage.graph().type(node.result());
+  const sym::Expr address = sym::dot(graph::axes(outer.sizes), outer.strides);
+  for (int dim = 0; dim < outer.rank(); ++dim) {
+    const sym::Expr end = corner[dim] + inner[dim];
+    for (const auto& [start, length] : {std::pair(sym::Expr(), corner[dim]), std::pair(end, outer.sizes[dim] - end)}) {
+      Box side{sym::Exprs(outer.rank()), outer.sizes};
+      side.start[dim] = start;
+      side.sizes[dim] = length;
+      add_stage(stages, {.node = &node, .source = node.result(), .target = node.result(), .address = address}, storage,
+                side, outer.order());
+    }
+  }
+  add_store(stages, storage, node, node.inputs[0], outer.strides, sym::dot(corner, outer.strides));
 }
 
 void add_reduction(std::vector<Stage>& stages, const Storage& storage, const Node& node) {
@@ -171,6 +220,8 @@ std::vector<Stage> make_stages(const Storage& storage, const Node& node) {
       add_store(stages, storage, node, part, strides, start * strides[node.dims[0]]);
       start = start + graph.type(part).sizes[node.dims[0]];
     }
+  } else if (const std::optional<sym::Exprs> corner = corner_within_border(graph, node)) {
+    add_bordered(stages, storage, node, *corner);
   } else {
     add_store(stages, storage, node, node.result(), graph.type(node.result()).strides, 0);
   }

@@ -88,7 +88,7 @@ std::unordered_set<ValueId> products_with_one_reader(const Storage& storage) {
     if (node.kind == Kind::Matmul && readers[node.result()] >= 0) products.insert(node.result());
     if (!node.has_effect() && !storage.is_stored(node.result())) {
       reader = readers[node.result()];
-    } else if (node.kind == Kind::Elementwise || node.kind == Kind::Remap) {
+    } else if (node.kind == Kind::Elementwise || node.kind == Kind::Remap || node.kind == Kind::Pad) {
       reader = graph.position(node.result());
     }
     for (const ValueId input : node.inputs) {

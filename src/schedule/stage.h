@@ -67,7 +67,7 @@ struct Stage {
                                             const sym::Exprs& symbols) const;
 };
 
-/// The stages that carry out a node: none if it has no elements, several for a cat.
+/// The stages that carry out a node: none if it has no elements, several for a cat or a border.
 std::vector<Stage> make_stages(const Storage& storage, const graph::Node& node);
 
 }  // namespace fusee::schedule

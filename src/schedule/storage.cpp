@@ -4,6 +4,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "loops/target.h"
 #include "schedule/in_place.h"
 #include "sym/algebra.h"
 
@@ -11,27 +12,6 @@ namespace fusee::schedule {
 
 using graph::Kind;
 using graph::ValueId;
-
-bool has_nested_strides(const graph::Type& type) {
-  sym::Expr span = 1;
-  const std::vector<int> order = type.order();
-  for (const int dim : std::views::reverse(order)) {
-    if (type.sizes[dim] == 1) continue;
-    if (!sym::is_at_most(span, type.strides[dim])) return false;
-    span = span + (type.sizes[dim] - 1) * type.strides[dim];
-  }
-  return true;
-}
-
-sym::Exprs coordinates_of(sym::Expr address, const graph::Type& type) {
-  sym::Exprs coordinates(type.rank());
-  for (const int dim : type.order()) {
-    if (type.sizes[dim] == 1) continue;
-    coordinates[dim] = sym::floor_div(address, type.strides[dim]);
-    address = sym::mod(address, type.strides[dim]);
-  }
-  return coordinates;
-}
 
 Storage::Storage(const graph::Graph& graph)
     : graph_(&graph), stored_(graph.value_count()), buffers_(graph.value_count()) {
@@ -52,9 +32,12 @@ Storage::Located Storage::locate_factor(const graph::Node& product, int operand)
     sym::Exprs mapped = node.map;
     for (sym::Expr& coordinate : mapped) coordinate = coordinate.substitute(at);
     const sym::Expr deeper = sym::dot(mapped, graph_->type(node.inputs[0]).strides);
-    // The left operand is read an element at a time, so anything will do. A literal has been laid out for the kernel.
+    // The left operand is read an element at a time, so anything will do. The right one needs straight rows, unless it
+    // is a literal, which has been laid out for the kernel.
+    const int64_t step = deeper.stride(graph_->type(product.result()).rank() - 1).value_or(0);
+    const bool has_rows = is_affine(deeper) || (step > 0 && step <= loops::kMaxShuffledStride);
     const graph::Node* source = graph_->definition(node.inputs[0]);
-    if (operand == 1 && !is_affine(deeper) && (source == nullptr || source->kind != Kind::Literal)) break;
+    if (operand == 1 && !has_rows && (source == nullptr || source->kind != Kind::Literal)) break;
     value = node.inputs[0];
     at = std::move(mapped);
     address = deeper;

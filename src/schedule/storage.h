@@ -35,9 +35,4 @@ class Storage {
   std::vector<graph::ValueId> buffers_;
 };
 
-/// Whether an address in the layout can be turned back into coordinates by division.
-bool has_nested_strides(const graph::Type& type);
-/// Needs nested strides.
-sym::Exprs coordinates_of(sym::Expr address, const graph::Type& type);
-
 }  // namespace fusee::schedule

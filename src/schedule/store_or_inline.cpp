@@ -7,6 +7,7 @@
 #include <map>
 #include <ranges>
 
+#include "graph/layout.h"
 #include "schedule/in_place.h"
 #include "sym/algebra.h"
 
@@ -116,7 +117,7 @@ class StorageChooser {
 
   double own_cost(const Node& node) const {
     switch (node.kind) {
-      case Kind::Elementwise: return is_copy(node) ? 0 : info(node.op).cost;
+      case Kind::Elementwise: return !is_copy(node) ? info(node.op).cost : transposes(node) ? kGatherCost : 0;
       case Kind::Remap:
         return node.inputs.size() > 1 ? kGatherCost : std::ranges::all_of(node.map, sym::is_affine) ? 0 : 1;
       case Kind::Cat: return static_cast<double>(node.inputs.size());
@@ -129,6 +130,15 @@ class StorageChooser {
 
   bool is_copy(const Node& node) const {
     return node.op == scalar::Op::Cast && graph_.type(node.inputs[0]).dtype == graph_.type(node.result()).dtype;
+  }
+
+  /// Whether a copy has to gather.
+  bool transposes(const Node& copy) const {
+    const Type& from = graph_.type(copy.inputs[0]);
+    const Type& to = graph_.type(copy.result());
+    return from.sizes == to.sizes && std::ranges::any_of(std::views::iota(0, to.rank()), [&](int dim) {
+             return to.sizes[dim] != 1 && to.strides[dim] == 1 && from.strides[dim].estimate() > 1;
+           });
   }
 
   bool divides_its_index(const Node& node) const {
