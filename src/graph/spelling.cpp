@@ -18,7 +18,7 @@ namespace {
 
 constexpr auto kKindNames = std::to_array<std::string_view>(
     {"call", "literal", "constant", "number", "iota", "elementwise", "view", "remap", "pad", "cat", "reduce", "matmul",
-     "update", "scatter", "require", "guard", "read"});
+     "attention", "update", "scatter", "require", "guard", "read"});
 static_assert(kKindNames.size() == static_cast<size_t>(Kind::Read) + 1);
 
 constexpr auto kBrackets = std::to_array<Brackets>({{},

@@ -72,6 +72,7 @@ class NodeVerifier {
       case Kind::Cat: cat(); break;
       case Kind::Reduce: reduce(); break;
       case Kind::Matmul: matmul(); break;
+      case Kind::Attention: attention(); break;
       case Kind::Update: update(); break;
       case Kind::Scatter: scatter(); break;
       case Kind::Require:
@@ -356,6 +357,35 @@ class NodeVerifier {
     left[rank - 1] = right[rank - 2] = input(0).sizes.back();
     require(input(0).sizes == left && input(1).sizes == right, "the sizes of the factors must fit the result");
     require(input_count() == 2 || broadcasts(input(2).sizes, result().sizes), "input 2 must broadcast to the result");
+  }
+
+  void attention() const {
+    constexpr int kKeep = 5;
+    takes(7);
+    require(result().dtype == c10::kFloat || result().dtype == c10::kDouble, "the result must be f32 or f64");
+    const int rank = result().rank();
+    require(rank >= 2 && input(0).rank() == rank && input(1).rank() == rank && input(2).rank() == rank,
+            "q, k and v must have the result's rank, of 2 or more");
+    const auto matrices = [&](const sym::Expr& rows, const sym::Expr& columns) {
+      sym::Exprs sizes = result().sizes;
+      sizes[rank - 2] = rows;
+      sizes[rank - 1] = columns;
+      return sizes;
+    };
+    const sym::Expr& queries = result().sizes[rank - 2];
+    const sym::Expr& keys = input(1).sizes[rank - 2];
+    const sym::Expr& depth = input(0).sizes.back();
+    const sym::Expr& width = input(2).sizes.back();
+    require(input(0).sizes == matrices(queries, depth) && input(1).sizes == matrices(keys, depth) &&
+                input(2).sizes == matrices(keys, width) && result().sizes.back() == (node_->op == Op::Log ? 1 : width),
+            "the sizes of q, k and v must fit the result");
+    for (int i = 0; i < input_count(); ++i) {
+      i == kKeep ? require(input(i).dtype == c10::kBool, "the condition must be bool") : keeps_dtype(i);
+      require(i < 3 || broadcasts(input(i).sizes, matrices(queries, keys)), "input ", i,
+              " must broadcast to the scores");
+    }
+    require(node_->constant.isDouble(), "the constant must be a float");
+    map(result(), 1, input_count());
   }
 
   void condition() const {
