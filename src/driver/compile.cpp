@@ -14,6 +14,7 @@
 #include "passes/forward_updates.h"
 #include "passes/instantiate.h"
 #include "passes/lower.h"
+#include "passes/match_attention.h"
 #include "passes/simplify.h"
 #include "support/debug.h"
 
@@ -55,6 +56,7 @@ std::unique_ptr<runtime::Program> compile(const graph::Graph& traced, std::span<
   run_passes(graph, {{"lower", lower},
                      {"forward-updates", passes::forward_updates},
                      {"simplify", passes::simplify},
+                     {"match-attention", passes::match_attention},
                      {"choose-layouts", passes::choose_layouts}});
   const schedule::Schedule schedule = timed("schedule", [&] { return schedule::make_schedule(graph, target); });
   if (debugging("schedule") || debugging("loops")) {

@@ -87,6 +87,7 @@ class Table {
 // One per file of ops/families.
 void add_activations(Table& table);
 void add_arithmetic(Table& table);
+void add_attention(Table& table);
 void add_convolutions(Table& table);
 void add_factories(Table& table);
 void add_foreach(Table& table);

@@ -86,7 +86,7 @@ class Scheduler {
     if (node.kind == Kind::Read)
       return timeline_.add(ReadStep{storage_.place(node.inputs[0]), node.number.word().as_parameter().value()}, {});
     if (!node.results.empty() && !storage_.is_stored(node.result())) return;
-    if (node.kind == Kind::Matmul) return add_product(node);
+    if (is_product(node)) return add_product(node);
     if (node.kind == Kind::Update && !is_native(node.inputs[1]))
       return add_copy(node, written_by(node), node.inputs[1]);
     if (node.kind == Kind::Elementwise && (!is_native(node.inputs[0]) || !is_native(node.result()))) {

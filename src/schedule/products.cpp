@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "kernels/matmul.h"
+#include "schedule/attention.h"
 #include "sym/algebra.h"
 
 namespace fusee::schedule {
@@ -49,7 +50,7 @@ class Epilogue {
     Inliner inliner(storage_, builder_, [&](ValueId value, scalar::DType dtype, const sym::Expr& address, Ref mask) {
       return value == result ? sum : builder_.load(buffer_of(value, /*written=*/false), dtype, address, mask);
     });
-    if (product_.inputs.size() > 2) {
+    if (product_.kind == Kind::Matmul && product_.inputs.size() > 2) {
       const Ref addend = inliner.broadcast(product_.inputs[2], coordinates);
       sum = builder_.compute(scalar::Op::Add, builder_.dtype(sum), {sum, addend});
     }
@@ -85,7 +86,7 @@ std::unordered_set<ValueId> products_with_one_reader(const Storage& storage) {
   std::unordered_set<ValueId> products;
   for (const Node& node : std::views::reverse(graph.nodes())) {
     int reader = kOthers;
-    if (node.kind == Kind::Matmul && readers[node.result()] >= 0) products.insert(node.result());
+    if (is_product(node) && readers[node.result()] >= 0) products.insert(node.result());
     if (!node.has_effect() && !storage.is_stored(node.result())) {
       reader = readers[node.result()];
     } else if (node.kind == Kind::Elementwise || node.kind == Kind::Remap || node.kind == Kind::Pad) {
@@ -113,6 +114,10 @@ bool can_be_epilogue(const Storage& storage, const Node& product, const Stage& s
 
 KernelStep product_kernel(const Storage& storage, const Node& product, const Stage* epilogue,
                           const loops::Target& target) {
+  const auto finish = [&](loops::Builder& builder, const sym::Exprs& coordinates, Ref sum) {
+    Epilogue(storage, product, epilogue, builder).run(coordinates, sum);
+  };
+  if (product.kind == Kind::Attention) return attention_kernel(storage, product, finish, target);
   const graph::Graph& graph = storage.graph();
   const graph::Type& result = graph.type(product.result());
   const auto operand = [&](int index) {
@@ -124,9 +129,7 @@ KernelStep product_kernel(const Storage& storage, const Node& product, const Sta
                                graph.type(product.inputs[0]).sizes.back(),
                                operand(0),
                                operand(1),
-                               [&](loops::Builder& builder, const sym::Exprs& coordinates, Ref sum) {
-                                 Epilogue(storage, product, epilogue, builder).run(coordinates, sum);
-                               }};
+                               finish};
   return {kernels::build(matmul, target, graph.scope.get()), kernels::cost(matmul, target),
           result.numel() * matmul.depth};
 }

@@ -10,6 +10,11 @@
 
 namespace fusee::schedule {
 
+/// Attention ends in a matrix product, and takes an epilogue as one does.
+inline bool is_product(const graph::Node& node) {
+  return node.kind == graph::Kind::Matmul || node.kind == graph::Kind::Attention;
+}
+
 /// The products that only one stage reads, which stores one element for each that it reads, as far as the graph shows.
 std::unordered_set<graph::ValueId> products_with_one_reader(const Storage& storage);
 

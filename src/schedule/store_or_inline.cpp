@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "graph/layout.h"
+#include "schedule/attention.h"
 #include "schedule/in_place.h"
 #include "sym/algebra.h"
 
@@ -111,6 +112,9 @@ class StorageChooser {
     for (const ValueId input : node.inputs) {
       if (node.kind == Kind::Call || node.kind == Kind::Elementwise || node.kind == Kind::Read) store_for_aten(input);
     }
+    if (node.kind == Kind::Attention) {
+      for (const ValueId source : attention_sources(storage_, node)) storage_.store(source);
+    }
     if (node.kind != Kind::Matmul) return;
     for (const int operand : {0, 1}) storage_.store(storage_.locate_factor(node, operand).source);
   }
@@ -196,6 +200,10 @@ class StorageChooser {
     for (const ValueId input : node.inputs) {
       if (input == graph::kNone || can_inline(node)) continue;
       read(input, static_cast<size_t>(position), elements(input), position);
+    }
+    if (node.kind == Kind::Attention) {
+      const auto scores = static_cast<double>(score_count(graph_, node).estimate());
+      for (const ValueId input : score_operands(node)) read(input, static_cast<size_t>(position), scores, position);
     }
     if (can_inline(node)) pass_on(node, {{{position, elements(node.result())}}, position});
   }

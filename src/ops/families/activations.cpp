@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ops/functions.h"
+#include "ops/layers.h"
 #include "ops/limits.h"
 #include "ops/movement.h"
 #include "ops/table.h"
@@ -13,7 +14,7 @@ namespace {
 using enum Promotion;
 
 Value gelu(Value x, const std::string& approximation) {
-  if (approximation == "none") return x * 0.5 * (1 + erf(x * (std::numbers::sqrt2 / 2)));
+  if (approximation == "none") return exact_gelu(x);
   const double slope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   return x * 0.5 * (1 + tanh(slope * multiply_add(x * x * x, 0.044715, x)));
 }
@@ -55,6 +56,8 @@ Value soft_shrink(Value x, const Scalar& lambda) {
 }
 
 }  // namespace
+
+Value exact_gelu(Value x) { return x * 0.5 * (1 + erf(x * (std::numbers::sqrt2 / 2))); }
 
 void add_activations(Table& table) {
   table.pointwise("relu", Common, [](Value x) { return at_least(x, 0); });

@@ -1,5 +1,6 @@
 // Softmax and the norm layers. What is one number per row or channel is computed at that size, and then broadcast.
 #include "ops/functions.h"
+#include "ops/layers.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
 #include "ops/table.h"
@@ -8,13 +9,6 @@ namespace fusee::ops {
 namespace {
 
 using Optional = std::optional<Value>;
-
-Value softmax(Value self, int64_t dim) {
-  const Value x = self.widened();
-  const Dims dims = dims_of(x, dim);
-  const Value weights = exp(x - reduce(Op::Max, x, dims));
-  return weights * (1 / sum(weights, dims));
-}
 
 Value log_softmax(Value self, int64_t dim) {
   const Value x = self.widened();
@@ -38,16 +32,6 @@ Statistics statistics(Value x, const Dims& dims, double eps) {
   decline_unless(extent(x, dims) != 0);
   const Value centre = mean(x, dims);
   return {centre, rsqrt(mean(square(x - centre), dims) + eps)};
-}
-
-Values layer_norm(Value input, const Exprs& shape, Optional weight, Optional bias, double eps) {
-  const Value x = input.widened();
-  const auto [centre, scale] = statistics(x, dims_from(x, x.rank() - static_cast<int>(shape.size())), eps);
-  Value y = (x - centre) * scale;
-  if (weight && bias) return {multiply_add(y, weight->widened(), bias->widened()), centre, scale};
-  if (weight) y = y * weight->widened();
-  if (bias) y = y + bias->widened();
-  return {y, centre, scale};
 }
 
 Value per_channel(Value vector, Value x) { return along(vector.widened(), 1, x.rank()); }
@@ -135,6 +119,23 @@ Values weight_norm(const Site& site, Value direction, Value magnitude, int64_t d
 }
 
 }  // namespace
+
+Value softmax(Value self, int64_t dim) {
+  const Value x = self.widened();
+  const Dims dims = dims_of(x, dim);
+  const Value weights = exp(x - reduce(Op::Max, x, dims));
+  return weights * (1 / sum(weights, dims));
+}
+
+Values layer_norm(Value input, const Exprs& shape, Optional weight, Optional bias, double eps) {
+  const Value x = input.widened();
+  const auto [centre, scale] = statistics(x, dims_from(x, x.rank() - static_cast<int>(shape.size())), eps);
+  Value y = (x - centre) * scale;
+  if (weight && bias) return {multiply_add(y, weight->widened(), bias->widened()), centre, scale};
+  if (weight) y = y * weight->widened();
+  if (bias) y = y + bias->widened();
+  return {y, centre, scale};
+}
 
 void add_normalisations(Table& table) {
   table.add("_softmax", softmax);

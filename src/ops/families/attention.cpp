@@ -1,0 +1,142 @@
+// Scaled dot-product attention, and the layers that eager runs as one operator in eval mode.
+#include "ops/attention.h"
+
+#include <cmath>
+
+#include "ops/broadcast.h"
+#include "ops/functions.h"
+#include "ops/layers.h"
+#include "ops/movement.h"
+#include "ops/reduce.h"
+#include "ops/table.h"
+
+namespace fusee::ops {
+namespace {
+
+double usual_scale(Value q) { return 1 / std::sqrt(static_cast<double>(Scalar(q.graph(), q.size(-1)).pin())); }
+
+/// Keys or values for each of `heads`, of which neighbours share theirs.
+Value for_each_head(Value x, const Expr& heads) {
+  if (x.size(1) == heads) return x;
+  const int64_t group = Scalar(x.graph(), sym::floor_div(heads, x.size(1))).pin();
+  Exprs sizes = x.sizes();
+  sizes[1] = heads;
+  Exprs map = axes(sizes);
+  map[1] = sym::floor_div(map[1], group);
+  return remap(x, std::move(sizes), std::move(map));
+}
+
+Values flash_attention(Value query, Value key, Value value, double dropout, bool is_causal, std::optional<Value> mask,
+                       std::optional<double> scale) {
+  decline_unless(dropout == 0 && !query.is_empty() && !key.is_empty());
+  const Value q = query.widened();
+  Scoring scoring(q);
+  scoring.scale = q.constant(scale ? *scale : usual_scale(q));
+  if (mask) scoring.bias = mask->to(q.dtype());
+  scoring.is_causal = is_causal;
+  scoring.is_safe = true;
+  if (is_causal) {
+    // Eager scales, masks and weighs some of the hidden keys too, which shows if that gives a NaN.
+    decline_unless(scale.value_or(1) > 0);
+    require(abs(value) < kInfinity);
+    if (mask) require(*mask < kInfinity);
+  }
+  const Value k = for_each_head(key.widened(), q.size(1));
+  const Value v = for_each_head(value.widened(), q.size(1));
+  return {attention(q, k, v, scoring), squeeze(attention_log_sum(q, k, scoring), Dims{3})};
+}
+
+struct Linear {
+  Value weight;
+  Value bias;
+
+  /// For a batch of sequences.
+  Value operator()(Value x) const {
+    const Value rows = reshape(x, {x.size(0) * x.size(1), x.size(2)});
+    return reshape(matmul(rows, transpose(weight, 0, 1), bias), {x.size(0), x.size(1), weight.size(0)});
+  }
+
+  Linear part(int64_t index, const Expr& size) const {
+    return {narrow(weight, 0, index * size, size), narrow(bias, 0, index * size, size)};
+  }
+};
+
+/// A mask that hides the keys where it is not zero, and the kind that eager is told it has.
+struct Hiding {
+  std::optional<Value> mask;
+  std::optional<int64_t> kind;
+
+  Value applied_to(Value scores) const {
+    constexpr int64_t kByPosition = 0;
+    constexpr int64_t kPadding = 1;
+    if (!mask) return scores;
+    Value hides = mask->to(c10::kBool);
+    if (hides.rank() == 2 && kind == kPadding) {
+      hides = unsqueeze(unsqueeze(respell(hides, {scores.size(0), scores.size(3)}), 1), 1);
+    } else if (hides.rank() == 2 && kind == kByPosition) {
+      hides = respell(hides, {scores.size(2), scores.size(3)});
+    } else {
+      decline_unless(hides.rank() == scores.rank());
+      hides = respell(hides, scores.sizes());
+    }
+    return where(hides, -kInfinity, scores);
+  }
+};
+
+/// The result and the weights. It is written out, and becomes one kernel later if nothing reads the weights.
+Values attend(const Values& inputs, int64_t heads, const Linear& in, const Linear& out, const Hiding& hiding) {
+  const Value& query = inputs.front();
+  decline_unless(query.rank() == 3 && !query.is_empty() && !query.is_half());
+  const Exprs sizes = query.sizes();
+  const Expr head_size = Scalar(query.graph(), sizes[2]).pin() / heads;
+  const auto project = [&](int index) {
+    const Value projected = in.part(index, sizes[2])(respell(inputs[index], sizes));
+    return transpose(reshape(projected, {sizes[0], sizes[1], heads, head_size}), 1, 2);
+  };
+  const Value q = project(0);
+  const Value k = project(1);
+  const Value v = project(2);
+  const Value weights = softmax(hiding.applied_to(matmul(q, transpose(k, 2, 3), std::nullopt) * usual_scale(q)), -1);
+  return {out(reshape(transpose(matmul(weights, v, std::nullopt), 1, 2), sizes)), weights};
+}
+
+Values multi_head_attention(Value query, Value key, Value value, int64_t /*width*/, int64_t heads, Value in_weight,
+                            Value in_bias, Value out_weight, Value out_bias, std::optional<Value> mask,
+                            bool /*gives_weights*/, bool averages, std::optional<int64_t> mask_kind) {
+  Values results = attend({query, key, value}, heads, {in_weight, in_bias}, {out_weight, out_bias}, {mask, mask_kind});
+  if (averages) results[1] = squeeze(mean(results[1], {1}), Dims{1});
+  return results;
+}
+
+Value encoder_layer(const Site& site, Value x, int64_t /*width*/, int64_t heads, Value in_weight, Value in_bias,
+                    Value out_weight, Value out_bias, bool uses_gelu, bool norms_first, double eps) {
+  // The places in the schema of the other arguments. Each is a pair.
+  constexpr size_t kFirstNorm = 10;
+  constexpr size_t kSecondNorm = 12;
+  constexpr size_t kUp = 14;
+  constexpr size_t kDown = 16;
+  constexpr size_t kMask = 18;
+  const auto layer = [&](size_t place) { return Linear{site.read<Value>(place), site.read<Value>(place + 1)}; };
+  const auto residual = [&](Value input, const Linear& norm, const auto& block) {
+    const auto normalise = [&](Value y) { return layer_norm(y, {y.size(-1)}, norm.weight, norm.bias, eps).front(); };
+    return norms_first ? block(normalise(input)) + input : normalise(block(input) + input);
+  };
+  const Hiding hiding{site.read<std::optional<Value>>(kMask), site.read<std::optional<int64_t>>(kMask + 1)};
+  x = residual(x, layer(kFirstNorm), [&](Value y) {
+    return attend({y, y, y}, heads, {in_weight, in_bias}, {out_weight, out_bias}, hiding).front();
+  });
+  return residual(x, layer(kSecondNorm), [&](Value y) {
+    const Value hidden = layer(kUp)(y);
+    return layer(kDown)(uses_gelu ? exact_gelu(hidden) : at_least(hidden, 0));
+  });
+}
+
+}  // namespace
+
+void add_attention(Table& table) {
+  table.add("_scaled_dot_product_flash_attention_for_cpu", flash_attention);
+  table.add("_native_multi_head_attention", multi_head_attention);
+  table.add("_transformer_encoder_layer_fwd", encoder_layer);
+}
+
+}  // namespace fusee::ops
