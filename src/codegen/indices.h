@@ -27,6 +27,8 @@ class Indices {
   int lanes() const { return scopes_.back().lanes; }
   /// The constant step from lane to lane, if there is one.
   std::optional<int64_t> lane_stride(const sym::Expr& expr) const;
+  /// Likewise, but it may depend on parameters. Needs `expr` to have no bound symbol that varies.
+  std::optional<sym::Expr> lane_slope(const sym::Expr& expr) const { return expr.slope(scopes_.back().vector_symbol); }
 
   /// A scalar if all lanes agree, or else a vector.
   llvm::Value* value(const sym::Expr& expr, llvm::Type* integer);

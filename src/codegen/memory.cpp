@@ -106,12 +106,14 @@ Value* Memory::load_tile(const Access& access) {
   static_assert(loops::kTileColumns == 4);
   llvm::Type* element = element_type(access.dtype);
   const int lanes = std::max(indices_.lanes(), 4);
-  const int64_t stride = indices_.lane_stride(access.index).value();
+  const sym::Expr stride = indices_.lane_slope(access.index).value();
   Value* first = indices_.first_address(access.base, element, access.index);
   const auto rows_from = [&](int start) {
     llvm::SmallVector<Value*, 4> rows;
     for (int lane = start; lane < lanes; lane += 4) {
-      Value* address = lane < indices_.lanes() ? ir_.CreateConstGEP1_64(element, first, lane * stride) : first;
+      Value* address = first;
+      if (lane > 0 && lane < indices_.lanes())
+        address = ir_.CreateGEP(element, first, indices_.value(lane * stride, ir_.getInt64Ty()));
       if (access.active != nullptr && address != first) {
         address = ir_.CreateSelect(ir_.CreateExtractElement(access.active, lane), address, first);
       }

@@ -7,6 +7,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "loops/builder.h"
 #include "loops/target.h"
 
 namespace fusee::loops {
@@ -53,8 +54,11 @@ void interleave_stores(Nest& nest, Loop& loop, int symbol) {
 }
 
 bool is_plain_gather(const Nest& nest, const Instruction& load, int symbol) {
-  return load.kind == Instruction::Kind::Load && load.operands.empty() && !nest.buffers[load.number].written &&
-         load.index.stride(symbol).value_or(0) > kMaxShuffledStride;
+  if (load.kind != Instruction::Kind::Load || !load.operands.empty() || nest.buffers[load.number].written) return false;
+  bool is_indirect = false;
+  load.index.for_each_atom([&](const sym::Atom& atom) { is_indirect |= atom.id >= Builder::kFirstBoundSymbol; });
+  const sym::Expr stride = load.index.slope(symbol).value_or(0);
+  return !is_indirect && (!stride.is_constant() || stride.value() > kMaxShuffledStride);
 }
 
 void load_tiles(Nest& nest, Loop& loop, int symbol) {
