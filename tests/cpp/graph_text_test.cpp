@@ -177,6 +177,7 @@ TEST(GraphVerifier, FindsEachBrokenRule) {
            {"%y: f32[2, 3] = reduce(%x, op=add, dims=[1])", "the input's sizes, with one at dims"},
            {"%y: f16[2, 1] = reduce(%h, op=max, dims=[1])", "max is not defined on f16"},
            {"%y: f32[2, 3] = matmul(%x, %x)", "the sizes of the factors must fit the result"},
+           {"%y: f32[2, 3] = attention(%x, %x, %x, %v, %v, %b, %v)", "input 3 must broadcast to the scores"},
            {"guard(%x)", "the condition must be bool"},
            {"%y: f32[3] = call aten::neg(%v, 1)", "the number of arguments must be 1"},
            {"%y: f32[3] = call aten::neg_(%v)", "'self' must be marked as written"},
