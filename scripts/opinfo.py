@@ -27,8 +27,13 @@ import fusee
 from scripts import resizing
 from scripts.resizing import Arguments
 
-# Given sizes that do not fit, eager's kernels for these read or write out of bounds.
-UNCHECKED = {"native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"}
+# Given sizes or strides that do not fit, eager's kernels for these read or write out of bounds.
+UNCHECKED = {
+    "_batch_norm_with_update",
+    "_native_batch_norm_legit",
+    "native_batch_norm",
+    "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu",
+}
 
 
 class Verdict(enum.IntEnum):

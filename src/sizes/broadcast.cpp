@@ -27,7 +27,10 @@ Exprs broadcast(const Site& site, const Exprs& a, const Exprs& b) {
   if (a.size() < b.size()) return broadcast(site, b, a);
   Exprs sizes = a;
   const size_t skipped = a.size() - b.size();
-  for (size_t dim = 0; dim < b.size(); ++dim) sizes[skipped + dim] = broadcast_size(site, a[skipped + dim], b[dim]);
+  for (size_t dim = 0; dim < b.size(); ++dim) {
+    Expr& size = sizes[skipped + dim];
+    size = broadcast_size(site, site.scope().resolve(size), site.scope().resolve(b[dim]));
+  }
   return sizes;
 }
 
@@ -35,7 +38,7 @@ Tensor expanded(const Site& site, Tensor x, const Exprs& sizes) {
   pin_unless(x.sizes.size() <= sizes.size());
   while (x.sizes.size() < sizes.size()) x.insert(0, 1, 0);
   for (int dim = 0; dim < x.rank(); ++dim) {
-    if (stretches(site, x.sizes[dim], sizes[dim])) x.strides[dim] = 0;
+    if (stretches(site, site.scope().resolve(x.sizes[dim]), sizes[dim])) x.strides[dim] = 0;
   }
   x.sizes = sizes;
   return x;
@@ -44,7 +47,7 @@ Tensor expanded(const Site& site, Tensor x, const Exprs& sizes) {
 Result broadcast_result(const Site& site, Tensors operands) {
   Exprs sizes;
   for (const Tensor& operand : operands) sizes = broadcast(site, sizes, operand.sizes);
-  for (Tensor& operand : operands) operand = expanded(site, std::move(operand), sizes);
+  for (Tensor& operand : operands) operand = site.resolve(expanded(site, std::move(operand), sizes));
   return {std::move(sizes), order_of(site, operands)};
 }
 

@@ -54,14 +54,13 @@ Placed place(const Site& site, const Call& call, Result result, const Outcome& o
   const Placed& real = outcome.real;
   pin_unless(has_real_sizes(site, result.sizes, real), "has other sizes than its rule gives");
   pin_unless(result.strides || outcome.operand < 0, "gives a view where its rule gives fresh memory");
-  for (Expr& size : result.sizes) size = site.scope().resolve(size);
+  result.sizes = site.resolve(std::move(result.sizes));
   if (!result.strides && std::ranges::all_of(result.sizes, &Expr::is_constant)) return real;
 
   Placed placed = real;
-  placed.strides = result.strides ? *result.strides : dense_strides(site, call, result, real);
+  placed.strides = site.resolve(result.strides ? *result.strides : dense_strides(site, call, result, real));
   placed.sizes = std::move(result.sizes);
   placed.offset = site.scope().resolve(result.offset);
-  for (Expr& stride : placed.strides) stride = site.scope().resolve(stride);
   pin_unless(has_real_strides(site, placed.strides, real), "has other strides than its rule gives");
   pin_unless(real.numel() == 0 || real.offset == site.example(placed.offset), "has another offset than its rule gives");
   copy_idle_strides(site, placed, real);

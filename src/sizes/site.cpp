@@ -52,6 +52,18 @@ Site::Site(sym::Scope& scope, const Call& call, const ops::Twin* twin)
   for (const int original : twin->arguments) arguments_.push_back(original < 0 ? Argument() : originals[original]);
 }
 
+Exprs Site::resolve(Exprs exprs) const {
+  for (Expr& expr : exprs) expr = scope_->resolve(expr);
+  return exprs;
+}
+
+Tensor Site::resolve(Tensor tensor) const {
+  tensor.sizes = resolve(std::move(tensor.sizes));
+  tensor.strides = resolve(std::move(tensor.strides));
+  tensor.offset = scope_->resolve(tensor.offset);
+  return tensor;
+}
+
 Tensors Site::tensors() const {
   Tensors tensors;
   for (const Argument& argument : arguments_) {
@@ -68,13 +80,7 @@ std::vector<Tensors> Site::tensor_lists() const {
   return lists;
 }
 
-Tensor Site::operand(int position) const {
-  Tensor tensor{call_->operands[position].value()};
-  for (Expr& size : tensor.sizes) size = scope_->resolve(size);
-  for (Expr& stride : tensor.strides) stride = scope_->resolve(stride);
-  tensor.offset = scope_->resolve(tensor.offset);
-  return tensor;
-}
+Tensor Site::operand(int position) const { return resolve(Tensor{call_->operands[position].value()}); }
 
 const graph::Placed* Site::real(size_t result) const {
   const std::optional<Outcome>& outcome = call_->outcomes[results_.at(result)];

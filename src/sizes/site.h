@@ -17,6 +17,9 @@ class Site {
 
   sym::Scope& scope() const { return *scope_; }
   int64_t example(const Expr& expr) const { return scope_->example(expr); }
+  /// A guard may change the form of what was read before it. Only resolved expressions compare equal.
+  Exprs resolve(Exprs exprs) const;
+  Tensor resolve(Tensor tensor) const;
 
   /// The argument at `index` in the schema, resolved. One past the schema's end is None. To read a symbolic number as
   /// an int64_t, as Ints or as a bool pins it.

@@ -154,9 +154,17 @@ TEST_F(Sizes, ViewGuardsWhatHoldsOnlyAtTheExamples) {
   EXPECT_EQ(scope.resolve(n), 1);
 }
 
+TEST_F(Sizes, ViewWithAnOpenSizeKeepsASizeOfOneGeneral) {
+  const Expr n = size(1);
+  const Placed view = run("view", {tensor({n, 2, 3}, {1, 3 * n, n}), Exprs{n, -1}});
+  EXPECT_FALSE(scope.resolve(n).is_constant()) << scope.str();
+  EXPECT_THAT(view.strides, ElementsAre(1, scope.resolve(n)));
+}
+
 TEST_F(Sizes, ViewGuardsThatASizeDivides) {
   const Expr n = size(6);
-  EXPECT_THAT(run("view", {tensor({n}), Exprs{-1, 2}}).sizes, ElementsAre(sym::floor_div(n, 2), 2));
+  const Placed pairs = run("view", {tensor({n}), Exprs{-1, 2}});
+  EXPECT_EQ(pairs, tensor({scope.resolve(sym::floor_div(n, 2)), 2}));
   EXPECT_TRUE(implies(sym::Function::Eq, sym::mod(n, 2), 0)) << scope.str();
 }
 
@@ -166,7 +174,8 @@ TEST_F(Sizes, WhatEagerChecksIsGuarded) {
   const Expr index = integer(2);
   EXPECT_THAT(run("mm", {tensor({2, n}), tensor({m, 3})}).sizes, ElementsAre(2, 3));
   EXPECT_EQ(scope.resolve(m), n);
-  EXPECT_EQ(run("select.int", {tensor({n, 3}), Expr(0), index}).offset, 3 * index);
+  const Placed row = run("select.int", {tensor({n, 3}), Expr(0), index});
+  EXPECT_EQ(row.offset, scope.resolve(3 * index));
   EXPECT_TRUE(implies(sym::Function::Lt, index, n) && implies(sym::Function::Le, 0, index)) << scope.str();
 }
 

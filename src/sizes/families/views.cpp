@@ -13,8 +13,8 @@ Tensor with_geometry(Tensor x, Exprs sizes, Exprs strides) {
 }
 
 Tensor view(Site& site, const Tensor& x, const Exprs& requested) {
-  const Exprs sizes = sizes_holding(site, x.numel(), requested);
-  return with_geometry(x, sizes, view_strides(site, x, sizes));
+  const Exprs sizes = site.resolve(sizes_holding(site, x.numel(), requested));
+  return with_geometry(x, sizes, view_strides(site, site.resolve(x), sizes));
 }
 
 /// The size of the storage is not known here, but it holds x.
