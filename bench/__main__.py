@@ -9,24 +9,28 @@ from pathlib import Path
 import torch
 
 from bench import report
+from bench.changing import CHANGING
 from bench.fusion import FUSION
 from bench.models import MODELS
-from bench.program import Kind, Program
-from bench.race import Race, race, start_up
-from bench.runners import RUNNERS
+from bench.program import Comparison, Kind, Program
+from bench.race import Race, race, race_changing, start_up
+from bench.runners import CONTESTANTS
 from bench.small import OVERHEAD, SMALL
+from bench.symbols import COMPARISONS
 
-KINDS = [FUSION, SMALL, MODELS, OVERHEAD]
+KINDS = [FUSION, SMALL, MODELS, OVERHEAD, CHANGING]
+SELECTABLE = KINDS + [comparison.kind for comparison in COMPARISONS]
 LEGEND = """\
 Times are medians per call. "vs" is the rival's time over fusee's, ± half the interquartile range over the rounds.
-"first" is the time of the first two calls. "+n" after the kernels counts the kinds of operator left to ATen."""
+"first" is the time of the first two calls. "+n" after the kernels counts the kinds of operator left to ATen.
+Under "changing", a time is that of all 100 calls, compiling included. "cost" is the symbolic time over the constant."""
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    kinds = ", ".join(kind.name for kind in KINDS)
+    kinds = ", ".join(kind.name for kind in SELECTABLE)
     parser.add_argument("select", nargs="*", help=f"kinds ({kinds}) or parts of programs' names; by default all")
-    parser.add_argument("--runners", nargs="+", choices=list(RUNNERS), default=list(RUNNERS))
+    parser.add_argument("--runners", nargs="+", choices=list(CONTESTANTS), default=list(CONTESTANTS))
     parser.add_argument("--rounds", type=int, default=15, help="turns that each runner is timed (default: 15)")
     parser.add_argument("--inductor-cache", type=Path, help="a cache folder to keep; spoils Inductor's first times")
     parser.add_argument("--markdown", action="store_true", help="print the tables as Markdown")
@@ -34,7 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.rounds < 2:
         parser.error("a spread takes at least 2 rounds")
     for word in arguments.select:
-        if not any(select(kind, [word]) for kind in KINDS):
+        if not any(select(kind, [word]) for kind in SELECTABLE):
             parser.error(f"no kind or program matches {word!r}")
     return arguments
 
@@ -56,35 +60,48 @@ def progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def race_aloud(program: Program, runners: list[str], rounds: int) -> Race:
-    progress(f"Racing {program.name} ...")
-    result = race(program, runners, rounds)
+def race_aloud(kind: Kind, program: Program, runners: list[str], rounds: int) -> Race:
+    progress(f"Racing {program.name} ({kind.name}) ...")
+    result = race_changing(program, runners) if kind.changes else race(program, runners, rounds)
     for runner, failure in result.failures.items():
         progress(f"  {runner} failed: {failure}")
     return result
 
 
+def race_selected(kind: Kind, runners: list[str], arguments: argparse.Namespace) -> list[Race]:
+    return [race_aloud(kind, program, runners, arguments.rounds) for program in select(kind, arguments.select)]
+
+
+def compare_selected(arguments: argparse.Namespace) -> list[tuple[Comparison, list[Race]]]:
+    return [
+        (comparison, races)
+        for comparison in COMPARISONS
+        if (races := race_selected(comparison.kind, [comparison.constant, comparison.symbolic], arguments))
+    ]
+
+
 def main() -> int:
     arguments = parse_arguments()
-    runners = [name for name in RUNNERS if name in arguments.runners]
+    runners = [name for name in CONTESTANTS if name in arguments.runners]
     with tempfile.TemporaryDirectory() as scratch:
         configure_compilers(Path(scratch), arguments.inductor_cache)
         progress("Starting up ...")
         start_ups = [f"{name} {report.duration(start_up(name))}" for name in runners]
-        results = [
-            (kind, [race_aloud(program, runners, arguments.rounds) for program in programs])
-            for kind in KINDS
-            if (programs := select(kind, arguments.select))
-        ]
+        results = [(kind, races) for kind in KINDS if (races := race_selected(kind, runners, arguments))]
+        comparisons = compare_selected(arguments) if "fusee" in runners else []
 
     capability = torch.backends.cpu.get_cpu_capability()
     print(f"\ntorch {torch.__version__}, {capability}, {torch.get_num_threads()} threads, {arguments.rounds} rounds.")
     print(f"Start-up, paid once per process and not counted below: {', '.join(start_ups)}.\n{LEGEND}")
+    heading = "### " if arguments.markdown else ""
     for kind, races in results:
-        print(f"\n{'### ' if arguments.markdown else ''}{kind.name}\n")
-        print(report.results_table(races, runners, arguments.markdown))
-    print(f"\n{report.summary_table(results, arguments.markdown)}")
-    return 1 if any("fusee" in result.failures for _, races in results for result in races) else 0
+        print(f"\n{heading}{kind.name}\n\n{report.results_table(races, runners, arguments.markdown)}")
+    if results:
+        print(f"\n{report.summary_table(results, arguments.markdown)}")
+    for comparison, races in comparisons:
+        print(f"\n{heading}{comparison.kind.name}\n\n{report.comparison_table(comparison, races, arguments.markdown)}")
+    failed = {runner for _, races in [*results, *comparisons] for result in races for runner in result.failures}
+    return 1 if failed - {"eager", "inductor"} else 0
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ class Program:
     build: Callable[[], Function]
     """Makes the function or module. It is put off until the race, as it may load weights."""
     inputs: Inputs
-    """Makes new random arguments, of the same sizes each time. The program must not write to them."""
+    """Makes new random arguments, of the same sizes each time unless its kind changes. They must not be written to."""
 
 
 @dataclass
@@ -31,6 +31,8 @@ class Kind:
     """For the geometric mean of the time to the first results against Inductor."""
     worst_speed_goal: float | None = None
     """For every program's speed against eager."""
+    changes: bool = False
+    """Whether each call has a new float or size. Many calls are then timed as one, with all that they compile."""
     programs: list[Program] = field(default_factory=list)
 
     def function(self, inputs: Inputs) -> Callable[[F], F]:
@@ -50,3 +52,15 @@ class Kind:
             return make
 
         return add
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What one kind of symbol costs: the same programs, compiled by fusee without it and with it."""
+
+    kind: Kind
+    constant: str
+    symbolic: str
+    """This and `constant` name runners."""
+    goal: float
+    """The most that the geometric mean of the symbolic time over the constant time may be."""

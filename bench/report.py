@@ -1,9 +1,9 @@
-"""Turns races into tables. Every ratio is a rival's time over fusee's, so above 1 means that fusee is faster."""
+"""Turns races into tables. A ratio "vs" a rival is its time over fusee's: above 1, fusee is faster."""
 
 import statistics
 from collections.abc import Callable, Sequence
 
-from bench.program import Kind
+from bench.program import Comparison, Kind
 from bench.race import Entry, Race
 
 Row = list[str]
@@ -23,7 +23,7 @@ def results_table(races: Sequence[Race], runners: Sequence[str], markdown: bool)
     rows = [header]
     for race in races:
         row = [race.program]
-        row += [_cell(race, lambda entry: duration(statistics.median(entry.times)), name) for name in runners]
+        row += [_cell(race, _median_time, name) for name in runners]
         row += [_cell(race, _speed_with_spread, name, "fusee") for name in rivals]
         row += [_cell(race, lambda entry: duration(entry.first_results), name) for name in compilers]
         row += [_cell(race, _kernels, name) for name in compilers]
@@ -52,6 +52,27 @@ def summary_table(results: Sequence[tuple[Kind, Sequence[Race]]], markdown: bool
     return _layout(rows, markdown)
 
 
+def comparison_table(comparison: Comparison, races: Sequence[Race], markdown: bool) -> str:
+    """The cost is the symbolic time over the constant time. The goal is not met if any program failed."""
+    constant, symbolic = comparison.constant, comparison.symbolic
+    rows = [["program", "constant", "symbolic", "cost", "constant kernels", "symbolic kernels"]]
+    for race in races:
+        row = [race.program, _cell(race, _median_time, constant), _cell(race, _median_time, symbolic)]
+        row.append(_cell(race, _speed_with_spread, symbolic, constant))
+        rows.append([*row, _cell(race, _kernels, constant), _cell(race, _kernels, symbolic)])
+    costs = [_speed(race.entries[symbolic], race.entries[constant]) for race in races if not race.failures]
+    if not costs:
+        return _layout(rows, markdown)
+    mean = statistics.geometric_mean(costs)
+    verdict = "met" if mean <= comparison.goal and len(costs) == len(races) else "not met"
+    summary = f"Mean cost {mean:.3f}x and worst {max(costs):.2f}x, over {len(costs)} of {len(races)} programs."
+    return f"{_layout(rows, markdown)}\n\n{summary} The goal of {comparison.goal:g}x for the mean is {verdict}."
+
+
+def _median_time(entry: Entry) -> str:
+    return duration(statistics.median(entry.times))
+
+
 def _rivals(runners: Sequence[str]) -> list[str]:
     return [name for name in runners if name != "fusee"] if "fusee" in runners else []
 
@@ -76,6 +97,8 @@ def _promptness(rival: Entry, ours: Entry) -> float:
 
 
 def _speed_with_spread(rival: Entry, ours: Entry) -> str:
+    if len(ours.times) == 1:
+        return f"{_three_digits(_speed(rival, ours))}x"
     low, median, high = statistics.quantiles(_ratios(rival, ours), method="inclusive")
     return f"{_three_digits(median)}x ±{(high - low) / 2 / median:.0%}"
 

@@ -30,6 +30,15 @@ SENTENCES = [
 ]
 
 
+def make_embedder(model: torch.nn.Module) -> Callable[..., Tensor]:
+    def embed(input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        tokens = model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        mask = attention_mask.unsqueeze(-1)
+        return F.normalize((tokens * mask).sum(1) / mask.sum(1), dim=-1)
+
+    return embed
+
+
 def seconds(function: Callable[..., Tensor], batch: dict[str, Tensor]) -> float:
     start = time.perf_counter()
     function(**batch)
@@ -46,12 +55,7 @@ def print_neighbours(embeddings: Tensor) -> None:
 @torch.no_grad()
 def main() -> None:
     print(f"Loading {MINILM.name} (a download of 90 MB, the first time) ...", flush=True)
-    model, tokenize = load_model(MINILM), load_tokenizer(MINILM)
-
-    def embed(input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        tokens = model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
-        mask = attention_mask.unsqueeze(-1)
-        return F.normalize((tokens * mask).sum(1) / mask.sum(1), dim=-1)
+    embed, tokenize = make_embedder(load_model(MINILM)), load_tokenizer(MINILM)
 
     # Other sentences than the traced ones are embedded, so that the results come from the compiled code.
     traced, batch = tokenize(TRACED, LENGTH), tokenize(SENTENCES, LENGTH)

@@ -52,12 +52,8 @@ def load_model(checkpoint: Checkpoint) -> transformers.PreTrainedModel:
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(
-            checkpoint.name, local_files_only=_is_offline(checkpoint)
-        )
-    except OSError:
-        _say_unavailable(checkpoint, "hashes of words for tokens")
+    tokenizer = _find_tokenizer(checkpoint, "hashes of words for tokens")
+    if tokenizer is None:
         return lambda sentences, length: _hash_words(sentences, length, checkpoint.config.vocab_size)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
 
@@ -66,6 +62,20 @@ def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
         return {name: torch.tensor(batch[name]) for name in ("input_ids", "attention_mask")}
 
     return tokenize
+
+
+def load_decoder(checkpoint: Checkpoint) -> Callable[[list[int]], object]:
+    """Maps tokens to text."""
+    tokenizer = _find_tokenizer(checkpoint, "the tokens' numbers for text")
+    return str if tokenizer is None else tokenizer.decode
+
+
+def _find_tokenizer(checkpoint: Checkpoint, substitute: str) -> transformers.PreTrainedTokenizerBase | None:
+    try:
+        return transformers.AutoTokenizer.from_pretrained(checkpoint.name, local_files_only=_is_offline(checkpoint))
+    except OSError:
+        _say_unavailable(checkpoint, substitute)
+        return None
 
 
 def _is_offline(checkpoint: Checkpoint) -> bool:

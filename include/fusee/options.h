@@ -24,7 +24,7 @@ struct Stats {
   int64_t traces = 0;
   int64_t compiled_calls = 0;
   int64_t eager_calls = 0;
-  /// A trace is compiled once for each class of sizes and numbers that it meets, such as a batch of one.
+  /// A trace is compiled once for each class of sizes and numbers that it meets, such as an empty batch.
   int64_t programs = 0;
   /// Generated kernels that one call launches, summed over the programs.
   int64_t kernels = 0;

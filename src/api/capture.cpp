@@ -18,7 +18,7 @@ Capture capture(Invocation& call, tracing::Tracer::Settings settings) {
       if (result.trace.refusal.empty()) result.trace.refusal = error.what();
     }
     if (std::optional<tracing::Tape> tape = std::exchange(result.trace.tape, std::nullopt)) {
-      result.replay = std::make_unique<autograd::Replay>(*recording, std::move(*tape));
+      result.replay = std::make_unique<autograd::Replay>(recording->steps, std::move(*tape));
     }
   }
   return result;

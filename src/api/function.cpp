@@ -126,7 +126,7 @@ struct Function::State {
     runtime::Tensors inputs;
     runtime::Words words;
     const runtime::Mismatch mismatch = admit(call, *last.signature, last.boundary, inputs, words);
-    return last.boundary.guards.explain(mismatch, span_of(inputs));
+    return last.boundary.explain(mismatch, inputs, words);
   }
 
   void answer_by_trace(Invocation& call) {

@@ -73,7 +73,7 @@ void Traced::operator()(Invocation& call) const {
   runtime::Tensors inputs;
   runtime::Words words;
   if (const runtime::Mismatch mismatch = admit(call, signature(), boundary(), inputs, words)) {
-    state_->fail(boundary().guards.explain(mismatch, span_of(inputs)) + ". Trace it again.");
+    state_->fail(boundary().explain(mismatch, inputs, words) + ". Trace it again.");
   }
   runtime::Tensors outputs;
   runtime::Outcome outcome = runtime::Outcome::Failed;

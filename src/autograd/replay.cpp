@@ -11,7 +11,6 @@
 #include "driver/operator_call.h"
 #include "runtime/geometry.h"
 #include "runtime/rollback.h"
-#include "sym/scope.h"
 #include "trace/history.h"
 
 namespace fusee::autograd {
@@ -74,11 +73,10 @@ at::Generator generator_of(const tracing::Step& step) {
 }
 
 /// Has no bindings and no results: the tape tells what comes back.
-runtime::OperatorCall constant_call(const tracing::Step& step, const sym::Scope* scope) {
+runtime::OperatorCall constant_call(const tracing::Step& step) {
   sym::CalculatorBuilder only_constants(nullptr, sym::CalculatorBuilder::Checks::None);
   runtime::OperatorCall call{step.op, {}, step.answers, {}, {}};
-  for (graph::Argument argument : step.arguments) {
-    for (sym::Number& number : argument.numbers) number = scope == nullptr ? number : scope->example(number);
+  for (const graph::Argument& argument : step.arguments) {
     call.arguments.push_back(driver::make_argument(argument, only_constants));
   }
   return call;
@@ -167,12 +165,12 @@ class Replay::Run {
   runtime::Rollback rollback_;
 };
 
-Replay::Replay(const tracing::Recording& recording, Tape tape)
+Replay::Replay(std::span<const tracing::Step> steps, Tape tape)
     : tape_(std::move(tape)), last_uses_(find_last_uses(tape_)) {
-  for (size_t i = 0; i < recording.steps.size(); ++i) {
-    steps_.push_back(constant_call(recording.steps[i], recording.scope.get()));
+  for (size_t i = 0; i < steps.size(); ++i) {
+    steps_.push_back(constant_call(steps[i]));
     if (!tape_.entries[i].may_draw) continue;
-    at::Generator generator = generator_of(recording.steps[i]);
+    at::Generator generator = generator_of(steps[i]);
     if (std::ranges::count(generators_, generator) == 0) generators_.push_back(std::move(generator));
   }
 }

@@ -15,9 +15,8 @@ namespace fusee::autograd {
 /// Immutable once built: any number of threads may run it at once.
 class Replay {
  public:
-  /// The tape is that of the recording, and has no flaw. Symbolic numbers become their examples: the boundary must
-  /// admit no others.
-  Replay(const tracing::Recording& recording, tracing::Tape tape);
+  /// The tape is that of the steps, and has no flaw. Their numbers are constants.
+  Replay(std::span<const tracing::Step> steps, tracing::Tape tape);
 
   /// `inputs` have passed the trace's boundary. Makes the function's writes, and appends its results as eager gives
   /// them. Fails at once under hooks on saved tensors or anomaly detection, which must see the function itself.

@@ -128,7 +128,7 @@ TEST(ApiSymbols, EdgeSizesTakeAProgramButNoTraceEvenOnManyThreads) {
   }
   threads.clear();
   EXPECT_THAT(f.stats(), Counted(1, 20, 0));
-  EXPECT_EQ(f.stats().programs, 3);
+  EXPECT_EQ(f.stats().programs, 2);
 }
 
 }  // namespace
