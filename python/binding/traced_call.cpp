@@ -35,9 +35,8 @@ class TracedCall {
         arguments_(arguments),
         tracer_(tracer),
         keeper_(callee.kept),
-        snapshot_(!callee.is_dynamo_graph) {
-    symbolic::Language::install(*tracer.symbols(), {callee.is_dynamo_graph, callee.rejects_symbols});
-  }
+        language_(*tracer.symbols(), {callee.is_dynamo_graph, callee.rejects_symbols}),
+        snapshot_(!callee.is_dynamo_graph) {}
 
   std::unique_ptr<Signature> answer(py::object& result) {
     take_snapshot();
@@ -52,6 +51,7 @@ class TracedCall {
       stand_ins.withdraw();
       throw;
     }
+    language_.end();
     result = arguments_.pass_to(callee_.source);
     shun_symbols();
     return nullptr;
@@ -83,8 +83,7 @@ class TracedCall {
   /// the messages of other errors. So tells whether it can run again without them, as if for the first time.
   bool prepare_second_try(StandIns& stand_ins, const py::error_already_set& error) {
     const bool is_rejection = symbolic::is_rejection(error);
-    const bool is_suspect =
-        is_rejection || (error.matches(PyExc_Exception) && symbolic::Language::of(*tracer_.symbols()).has_admitted());
+    const bool is_suspect = is_rejection || (error.matches(PyExc_Exception) && language_.has_symbols());
     stand_ins.hand_back_attributes();
     const std::vector<state::Change> changes = state::find_changes(snapshot_);
     const auto is_lasting = [&](const state::Change& change) {
@@ -209,6 +208,7 @@ class TracedCall {
   tracing::Tracer& tracer_;
   state::Keeper keeper_;
   DynamoPause dynamo_;
+  symbolic::Language::Span language_;
   state::Snapshot snapshot_;
   const bool grad_mode_ = c10::GradMode::is_enabled();
 };

@@ -24,7 +24,7 @@ class Stats:
 class Function:
     """Calls `source` by a compiled variant, a new trace or eagerly. `name` is how messages speak of it.
 
-    `varies` marks a graph from Dynamo. It tells, for each argument, which sizes of a tensor vary, or that a number does.
+    `varies` marks a graph from Dynamo. For each argument, it has a flag for each size of a tensor, or one for a number.
     """
 
     def __new__(

@@ -84,13 +84,14 @@ void define_conversions(py::handle type, Kind kind) {
     return operand.symbols ? py::bool_(operand.symbols->scope().decide(operand.number)) : py::bool_(operand.example());
   });
   // Only the integer part is guarded.
-  define_unary(type, "__int__", [](py::handle self) {
+  const auto to_int = [](py::handle self) {
     const py::object whole = try_function(Function::Trunc, std::array{self.ptr()});
     return state::checked(PyNumber_Long(pinned(whole ? py::handle(whole) : self).ptr()));
-  });
+  };
+  define_unary(type, "__int__", to_int);
   define_unary(type, "__float__", [](py::handle self) { return state::checked(PyNumber_Float(pinned(self).ptr())); });
   if (kind == Kind::Float) return;
-  type.attr("__index__") = type.attr("__int__");
+  define_unary(type, "__index__", to_int);
   define_unary(type, "__invert__", [](py::handle self) { return py::int_(-1) - self; });
 }
 
@@ -127,8 +128,6 @@ void define_pinning_methods(py::handle type, py::handle plain) {
     throw py::attribute_error(c10::str("'", reinterpret_cast<PyTypeObject*>(plain.ptr())->tp_name,
                                        "' object has no attribute '", state::text_of(name.ptr()), "'"));
   });
-  define_unary(type, "__reduce_ex__",
-               [plain](py::handle self) { return py::make_tuple(plain, py::make_tuple(pinned(self))); });
   for (const char* name : {"__copy__", "__deepcopy__"}) {
     define_unary(type, name, [](py::handle self) { return state::borrowed(self.ptr()); });
   }
@@ -152,31 +151,51 @@ void define_numpy_protocols(py::handle type) {
   });
 }
 
-py::object make_class(py::handle plain, Kind kind) {
-  const py::handle base = kind == Kind::Float
-                              ? torch::get_symfloat_class()
-                              : (kind == Kind::Int ? torch::get_symint_class() : torch::get_symbool_class());
-  // `isinstance` believes `__class__`.
-  const py::dict body(py::arg("__module__") = state::kSymbolModule, py::arg("__class__") = plain);
+/// `isinstance` believes `__class__`.
+py::object make_class(py::handle base, py::handle plain, const char* slot) {
+  const py::dict body(py::arg("__module__") = state::kSymbolModule, py::arg("__class__") = plain,
+                      py::arg("__slots__") = py::make_tuple(slot));
   py::object type = py::handle(state::as_object(&PyType_Type))(base.attr("__name__"), py::make_tuple(base), body);
+  define_unary(type, "__reduce_ex__",
+               [plain](py::handle self) { return py::make_tuple(plain, py::make_tuple(pinned(self))); });
+  symbol_classes().emplace_back(reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr()),
+                                reinterpret_cast<PyTypeObject*>(plain.ptr()));
+  return type;
+}
+
+py::handle torch_class_for(Kind kind) {
+  if (kind == Kind::Float) return torch::get_symfloat_class();
+  return kind == Kind::Int ? torch::get_symint_class() : torch::get_symbool_class();
+}
+
+PyTypeObject* make_symbol_class(py::handle plain, Kind kind) {
+  // The slot stays empty. It makes the object large enough for `retire`.
+  const py::object type = make_class(torch_class_for(kind), plain, "_room");
   define_operators(type);
   define_rounding(type);
   define_conversions(type, kind);
   define_torch_methods(type);
   define_pinning_methods(type, plain);
   define_numpy_protocols(type);
-  return type;
+  return reinterpret_cast<PyTypeObject*>(type.ptr());
+}
+
+PyTypeObject* retired_class() {
+  for (const auto& [type, plain] : symbol_classes()) {
+    if (type->tp_base == &PyFloat_Type) return type;
+  }
+  // Like a symbol it has a `__dict__`, so that CPython frees both in the same way.
+  const py::handle plain = state::as_object(&PyFloat_Type);
+  return reinterpret_cast<PyTypeObject*>(make_class(plain, plain, "__dict__").ptr());
 }
 
 }  // namespace
 
 PyTypeObject* symbol_class_for(PyTypeObject* plain, Kind kind) {
   for (const auto& [type, known] : symbol_classes()) {
-    if (known == plain) return type;
+    if (known == plain && type->tp_base != plain) return type;
   }
-  auto* type = reinterpret_cast<PyTypeObject*>(make_class(state::as_object(plain), kind).release().ptr());
-  symbol_classes().emplace_back(type, plain);
-  return type;
+  return make_symbol_class(state::as_object(plain), kind);
 }
 
 PyTypeObject* plain_type_of(PyTypeObject* type) {
@@ -184,6 +203,17 @@ PyTypeObject* plain_type_of(PyTypeObject* type) {
     if (known == type) return plain;
   }
   return nullptr;
+}
+
+void retire(py::handle symbol, double value) {
+  // The value may take the place of the list of weak references.
+  if (py::module_::import("_weakref").attr("getweakrefcount")(symbol).cast<int>() > 0) return;
+  PyTypeObject* before = Py_TYPE(symbol.ptr());
+  PyTypeObject* after = retired_class();
+  reinterpret_cast<PyFloatObject*>(symbol.ptr())->ob_fval = value;
+  Py_INCREF(after);
+  Py_SET_TYPE(symbol.ptr(), after);
+  Py_DECREF(before);
 }
 
 void complete_node_class() {

@@ -2,6 +2,7 @@
 
 #include <torch/csrc/utils/python_symnode.h>
 
+#include "symbolic/classes.h"
 #include "symbolic/operand.h"
 #include "symbolic/returns.h"
 
@@ -9,8 +10,17 @@ namespace fusee::symbolic {
 
 using Kind = sym::Number::Kind;
 
-void Language::install(tracing::Symbols& symbols, Settings settings) {
-  symbols.language = std::make_shared<Language>(symbols, settings);
+Language::Span::Span(tracing::Symbols& symbols, Settings settings)
+    : language_(std::make_shared<Language>(symbols, settings)) {
+  symbols.language = language_;
+}
+
+void Language::Span::end() {
+  language_->settings_.pins_all = true;
+  for (const py::object& symbol : std::exchange(language_->made_, {})) {
+    const std::optional<Operand> operand = symbol.ref_count() > 1 ? operand_of(symbol) : std::nullopt;
+    if (operand && operand->number.is_float()) retire(symbol, operand->example().cast<double>());
+  }
 }
 
 Language::Language(tracing::Symbols& symbols, Settings settings)
@@ -41,14 +51,10 @@ c10::SymNode Language::node_for_item(const sym::Number& number) {
   return c10::make_intrusive<torch::impl::PythonSymNodeImpl>(py::cast(node));
 }
 
-bool Language::admits(Kind kind) {
+bool Language::admits(Kind kind) const {
   if (settings_.pins_all) return false;
   // Nothing can stand for a bool in `flag is True` or in `keepdim=flag`, so it must be sure to meet neither.
-  if (kind == Kind::Bool && !(settings_.is_dynamo_graph ? is_called_by(caller_) : is_returned_to(caller_))) {
-    return false;
-  }
-  has_admitted_ = true;
-  return true;
+  return kind != Kind::Bool || (settings_.is_dynamo_graph ? is_called_by(caller_) : is_returned_to(caller_));
 }
 
 }  // namespace fusee::symbolic

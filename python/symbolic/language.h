@@ -1,6 +1,8 @@
 // What the tracer and the symbols of one trace need to know of Python.
 #pragma once
 
+#include <vector>
+
 #include "state/cpython.h"
 #include "trace/symbols.h"
 
@@ -15,8 +17,22 @@ class Language final : public tracing::Symbols::Language {
     bool pins_all = false;
   };
 
-  /// Makes one for `symbols`, in the frame that calls the traced function.
-  static void install(tracing::Symbols& symbols, Settings settings);
+  /// Gives `symbols` a language for as long as a traced call lasts. It is made in the frame that calls the function.
+  class Span {
+   public:
+    Span(tracing::Symbols& symbols, Settings settings);
+    ~Span() { end(); }
+    Span(const Span&) = delete;
+    Span& operator=(const Span&) = delete;
+
+    bool has_symbols() const { return !language_->made_.empty(); }
+    /// The float symbols that Python still holds become floats.
+    void end();
+
+   private:
+    std::shared_ptr<Language> language_;
+  };
+
   static Language& of(const tracing::Symbols& symbols) { return static_cast<Language&>(*symbols.language); }
 
   Language(tracing::Symbols& symbols, Settings settings);
@@ -25,16 +41,16 @@ class Language final : public tracing::Symbols::Language {
   std::optional<sym::Number> number_in(const at::Tensor& wrapped) override;
   c10::SymNode node_for_item(const sym::Number& number) override;
 
-  /// Whether the running instruction may yield a symbol of this kind. If so, one is taken to be at large from now on.
-  bool admits(sym::Number::Kind kind);
-  bool has_admitted() const { return has_admitted_; }
+  /// Whether the running instruction may yield a symbol of this kind.
+  bool admits(sym::Number::Kind kind) const;
+  void note(py::object symbol) { made_.push_back(std::move(symbol)); }
 
  private:
   tracing::Symbols& symbols_;  ///< Its owner.
   Settings settings_;
-  /// Only compared: this may be destroyed without the GIL.
   const PyFrameObject* caller_;
-  bool has_admitted_ = false;
+  /// Empty once the span has ended, as this may be destroyed without the GIL.
+  std::vector<py::object> made_;
 };
 
 }  // namespace fusee::symbolic

@@ -79,7 +79,6 @@ std::optional<Operand> operand_of(py::handle object) {
 py::object to_python(const Operand& operand) {
   if (!operand.symbols || operand.number.is_constant()) return operand.example();
   const sym::Number::Kind kind = operand.number.kind();
-  // Torch's argument parser takes a SymBool for Python's bool, and so would take it for NumPy's.
   const bool has_class = kind != sym::Number::Kind::Bool || !operand.is_numpy();
   if (!has_class || !Language::of(*operand.symbols).admits(kind)) {
     if (kind != sym::Number::Kind::Bool) return plain(operand);
@@ -88,6 +87,7 @@ py::object to_python(const Operand& operand) {
   PyTypeObject* type = symbol_class_for(operand.type, kind);
   py::object symbol = state::checked(type->tp_alloc(type, 0));
   symbol.attr("node") = operand.symbols->node(operand.number);
+  Language::of(*operand.symbols).note(symbol);
   return symbol;
 }
 

@@ -2,6 +2,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 
 #include "symbolic/arithmetic.h"
+#include "symbolic/classes.h"
 #include "symbolic/patches.h"
 
 namespace fusee::symbolic {
@@ -85,6 +86,16 @@ py::object call_len(const NativeCall& call) {
   return py::handle(call.positional[0]).attr("size")(0);
 }
 
+/// Without it, `type(rate) is float` would quietly take the other branch.
+struct TypeOf {
+  static inline vectorcallfunc original = nullptr;
+
+  static PyObject* call(PyObject* type, PyObject* const* values, size_t flags, PyObject* keywords) {
+    PyTypeObject* plain = PyVectorcall_NARGS(flags) == 1 && !keywords ? plain_type_of(Py_TYPE(values[0])) : nullptr;
+    return plain ? Py_NewRef(state::as_object(plain)) : original(type, values, flags, keywords);
+  }
+};
+
 }  // namespace
 
 void intercept_builtins() {
@@ -96,6 +107,7 @@ void intercept_builtins() {
   intercept(builtins.attr("min"), [](const NativeCall& call) { return call_extreme(Function::Min, call); });
   intercept(builtins.attr("max"), [](const NativeCall& call) { return call_extreme(Function::Max, call); });
   intercept(builtins.attr("len"), call_len);
+  intercept(PyType_Type.tp_vectorcall, TypeOf::call, TypeOf::original);
 }
 
 }  // namespace fusee::symbolic

@@ -38,7 +38,7 @@ void intercept(Pointer& slot, Pointer replacement, Pointer& original) {
                  reinterpret_cast<void**>(&original));
 }
 
-/// `math`'s functions, `min`, `max` and `len`.
+/// `math`'s functions, `min`, `max`, `len` and `type`.
 void intercept_builtins();
 /// The making of SymInts, indexing, `torch.tensor`, and the functions that reject symbols.
 void intercept_torch();

@@ -93,16 +93,23 @@ Subscript select_symbols(PyObject* tensor, PyObject* index) {
   if (!dimensions) return same;
 
   py::object view = same.tensor;
+  const py::object whole = state::checked(PySlice_New(nullptr, nullptr, nullptr));
   state::Objects rest;
-  int64_t selected = 0;
+  int64_t shift = 0;
   for (size_t i = 0; i < items.size(); ++i) {
-    if (!is_symbolic_int(items[i])) {
+    const int64_t dimension = (*dimensions)[i] + shift;
+    if (is_symbolic_int(items[i])) {
+      if (!is_in_range(view, dimension, items[i])) return same;  // The error must be the subscript's own.
+      view = view.attr("select")(dimension, py::handle(items[i]));
+      --shift;
+    } else if (items[i] == Py_None) {
+      // Its stride comes from the dimension after it, which may be about to go.
+      view = view.attr("unsqueeze")(dimension);
+      rest.push_back(whole.ptr());
+      ++shift;
+    } else {
       rest.push_back(items[i]);
-      continue;
     }
-    const int64_t dimension = (*dimensions)[i] - selected++;
-    if (!is_in_range(view, dimension, items[i])) return same;  // The error must be the subscript's own.
-    view = view.attr("select")(dimension, py::handle(items[i]));
   }
   return {view, state::make_tuple(&PyTuple_Type, rest)};
 }
