@@ -20,7 +20,7 @@ Value scaled(Value x, const Scalar& factor) { return factor.is_always(1) ? x : x
 
 Value floor_divide(Value a, Value b) {
   const auto overshoots = [&](Value rest) { return (rest != 0) & ((rest < 0) != (b < 0)); };
-  const Value quotient = a / divisor(b);
+  const Value quotient = a / divisor(a, b);
   if (!a.is_float()) return quotient - overshoots(a - quotient * b).to(a.dtype());
 
   // The rounded quotient may reach the next whole number. With the exact remainder taken off first, it cannot.
@@ -31,8 +31,8 @@ Value floor_divide(Value a, Value b) {
   return where(b == 0, quotient, where(near == 0, copysign(0, quotient), whole));
 }
 
-Value divisor(Value b) {
-  if (!b.is_float()) require(b != 0);
+Value divisor(Value a, Value b) {
+  if (!b.is_float() && !a.is_empty()) require(b != 0);
   return b;
 }
 

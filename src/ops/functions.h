@@ -26,7 +26,7 @@ Value multiply_add(Value a, Value b, Value c);
 Value scaled(Value x, const Scalar& factor);
 /// Python's `//`. For integers it requires a divisor other than zero.
 Value floor_divide(Value a, Value b);
-/// Requires that an integer divisor is nowhere zero, and gives it back.
-Value divisor(Value b);
+/// Requires that no integer in `a` is divided by zero, and gives `b` back.
+Value divisor(Value a, Value b);
 
 }  // namespace fusee::ops

@@ -39,7 +39,7 @@ class Row:
     """A function, and the shapes of its operands. With `special`, some of their floats are NaN, infinite or zero.
 
     When the sizes change, those that were equal stay equal, and those in `keep` stay as they are. Those in `not_one`
-    never become one, for eager would raise, or broadcast.
+    never become one, for eager would raise, broadcast, or take another path.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class Row:
         not_one: tuple[int, ...] = (),
     ) -> None:
         self.fn, self.operands, self.dtypes, self.special = fn, operands, dtypes, special
-        self.keep, self.not_one = {0, 1, *keep}, not_one
+        self.keep, self.not_one = {1, *keep}, not_one
 
     def check(self, dtype: torch.dtype, layout: Layout) -> None:
         def make() -> tuple[torch.Tensor, ...]:
@@ -61,8 +61,10 @@ class Row:
         assert_compiles(self.fn, *make(), remake=make)
 
     def free_sizes(self) -> list[int]:
+        """There are none if an operand is empty: once its sizes are symbolic, such a call is left to ATen."""
         shapes = (operand.shape if isinstance(operand, Index) else operand for operand in self.operands)
-        return sorted({size for shape in shapes for size in shape} - self.keep)
+        sizes = {size for shape in shapes for size in shape}
+        return [] if 0 in sizes else sorted(sizes - self.keep)
 
     def check_changing_sizes(self) -> None:
         """After one trace: larger sizes, and then ones in all places that can take them."""

@@ -9,20 +9,26 @@ import torch.nn.functional as F
 from helpers import assert_compiles
 from op_rows import FLOAT32, FLOATS, Layout, Row, each_resizable_row, each_row
 
+aten = torch.ops.aten
+
 LINE = (2, 3, 37)
 IMAGE = (2, 3, 9, 19)
 VOLUME = (1, 2, 5, 6, 7)
 
 
 def resized(shape: tuple[int, ...], mode: str, *sizes: Any, **options: Any) -> Row:
-    """Integers are sizes and floats are scale factors."""
+    """Integers are sizes and floats are scale factors. `F.interpolate` makes the sizes constant."""
     targets = [{"scale_factor" if isinstance(size, float) else "size": size} for size in sizes]
     return Row(
         lambda x: [F.interpolate(x, mode=mode, **target, **options) for target in targets],
         shape,
         dtypes=FLOAT32,
-        not_one=shape[2:],
+        keep=shape,
     )
+
+
+def doubled(x: torch.Tensor) -> list[int]:
+    return [2 * size for size in x.shape[2:]]
 
 
 ROWS = {
@@ -73,6 +79,12 @@ ROWS = {
     "bilinear_corners": resized(IMAGE, "bilinear", (20, 1), align_corners=True),
     "trilinear": resized(VOLUME, "trilinear", 1.5),
     "bicubic": resized(IMAGE, "bicubic", 1.7),
+    "nearest_operator": Row(
+        lambda x: [aten.upsample_nearest2d(x, s) for s in (doubled(x), (5, 11))], IMAGE, dtypes=FLOAT32
+    ),
+    "nearest_exact_operator": Row(lambda x: aten._upsample_nearest_exact2d(x, doubled(x), 2.0, 2.0), IMAGE),
+    "bilinear_operator": Row(lambda x: [aten.upsample_bilinear2d(x, doubled(x), c) for c in (False, True)], IMAGE),
+    "bicubic_operator": Row(lambda x: aten.upsample_bicubic2d(x, (5, 11), False), IMAGE, dtypes=FLOAT32),
 }
 
 

@@ -26,7 +26,12 @@ ROWS = {
     "logspace": Row(lambda: torch.logspace(-2, 3, 11, base=2.5)),
     "eye": Row(lambda: (torch.eye(5), torch.eye(1, 3, dtype=torch.bool), torch.eye(0, 2))),
     "to": Row(lambda x: [x.abs().to(dtype) for dtype in EVERY + HALVES], (3, 7), dtypes=NUMBERS + HALVES),
-    "clone": Row(lambda x: (x.clone(), x.contiguous(memory_format=torch.channels_last)), (2, 3, 4, 5), dtypes=MOVED),
+    "clone": Row(
+        lambda x: (x.clone(), x.contiguous(memory_format=torch.channels_last)),
+        (2, 3, 4, 5),
+        dtypes=MOVED,
+        not_one=(3, 4, 5),
+    ),
     "copy": Row(lambda x, y: x.copy_(y.long()), (3, 5), (5,), dtypes=MOVED),
     "cat": Row(lambda a, b: (torch.cat([a, b, a], -1), torch.cat([b, b])), (3, 5), (3, 17), dtypes=EVERY + HALVES),
     "cat_promotes": Row(lambda a: torch.cat([a.int(), a, a > 0]), (7,)),
@@ -70,7 +75,7 @@ ROWS = {
         not_one=(4, 7),
     ),
     "split_copies": Row(
-        lambda x: (torch.split_with_sizes_copy(x, (1, 0, 4), 1), torch.unbind_copy(x)), (2, 5), keep=(5,)
+        lambda x: (torch.split_with_sizes_copy(x, (1, 0, 4), 1), torch.unbind_copy(x)), (2, 5), keep=(2, 5)
     ),
     "part_scatters": Row(
         lambda x, v: (x.slice_scatter(x[:, :2], 1, -4, None, 2), x.select_scatter(v, 1, -2), x.diagonal_scatter(v, 1)),

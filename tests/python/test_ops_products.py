@@ -23,9 +23,15 @@ ROWS = {
     "dot": Row(lambda a, b: (a.dot(b), a.vdot(b)), (37,), (37,), dtypes=NUMBERS),
     "addr": Row(lambda c, a, b: c.addr(a, b, beta=2, alpha=3), (19,), (7,), (19,), dtypes=NUMBERS),
     "cross": Row(torch.linalg.cross, (19, 3), (1, 3), dtypes=NUMBERS, keep=(3,)),
-    "cdist": Row(lambda a, b: [torch.cdist(a, b, p) for p in (0, 1, 2, 2.5, math.inf)], (2, 7, 3), (19, 3)),
-    "cdist_many_points": Row(lambda a, b: torch.cdist(a, b + 2), (30, 3), (40, 3)),
-    "cdist_long_points": Row(torch.cdist, (30, 20), (40, 20)),
+    "cdist": Row(
+        lambda a, b: [torch.cdist(a, b, p) for p in (0, 1, 2, 2.5, math.inf)],
+        (2, 7, 3),
+        (19, 3),
+        keep=(19,),
+        not_one=(2, 7),
+    ),
+    "cdist_many_points": Row(lambda a, b: torch.cdist(a, b + 2), (30, 3), (40, 3), not_one=(30, 40, 3)),
+    "cdist_long_points": Row(torch.cdist, (30, 20), (40, 20), not_one=(30, 40, 20)),
 }
 
 

@@ -19,8 +19,8 @@ def over_dims(reduce: Callable[..., Any], dtypes: tuple[torch.dtype, ...] = EVER
     return Row(lambda x: (reduce(x, dim=-1), reduce(x, dim=1, keepdim=True)), BLOCK, dtypes=dtypes, special=special)
 
 
-def in_each_reduction(loss: Callable[..., Any], *operands: Any) -> Row:
-    return Row(lambda *args: [loss(*args, reduction=how) for how in ("none", "mean", "sum")], *operands)
+def in_each_reduction(loss: Callable[..., Any], *operands: Any, **options: Any) -> Row:
+    return Row(lambda *args: [loss(*args, reduction=how) for how in ("none", "mean", "sum")], *operands, **options)
 
 
 ROWS = {
@@ -74,11 +74,14 @@ ROWS = {
         lambda x, t, w, **how: F.multi_margin_loss(x, t, 2, 0.7, w, **how), (9, 4), Index((9,), 4), (4,)
     ),
     **{
-        name: in_each_reduction(getattr(F, name), (3, 19), (3, 19))
+        name: in_each_reduction(getattr(F, name), (3, 19), (3, 19), not_one=(3, 19))
         for name in ("mse_loss", "smooth_l1_loss", "huber_loss", "soft_margin_loss")
     },
     "binary_cross_entropy": in_each_reduction(
-        lambda x, t, **how: F.binary_cross_entropy(x.clamp(0, 1), t.sigmoid(), t.abs(), **how), (3, 19), (3, 19)
+        lambda x, t, **how: F.binary_cross_entropy(x.clamp(0, 1), t.sigmoid(), t.abs(), **how),
+        (3, 19),
+        (3, 19),
+        not_one=(3, 19),
     ),
     "binary_cross_entropy_with_logits": in_each_reduction(
         lambda x, t, **how: F.binary_cross_entropy_with_logits(x, t, t[0], pos_weight=t[-1], **how), (3, 19), (3, 19)

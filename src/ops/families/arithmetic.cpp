@@ -38,14 +38,14 @@ Value scale_by(Value a, Value b, Promotion promotion, Value (*formula)(Value, Va
 
 Value floored_quotient(Value a, Value b) { return floor_divide(a.widened(), b.widened()).to(a.dtype()); }
 
-Value truncated_quotient(Value a, Value b) { return a.is_float() ? trunc(a / b) : a / divisor(b); }
+Value truncated_quotient(Value a, Value b) { return a.is_float() ? trunc(a / b) : a / divisor(a, b); }
 
 Value divide(Value a, Value b, const std::optional<std::string>& rounding) {
   if (!rounding) return scale_by(a, b, Float, binary<Op::Div>);
   return scale_by(a, b, Common, *rounding == "floor" ? floored_quotient : truncated_quotient);
 }
 
-Value c_remainder(Value a, Value b) { return apply(Op::Rem, {a, divisor(b)}); }
+Value c_remainder(Value a, Value b) { return apply(Op::Rem, {a, divisor(a, b)}); }
 
 Value python_remainder(Value a, Value b) {
   const Value rest = c_remainder(a, b);
