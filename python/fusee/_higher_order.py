@@ -1,7 +1,7 @@
 """Lets torch.cond, while_loop and their kin run under a trace.
 
-PyTorch dispatches them in Python, where the tracer's keys have no fallback. Falling through them, they run their bodies as
-in eager, and the operators in those are recorded.
+PyTorch dispatches them in Python, where the tracer's keys have no fallback. Falling through them, they run their bodies
+as in eager, and the operators in those are recorded.
 """
 
 import torch

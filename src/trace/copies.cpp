@@ -23,13 +23,19 @@ SymbolicGeometry geometry_of(const Ledger& ledger, AliasId alias) { return {*led
 }  // namespace
 
 bool Copies::is_contiguous(AliasId alias, c10::MemoryFormat format, bool really) {
+  // Python's binding asks once itself, and then calls `Tensor::contiguous`.
+  const int asked_by_contiguous = ledger_->symbols->language ? 2 : 1;
+  if (question_ && question_->alias == alias && question_->format == format &&
+      ++question_->count <= asked_by_contiguous) {
+    return false;
+  }
   close_question();
   if (!ledger_->varies(alias)) return really;
   SymbolicGeometry geometry = geometry_of(*ledger_, alias);
   if (geometry.is_always_contiguous(format)) return true;
   if (ledger_->symbols->stance == Symbols::Stance::General) return false;
   if (really || !Hook::enclosing_operator().empty()) return geometry.is_contiguous(format);
-  question_ = {alias, format};
+  question_ = {alias, format, 1};
   return false;
 }
 

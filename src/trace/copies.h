@@ -31,6 +31,8 @@ class Copies {
   struct Question {
     AliasId alias = kNoAlias;
     c10::MemoryFormat format = c10::MemoryFormat::Contiguous;
+    /// How often it has been asked in a row.
+    int count = 0;
   };
   struct Copy {
     AliasId source = kNoAlias;

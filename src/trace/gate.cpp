@@ -9,6 +9,7 @@
 
 #include "trace/limits.h"
 #include "trace/numbers.h"
+#include "trace/substitutes.h"
 
 namespace fusee::tracing {
 namespace {
@@ -16,9 +17,11 @@ namespace {
 using Stance = Symbols::Stance;
 
 /// Composite operators that ask whether a size is zero or one only to choose among ways that give the same values, or
-/// to broadcast, which their parts check again. These give fresh memory.
-constexpr auto kProducts = std::to_array<std::string_view>({"aten::linear", "aten::matmul", "aten::linalg_matmul"});
-/// Likewise, but these give a view where they can.
+/// to broadcast, which their parts check again.
+constexpr auto kBroadcasts =
+    std::to_array<std::string_view>({"aten::broadcast_tensors", "aten::einsum", "aten::linalg_matmul", "aten::linear",
+                                     "aten::matmul", "aten::take_along_dim", "aten::tensordot"});
+/// Likewise, but these choose between a view and a copy.
 constexpr auto kReshapes = std::to_array<std::string_view>(
     {"aten::contiguous", "aten::flatten", "aten::ravel", "aten::reshape", "aten::reshape_as"});
 
@@ -31,12 +34,6 @@ bool is_among(const c10::OperatorHandle& op, std::span<const std::string_view> n
 bool holds_exotic_tensor(const c10::IValue& value) {
   if (value.isList()) return std::ranges::any_of(value.toListRef(), holds_exotic_tensor);
   return value.isTensor() && value.toTensor().defined() && !is_plain(value.toTensor());
-}
-
-/// `is_nonzero` reads a number, which would be guarded by value, to give a truth.
-void ask_only_truth(c10::IValue& operand) {
-  const at::Tensor& tensor = operand.toTensor();
-  if (tensor.scalar_type() != c10::kBool && graph::native_dtype(tensor.scalar_type())) operand = tensor.ne(0);
 }
 
 }  // namespace
@@ -59,13 +56,16 @@ void Gate::on_entry(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10
   log_.flush("in", op);
 }
 
+/// Its node saves the sizes of whatever it makes, with the grad mode off.
+void Gate::on_custom_gradient() {
+  ledger_->scope().pin_all();
+  ledger_->symbols->stance = Stance::Constant;
+}
+
 void Gate::prepare(const Call& call) const {
   const bool copies = is_named(call.op, "aten::contiguous");
   const AliasId* copied = copies ? ledger_->proxies->alias_of(call.values().front().toTensor()) : nullptr;
   copies_->close_question(copied != nullptr ? *copied : kNoAlias);
-  if (is_named(call.op, "aten::is_nonzero") && !verdict_->is_refused() && !holds_exotic_tensor(call.values().front())) {
-    ask_only_truth(call.values().front());
-  }
   // Composite operators resize their out= argument past the dispatcher.
   const bool is_composite = call.op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
   for (size_t i = 0; i < call.values().size(); ++i) {
@@ -96,13 +96,15 @@ void Gate::run_as(Stance stance, const Call& call) const {
   const auto restore = c10::make_scope_exit([&current, before = std::exchange(current, stance)] { current = before; });
   if (stance == Stance::Constant) {
     for (c10::IValue& value : call.values()) pin(value);
+  } else if (run_substitute(*ledger_->symbols, call.op, call.stack)) {
+    return;
   }
   call.run();
 }
 
 /// Each way guards more than the one before. What an attempt has recorded stays, and is not used.
 void Gate::run_symbolically(const Call& call) const {
-  const bool is_general = is_among(call.op, kProducts) || is_among(call.op, kReshapes);
+  const bool is_general = is_among(call.op, kBroadcasts) || is_among(call.op, kReshapes);
   if (is_general && attempt(Stance::General, call)) return;
   if (verdict_->is_abandoned() || !attempt(Stance::Exact, call)) run_as(Stance::Constant, call);
 }

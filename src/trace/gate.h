@@ -17,6 +17,7 @@ class Gate final : public Overseer {
       : ledger_(&ledger), copies_(&copies), verdict_(&verdict), log_(ledger.scope(), verdict) {}
 
   void on_entry(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) override;
+  void on_custom_gradient() override;
 
  private:
   struct Call {

@@ -61,6 +61,11 @@ bool cuts_gradient(const at::RecordFunction& call) {
   return (skips_autograd || name == "aten::detach_") && needs_gradient(call.inputs());
 }
 
+bool has_custom_gradient(const at::RecordFunction& call) {
+  return c10::GradMode::is_enabled() && !std::string_view(call.name()).starts_with("aten::") &&
+         needs_gradient(call.inputs());
+}
+
 struct Outermost : at::ObserverContext {};
 
 /// Composite operators are taken apart above the key, and `detach_` ends there, so only the profiler's callbacks tell
@@ -68,6 +73,7 @@ struct Outermost : at::ObserverContext {};
 at::CallbackHandle observe_operators() {
   const auto enter = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
     if (Hook::is_listening() && cuts_gradient(call)) current_listener->on_unheard_detach();
+    if (current_overseer != nullptr && has_custom_gradient(call)) current_overseer->on_custom_gradient();
     if (!outermost_operator.empty() || !std::string_view(call.name()).starts_with("aten::")) return nullptr;
     outermost_operator = call.name();
     const std::string overload = c10::str(call.name(), ".", call.overload_name());

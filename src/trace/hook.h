@@ -34,6 +34,8 @@ class Overseer {
   /// Sees each operator before autograd does, composite or not, and those that the kernels of custom operators call.
   /// `run` replaces the arguments at the end of `stack` by the results.
   virtual void on_entry(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) = 0;
+  /// Something other than ATen, such as an autograd Function in Python, is about to add a node to autograd's graph.
+  virtual void on_custom_gradient() = 0;
 };
 
 /// Sends this thread's operator calls to a listener while it lives. Hooks do not nest.

@@ -217,7 +217,10 @@ at::Tensor Tracer::result(const at::Tensor& tensor) {
   return given;
 }
 
-void Tracer::result(const sym::Number& number) { state_->declared.numbers.push_back(number); }
+void Tracer::result(const sym::Number& number) {
+  // The copy is guarded to fit in 64 bits. Once the program has run, it would be too late to find that it does not.
+  state_->declared.numbers.push_back(*symbols()->scope().apply(sym::Function::Copy, {number}));
+}
 
 void Tracer::refuse(std::string reason) { state_->verdict.refuse(std::move(reason)); }
 

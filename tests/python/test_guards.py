@@ -89,7 +89,7 @@ def test_a_grad_mode_that_outlives_the_function_is_replayed() -> None:
 
 
 def test_a_value_that_keeps_changing_ends_in_eager() -> None:
-    compiled = fusee.compile(lambda x: x * x.max().item())
+    compiled = fusee.compile(lambda x: x * float(x.max()))
     with pytest.warns(fusee.EagerWarning, match="keeps changing"):
         results = [compiled(torch.tensor([float(i)])).item() for i in range(20)]
     assert results == [i * i for i in range(20)]
@@ -97,7 +97,7 @@ def test_a_value_that_keeps_changing_ends_in_eager() -> None:
 
 
 def test_too_many_variants_end_in_eager_and_the_others_stay() -> None:
-    compiled = fusee.compile(lambda x: x.t())
+    compiled = fusee.compile(lambda x: x.t(), dynamic=False)
     with pytest.warns(fusee.EagerWarning, match="traced 32 times"):
         shapes = [compiled(torch.ones(size, 1)).shape for size in [*range(40), 5]]
     assert shapes == [(1, size) for size in [*range(40), 5]]

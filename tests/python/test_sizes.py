@@ -41,6 +41,7 @@ ROWS: dict[str, Callable[[Tensor], Any]] = {
     "contiguous_that_copies": lambda x: x.t().contiguous().view(x.numel()) * 2,
     "views_of_the_input": lambda x: (x[:, 1], x.flatten(), x[:, None, 1:3]),
     "views_of_a_result": lambda x: (y := x + 1, y[:, 2], y.view(x.shape[0] * 2, 2)),
+    "einsum": lambda x: torch.einsum("nd,md->nm", x, x),
     "cat": lambda x: torch.cat([x, x * 2, WEIGHT]),
     "norms": lambda x: F.layer_norm(x, [4]).softmax(1),
     "factories": lambda x: torch.arange(x.shape[0])[:, None] + x.new_ones(x.shape[0], 4),
@@ -56,7 +57,7 @@ def test_one_trace_serves_every_size(name: str) -> None:
 
 
 @pytest.mark.parametrize("first", [0, 1])
-@pytest.mark.parametrize("name", ["pointwise", "linear", "batched_matmul", "views_of_a_result", "writes_to_the_input"])
+@pytest.mark.parametrize("name", ["pointwise", "linear", "batched_matmul", "cat", "writes_to_the_input"])
 def test_a_trace_at_size_zero_or_one_serves_the_others(name: str, first: int) -> None:
     assert_traces(ROWS[name], [(randn(n, 4),) for n in (first, 3, 7)], dynamic=True)
 
@@ -108,10 +109,15 @@ def write_to_source(x: Tensor) -> Tensor:
     return flat * 2
 
 
+def ask_then_copy(x: Tensor) -> Tensor:
+    columns = x.t()
+    return columns.sum(1) if columns.is_contiguous() else columns.contiguous().sum(1) + 1
+
+
 @pytest.mark.parametrize(
     "fn",
-    [write_to_copy, write_to_source, lambda x: x.t().reshape(-1), lambda x: x + x.t().is_contiguous()],
-    ids=["write_to_copy", "write_to_source", "returned", "asked"],
+    [write_to_copy, write_to_source, lambda x: x.t().reshape(-1), lambda x: x + x.t().is_contiguous(), ask_then_copy],
+    ids=["write_to_copy", "write_to_source", "returned", "asked", "asked_then_copied"],
 )
 def test_a_copy_that_is_a_view_at_size_one_is_guarded_where_that_shows(fn: Callable[[Tensor], Tensor]) -> None:
     assert_traces(fn, [(randn(n, 4),) for n in (3, 1, 5, 1)], 2, dynamic=True)
@@ -136,7 +142,7 @@ def test_operands_that_come_to_overlap_raise_as_in_eager() -> None:
 
 
 def test_a_strided_view_within_its_tensor_stays_symbolic() -> None:
-    assert_traces(lambda x: x.as_strided([x.shape[0] - 2, 3], [1, 1]) * 2, [(randn(n),) for n in (6, 9, 4)], dynamic=True)
+    assert_traces(lambda x: x.as_strided([x.shape[0] - 2, 3], [1, 1]).sum(1), [(randn(n),) for n in (6, 9, 4)], dynamic=True)
 
 
 def test_an_out_argument_that_is_resized_pins_the_sizes() -> None:
@@ -170,12 +176,16 @@ def test_a_shrunken_storage_is_not_read() -> None:
     assert compiled.stats.compiled_calls == 1
 
 
+@pytest.mark.parametrize("how", [{"scale_factor": 2.0}, {"scale_factor": 1.5, "mode": "bilinear"}, {"size": (4, 6)}])
+def test_interpolation_keeps_the_sizes_symbolic(how: dict[str, Any]) -> None:
+    assert_traces(lambda x: F.interpolate(x, **how), [(randn(2, 2, n, 4),) for n in (3, 3, 5, 8, 7)], 2)
+
+
 def test_an_operator_that_throws_on_symbolic_sizes_gets_constants() -> None:
-    calls = [(randn(1, 2, n, 4),) for n in (3, 5, 3)]
-    compiled = fusee.compile(lambda x: F.interpolate(x, scale_factor=2.0), dynamic=True, strict=True)
-    for (x,) in calls:
-        assert_same(compiled(x), F.interpolate(x, scale_factor=2.0))
-    assert compiled.stats.compiled_calls >= 1
+    def convolve(x: Tensor, padding: int) -> Any:
+        return torch.ops.aten.thnn_conv2d(x, WEIGHT.view(6, 1, 2, 2), [2, 2], None, [1, 1], [padding, 0])
+
+    assert_traces(convolve, [(randn(1, 1, 3, 4), padding) for padding in (1, 2, 1)], 2, dynamic=True)
 
 
 @pytest.mark.filterwarnings("ignore::fusee.EagerWarning")
@@ -190,3 +200,20 @@ def test_gradients_flow_through_a_trace_with_symbolic_sizes() -> None:
         x = randn(n, 4)
         assert_same(torch.autograd.grad(compiled(x, scale), weight), torch.autograd.grad(loss(x, scale), weight))
     assert compiled.stats.traces == 3
+
+
+class Halves(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x + weight, x * 2
+
+    @staticmethod
+    def backward(ctx: Any, used: Tensor, unused: Tensor) -> tuple[Tensor, None]:
+        return (used + unused).sum(0), None
+
+
+@pytest.mark.filterwarnings("ignore::fusee.EagerWarning")
+def test_a_custom_function_saves_no_symbolic_size() -> None:
+    weight = torch.zeros(4, requires_grad=True)
+    fusee.compile(lambda x: Halves.apply(weight, x)[0].sum(), dynamic=True)(randn(3, 4)).backward()
+    assert_same(weight.grad, torch.full([4], 3.0))
