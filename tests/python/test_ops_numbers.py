@@ -132,6 +132,7 @@ def assert_error_is_eagers(compiled: Callable[..., Any], fn: Callable[..., Any],
     ("position", "dtype"),
     [pytest.param(p, dtype, id=f"{name}-{short_name(dtype)}") for name, p in POSITIONS.items() for dtype in p.dtypes],
 )
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom is <= 0")
 def test_a_changing_number(position: Position, dtype: torch.dtype) -> None:
     x = operand(position, dtype)
     numbers = position.floats if dtype.is_floating_point else position.ints
@@ -167,6 +168,14 @@ def test_a_float_that_no_integer_holds_raises(bad: float) -> None:
     x = random((19,), I32)
     compiled = assert_compiles(lambda x, s: x.masked_fill(x > 0, s), x, 2.5)
     assert assert_error_is_eagers(compiled, lambda x, s: x.masked_fill(x > 0, s), x, bad)
+
+
+@pytest.mark.parametrize("dtype", [F32, BF16, I32, U8], ids=short_name)
+def test_an_item_is_read_by_the_program(dtype: torch.dtype) -> None:
+    def fn(x: torch.Tensor) -> torch.Tensor:
+        return x.clamp(max=x[0].item()).add(x, alpha=x[1].item())
+
+    assert_compiles(fn, random((19,), dtype), remake=lambda: (random((19,), dtype),))
 
 
 def test_ordinary_exponents_share_a_program() -> None:

@@ -18,7 +18,9 @@ from op_rows import (
     INTEGERS,
     NUMBERS,
     SPECIAL,
+    Row,
     assert_raises_as_eager,
+    each_resizable_row,
     random,
     scattered,
     short_name,
@@ -169,6 +171,21 @@ def test_a_destination_does_not_change_the_dtype_of_the_arithmetic() -> None:
 
     args = torch.arange(100, 119, dtype=torch.uint8), torch.zeros(19, dtype=torch.float64), torch.randn(19)
     assert_compiles(into, *args, rtol=0, atol=0)
+
+
+RESIZED = {
+    "broadcast": Row(lambda a, b, c: torch.where(a > b, a * c, b).tanh(), (3, 5, 19), (5, 1), (19,)),
+    "half_product": Row(lambda a, b: (a * b, a / b), (19,), (19,), dtypes=HALVES),
+    "glu": Row(F.glu, (3, 38), not_one=(38,)),
+    # The two halves have sizes that are equal, but spelt differently.
+    "chunks": Row(lambda x: torch.mul(*x.chunk(2, -1)), (3, 38), not_one=(38,)),
+    "interleaved": Row(lambda x: torch.stack([x[:, 1::2] * x[:, ::2], x[:, ::2]], -1), (3, 38), not_one=(38,)),
+}
+
+
+@each_resizable_row(RESIZED)
+def test_pointwise_at_changing_sizes(row: Row) -> None:
+    row.check_changing_sizes()
 
 
 def test_gated_linear_unit() -> None:

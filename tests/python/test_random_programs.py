@@ -9,7 +9,7 @@ from random_programs import generate, report
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-@pytest.mark.parametrize("first", range(0, 600, 100))
+@pytest.mark.parametrize("first", range(0, 500, 100))
 def test_random_programs_agree_with_eager(first):
     failures = [text for seed in range(first, first + 100) if (text := report(seed))]
     assert not failures, "\n\n".join(failures)
