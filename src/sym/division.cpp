@@ -19,8 +19,9 @@
 namespace fusee::sym {
 namespace {
 
-// A dividend is not moved further than this to make it positive, as its upper end might overflow.
-constexpr int64_t kLargestShift = int64_t{1} << 48;
+// A dividend is not moved further than this to make it positive: a difference of two sizes would get an offset so
+// large that a product of such quotients overflows.
+constexpr int64_t kLargestShift = int64_t{1} << 40;
 
 /// The number `base * high + low`.
 struct Digits {
