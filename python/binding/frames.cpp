@@ -13,8 +13,7 @@ UserFrame find_user_frame() {
     const py::object code = state::checked(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
     const std::string_view file = state::text_of(reinterpret_cast<PyCodeObject*>(code.ptr())->co_filename);
     const state::Origin origin = state::origin_of_globals(state::checked(PyFrame_GetGlobals(frame)).ptr());
-    const bool is_from_fx = file.starts_with("<eval_with_key>");
-    if (origin >= state::Origin::Installed && !is_from_fx) {
+    if (origin >= state::Origin::Installed && !state::is_from_fx(frame)) {
       return {c10::str(file.substr(file.rfind('/') + 1), ":", PyFrame_GetLineNumber(frame)), level};
     }
     current = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(frame)));

@@ -2,7 +2,7 @@
 
 #include "binding/callable.h"
 #include "state/anatomy.h"
-#include "symbolic/classes.h"
+#include "symbolic/methods.h"
 #include "symbolic/patches.h"
 
 PYBIND11_MODULE(_core, module) {

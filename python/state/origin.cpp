@@ -41,6 +41,12 @@ Origin origin_of_class(PyTypeObject* type) {
   return module && PyModule_Check(module) ? origin_of_globals(PyModule_GetDict(module)) : Origin::User;
 }
 
+bool is_from_fx(PyFrameObject* frame) {
+  if (!frame) return false;
+  const py::object code = checked(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+  return text_of(reinterpret_cast<PyCodeObject*>(code.ptr())->co_filename).starts_with("<eval_with_key>");
+}
+
 std::string_view module_of_class(PyTypeObject* type) {
   static PyObject* const kKey = PyUnicode_InternFromString("__module__");
   return is_python_class(type) ? text_of(PyDict_GetItem(type->tp_dict, kKey)) : std::string_view();

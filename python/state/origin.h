@@ -17,6 +17,9 @@ enum class Origin : uint8_t {
 Origin origin_of_globals(PyObject* globals);
 Origin origin_of_class(PyTypeObject* type);
 
+/// Whether `frame`, which may be null, runs code that torch.fx generated.
+bool is_from_fx(PyFrameObject* frame);
+
 inline bool is_watched(Origin origin) { return origin >= Origin::Torch; }
 inline bool is_package(Origin origin) { return origin == Origin::Torch || origin == Origin::Installed; }
 

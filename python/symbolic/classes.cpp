@@ -2,165 +2,41 @@
 
 #include <torch/csrc/utils/python_symnode.h>
 
-#include <functional>
+#include <algorithm>
+#include <cstring>
 
 #include "state/anatomy.h"
-#include "symbolic/arithmetic.h"
-#include "symbolic/operand.h"
+#include "symbolic/methods.h"
 
 namespace fusee::symbolic {
 namespace {
 
-using sym::Function;
 using Kind = sym::Number::Kind;
 
-/// Each symbol class and its plain type. The GIL guards it, and the classes are never freed.
-std::vector<std::pair<PyTypeObject*, PyTypeObject*>>& symbol_classes() {
-  static std::vector<std::pair<PyTypeObject*, PyTypeObject*>> classes;
+struct Class {
+  PyTypeObject* type;
+  PyTypeObject* plain;
+};
+
+/// The GIL guards it, and the classes are never freed. The first is not a retired symbol's.
+std::vector<Class>& classes() {
+  static std::vector<Class> classes;
   return classes;
 }
 
-/// `arguments` begin with `self`.
-using Method = std::function<py::object(const py::args& arguments, const py::kwargs& keywords)>;
-
-void define(py::handle type, const std::string& name, const Method& method) {
-  type.attr(name.c_str()) = py::cpp_function(method, py::name(name.c_str()), py::is_method(type));
-}
-
-void define_unary(py::handle type, const std::string& name, const std::function<py::object(py::handle)>& method) {
-  define(type, name, [method](const py::args& arguments, const py::kwargs&) { return method(arguments[0]); });
-}
-
-void define_binary(py::handle type, const std::string& name,
-                   const std::function<py::object(py::handle, py::handle)>& method) {
-  define(type, name, [method](const py::args& given, const py::kwargs&) { return method(given[0], given[1]); });
-}
-
-py::object builtin(const char* name) { return py::module_::import("builtins").attr(name); }
-
-void define_operators(py::handle type) {
-  for (const Operator& op : binary_operators()) {
-    define_binary(type, c10::str("__", op.name, "__"), [&op](py::handle a, py::handle b) { return operate(op, a, b); });
-    if (op.is_comparison()) continue;
-    define_binary(type, c10::str("__r", op.name, "__"),
-                  [&op](py::handle b, py::handle a) { return operate(op, a, b); });
-  }
-  define(type, "__pow__", [](const py::args& arguments, const py::kwargs&) {
-    if (arguments.size() > 2 && !arguments[2].is_none()) return builtin("pow")(*pinned(arguments));
-    return operate(*operator_named("pow"), arguments[0], arguments[1]);
+PyTypeObject* find_class(py::handle base, PyTypeObject* plain) {
+  const auto found = std::ranges::find_if(classes(), [&](const Class& known) {
+    return known.plain == plain && state::as_object(known.type->tp_base) == base.ptr();
   });
-  define_binary(type, "__divmod__", divide_with_remainder);
-  define_binary(type, "__rdivmod__", [](py::handle b, py::handle a) { return divide_with_remainder(a, b); });
-  define_unary(type, "__neg__", [](py::handle a) { return operate(Function::Neg, PyNumber_Negative, a); });
-  define_unary(type, "__abs__", [](py::handle a) { return operate(Function::Abs, PyNumber_Absolute, a); });
-  define_unary(type, "__pos__", [](py::handle a) { return -(-a); });
-}
-
-/// The method that a function of `math`, or a built-in one, looks for.
-void define_function(py::handle type, const std::string& method, Function function, const char* module,
-                     const char* name) {
-  define(type, method, [=](const py::args& arguments, const py::kwargs&) {
-    py::object result = try_function(function, items_of(arguments));
-    return result ? result : py::module_::import(module).attr(name)(*pinned(arguments));
-  });
-}
-
-void define_rounding(py::handle type) {
-  define_function(type, "__floor__", Function::Floor, "math", "floor");
-  define_function(type, "__ceil__", Function::Ceil, "math", "ceil");
-  define_function(type, "__trunc__", Function::Trunc, "math", "trunc");
-  define(type, "__round__", [](const py::args& arguments, const py::kwargs&) {
-    // NumPy rounds to digits in a way of its own.
-    const bool is_pythons = arguments.size() == 1 || !operand_of(arguments[0]).value().is_numpy();
-    const Function function = arguments.size() == 1 ? Function::Round : Function::RoundTo;
-    py::object result = is_pythons ? try_function(function, items_of(arguments)) : py::object();
-    return result ? result : builtin("round")(*pinned(arguments));
-  });
-}
-
-void define_conversions(py::handle type, Kind kind) {
-  define_unary(type, "__bool__", [](py::handle self) {
-    const Operand operand = operand_of(self).value();
-    return operand.symbols ? py::bool_(operand.symbols->scope().decide(operand.number)) : py::bool_(operand.example());
-  });
-  // Only the integer part is guarded.
-  const auto to_int = [](py::handle self) {
-    const py::object whole = try_function(Function::Trunc, std::array{self.ptr()});
-    return state::checked(PyNumber_Long(pinned(whole ? py::handle(whole) : self).ptr()));
-  };
-  define_unary(type, "__int__", to_int);
-  define_unary(type, "__float__", [](py::handle self) { return state::checked(PyNumber_Float(pinned(self).ptr())); });
-  if (kind == Kind::Float) return;
-  define_unary(type, "__index__", to_int);
-  define_unary(type, "__invert__", [](py::handle self) { return py::int_(-1) - self; });
-}
-
-/// What `torch.sym_max` and its kin call.
-void define_torch_methods(py::handle type) {
-  define_function(type, "__sym_float__", Function::ToFloat, "builtins", "float");
-  define_function(type, "__sym_not__", Function::Not, "operator", "not_");
-  for (const char* name : {"sqrt", "cos", "cosh", "sin", "sinh", "tan", "tanh", "asin", "acos", "atan", "log2"}) {
-    define_function(type, c10::str("__sym_", name, "__"), sym::function_named(name).value(), "math", name);
-  }
-  for (const char* name : {"min", "max"}) {
-    define_binary(type, c10::str("__sym_", name, "__"), [name](py::handle a, py::handle b) {
-      const py::object to_float = py::module_::import("torch").attr("sym_float");
-      const auto is_float = [](py::handle number) { return operand_of(number).value().number.is_float(); };
-      return is_float(a) || is_float(b) ? builtin(name)(to_float(a), to_float(b)) : builtin(name)(a, b);
-    });
-  }
-  define(type, "__sym_ite__",
-         [](const py::args& given, const py::kwargs&) { return py::object(given[py::bool_(given[0]) ? 1 : 2]); });
-}
-
-/// Everything else is asked of the plain value.
-void define_pinning_methods(py::handle type, py::handle plain) {
-  for (const char* name : {"__hash__", "__repr__", "__str__", "__format__", "as_integer_ratio", "bit_length",
-                           "conjugate", "hex", "is_integer"}) {
-    define(type, name, [name](const py::args& arguments, const py::kwargs& keywords) {
-      const py::object rest = arguments[py::slice(1, PY_SSIZE_T_MAX, 1)];
-      return pinned(arguments[0]).attr(name)(*rest, **keywords);
-    });
-  }
-  define_binary(type, "__getattr__", [plain](py::handle self, py::handle name) {
-    const bool is_known = !state::text_of(name.ptr()).starts_with("__") && py::hasattr(plain, name);
-    if (is_known) return py::getattr(pinned(self), name);
-    throw py::attribute_error(c10::str("'", reinterpret_cast<PyTypeObject*>(plain.ptr())->tp_name,
-                                       "' object has no attribute '", state::text_of(name.ptr()), "'"));
-  });
-  for (const char* name : {"__copy__", "__deepcopy__"}) {
-    define_unary(type, name, [](py::handle self) { return state::borrowed(self.ptr()); });
-  }
-}
-
-void define_numpy_protocols(py::handle type) {
-  define(type, "__array__", [](const py::args& arguments, const py::kwargs&) {
-    return py::module_::import("numpy").attr("array")(*pinned(arguments));
-  });
-  // NumPy's scalars leave `scalar * symbol` to a ufunc.
-  define(type, "__array_ufunc__", [](const py::args& arguments, const py::kwargs& keywords) {
-    const py::object ufunc = arguments[1];
-    const py::tuple inputs = arguments[py::slice(3, PY_SSIZE_T_MAX, 1)];
-    const bool is_call = state::text_of(py::object(arguments[2]).ptr()) == "__call__" && keywords.empty();
-    py::object result = is_call ? try_ufunc(ufunc, items_of(inputs)) : py::object();
-    return result ? result : ufunc.attr(py::object(arguments[2]))(*pinned(inputs), **pinned(keywords));
-  });
-  define(type, "__array_function__", [](const py::args& arguments, const py::kwargs&) {
-    const py::object function = py::getattr(arguments[1], "_implementation", arguments[1]);
-    return function(*pinned(arguments[3]), **pinned(arguments[4]));
-  });
+  return found == classes().end() ? nullptr : found->type;
 }
 
 /// `isinstance` believes `__class__`.
-py::object make_class(py::handle base, py::handle plain, const char* slot) {
-  const py::dict body(py::arg("__module__") = state::kSymbolModule, py::arg("__class__") = plain,
-                      py::arg("__slots__") = py::make_tuple(slot));
+PyTypeObject* make_class(py::handle base, PyTypeObject* plain, const py::tuple& slots) {
+  const py::dict body(py::arg("__module__") = state::kSymbolModule, py::arg("__slots__") = slots,
+                      py::arg("__class__") = py::handle(state::as_object(plain)));
   py::object type = py::handle(state::as_object(&PyType_Type))(base.attr("__name__"), py::make_tuple(base), body);
-  define_unary(type, "__reduce_ex__",
-               [plain](py::handle self) { return py::make_tuple(plain, py::make_tuple(pinned(self))); });
-  symbol_classes().emplace_back(reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr()),
-                                reinterpret_cast<PyTypeObject*>(plain.ptr()));
-  return type;
+  return reinterpret_cast<PyTypeObject*>(type.release().ptr());
 }
 
 py::handle torch_class_for(Kind kind) {
@@ -168,65 +44,51 @@ py::handle torch_class_for(Kind kind) {
   return kind == Kind::Int ? torch::get_symint_class() : torch::get_symbool_class();
 }
 
-PyTypeObject* make_symbol_class(py::handle plain, Kind kind) {
-  // The slot stays empty. It makes the object large enough for `retire`.
-  const py::object type = make_class(torch_class_for(kind), plain, "_room");
-  define_operators(type);
-  define_rounding(type);
-  define_conversions(type, kind);
-  define_torch_methods(type);
-  define_pinning_methods(type, plain);
-  define_numpy_protocols(type);
-  return reinterpret_cast<PyTypeObject*>(type.ptr());
+void change_class(PyObject* object, PyTypeObject* type) {
+  PyTypeObject* before = Py_TYPE(object);
+  Py_INCREF(type);
+  Py_SET_TYPE(object, type);
+  Py_DECREF(before);
 }
 
-PyTypeObject* retired_class() {
-  for (const auto& [type, plain] : symbol_classes()) {
-    if (type->tp_base == &PyFloat_Type) return type;
-  }
-  // Like a symbol it has a `__dict__`, so that CPython frees both in the same way.
-  const py::handle plain = state::as_object(&PyFloat_Type);
-  return reinterpret_cast<PyTypeObject*>(make_class(plain, plain, "__dict__").ptr());
+/// It was allocated as a symbol, and so must be freed as one. All their classes have one layout.
+void deallocate_retired(PyObject* object) {
+  PyTypeObject* type = classes().front().type;
+  std::memset(object + 1, 0, type->tp_basicsize - sizeof(PyObject));
+  change_class(object, type);
+  type->tp_dealloc(object);
+}
+
+PyTypeObject* retired_class_for(PyTypeObject* plain) {
+  if (PyTypeObject* known = find_class(state::as_object(plain), plain)) return known;
+  PyTypeObject* type = make_class(state::as_object(plain), plain, py::tuple());
+  type->tp_dealloc = deallocate_retired;
+  type->tp_new = nullptr;
+  define_pickling(state::as_object(type), state::as_object(plain));
+  return classes().emplace_back(Class{type, plain}).type;
 }
 
 }  // namespace
 
 PyTypeObject* symbol_class_for(PyTypeObject* plain, Kind kind) {
-  for (const auto& [type, known] : symbol_classes()) {
-    if (known == plain && type->tp_base != plain) return type;
-  }
-  return make_symbol_class(state::as_object(plain), kind);
+  if (PyTypeObject* known = find_class(torch_class_for(kind), plain)) return known;
+  // The slots stay empty. They make room for `retire` to write an int of 64 bits.
+  PyTypeObject* type = make_class(torch_class_for(kind), plain, py::make_tuple("_size", "_digits", "_more_digits"));
+  define_methods(state::as_object(type), state::as_object(plain), kind);
+  return classes().emplace_back(Class{type, plain}).type;
 }
 
 PyTypeObject* plain_type_of(PyTypeObject* type) {
-  for (const auto& [known, plain] : symbol_classes()) {
-    if (known == type) return plain;
-  }
-  return nullptr;
+  const auto found = std::ranges::find(classes(), type, &Class::type);
+  return found == classes().end() ? nullptr : found->plain;
 }
 
-void retire(py::handle symbol, double value) {
-  // The value may take the place of the list of weak references.
+void retire(py::handle symbol, py::handle value) {
+  // The value may take the place of the list of weak references, which no plain number has.
   if (py::module_::import("_weakref").attr("getweakrefcount")(symbol).cast<int>() > 0) return;
-  PyTypeObject* before = Py_TYPE(symbol.ptr());
-  PyTypeObject* after = retired_class();
-  reinterpret_cast<PyFloatObject*>(symbol.ptr())->ob_fval = value;
-  Py_INCREF(after);
-  Py_SET_TYPE(symbol.ptr(), after);
-  Py_DECREF(before);
-}
-
-void complete_node_class() {
-  const py::object type = py::module_::import("torch._C").attr("_SymNode");
-  define_unary(type, "str", [](py::handle self) { return py::str(self.cast<c10::SymNode>()->str()); });
-  define_unary(type, "statically_known_true", [](py::handle self) {
-    return py::bool_(self.cast<c10::SymNode>()->statically_known_true(__FILE__, __LINE__));
-  });
-  define_binary(type, "sym_sum", [](py::handle self, py::handle terms) {
-    py::object sum = self.attr("wrap_int")(0);
-    for (const py::handle term : terms) sum = sum.attr("add")(term);
-    return sum;
-  });
+  PyTypeObject* type = retired_class_for(Py_TYPE(value.ptr()));
+  std::memcpy(symbol.ptr() + 1, value.ptr() + 1, value.attr("__sizeof__")().cast<size_t>() - sizeof(PyObject));
+  change_class(symbol.ptr(), type);
 }
 
 }  // namespace fusee::symbolic

@@ -12,11 +12,10 @@ PyTypeObject* symbol_class_for(PyTypeObject* plain, sym::Number::Kind kind);
 /// The inverse. Null for any other class.
 PyTypeObject* plain_type_of(PyTypeObject* type);
 
-/// Turns a float symbol into an instance of a subclass of float, in place. PyTorch passes a SymFloat to an operator as
-/// a NaN that only a tracer can read, so none may outlive its trace.
-void retire(py::handle symbol, double value);
-
-/// Gives `torch._C._SymNode` the methods that PyTorch expects of a node in Python, and has not bound.
-void complete_node_class();
+/// Turns a symbol, in place, into an instance of a subclass of float or int that equals `value`. PyTorch passes a
+/// symbol to an operator as a placeholder that only a tracer can read, so none may outlive its trace.
+void retire(py::handle symbol, py::handle value);
+/// For an instance of a class that `plain_type_of` knows.
+inline bool is_retired(py::handle symbol) { return PyFloat_Check(symbol.ptr()) || PyLong_Check(symbol.ptr()); }
 
 }  // namespace fusee::symbolic

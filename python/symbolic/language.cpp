@@ -2,6 +2,8 @@
 
 #include <torch/csrc/utils/python_symnode.h>
 
+#include "state/number.h"
+#include "state/origin.h"
 #include "symbolic/classes.h"
 #include "symbolic/operand.h"
 #include "symbolic/returns.h"
@@ -18,8 +20,10 @@ Language::Span::Span(tracing::Symbols& symbols, Settings settings)
 void Language::Span::end() {
   language_->settings_.pins_all = true;
   for (const py::object& symbol : std::exchange(language_->made_, {})) {
+    // A bool is a symbol only where it cannot escape.
     const std::optional<Operand> operand = symbol.ref_count() > 1 ? operand_of(symbol) : std::nullopt;
-    if (operand && operand->number.is_float()) retire(symbol, operand->example().cast<double>());
+    if (!operand || operand->number.kind() == Kind::Bool) continue;
+    retire(symbol, Operand{operand->number, state::type_for(operand->number.kind()), operand->symbols}.example());
   }
 }
 
@@ -54,7 +58,8 @@ c10::SymNode Language::node_for_item(const sym::Number& number) {
 bool Language::admits(Kind kind) const {
   if (settings_.pins_all) return false;
   // Nothing can stand for a bool in `flag is True` or in `keepdim=flag`, so it must be sure to meet neither.
-  return kind != Kind::Bool || (settings_.is_dynamo_graph ? is_called_by(caller_) : is_returned_to(caller_));
+  return kind != Kind::Bool ||
+         (settings_.is_dynamo_graph ? state::is_from_fx(PyEval_GetFrame()) : is_returned_to(caller_));
 }
 
 }  // namespace fusee::symbolic

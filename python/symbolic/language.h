@@ -26,7 +26,7 @@ class Language final : public tracing::Symbols::Language {
     Span& operator=(const Span&) = delete;
 
     bool has_symbols() const { return !language_->made_.empty(); }
-    /// The float symbols that Python still holds become floats.
+    /// The symbols that Python still holds become numbers.
     void end();
 
    private:

@@ -67,6 +67,7 @@ bool is_symbol(py::handle object) { return plain_type_of(Py_TYPE(object.ptr())) 
 
 std::optional<Operand> operand_of(py::handle object) {
   if (PyTypeObject* type = plain_type_of(Py_TYPE(object.ptr()))) {
+    if (is_retired(object)) return operand_of(state::checked(PyNumber_Positive(object.ptr())));
     Operand operand = operand_of(*object.attr("node").cast<c10::SymNode>());
     operand.type = type;
     return operand;

@@ -78,11 +78,6 @@ PyFrameObject* frame_below(PyFrameObject* frame) {
 
 }  // namespace
 
-bool is_called_by(const PyFrameObject* caller) {
-  PyFrameObject* frame = PyEval_GetFrame();
-  return frame && frame_below(frame) == caller;
-}
-
 bool is_returned_to(const PyFrameObject* caller) {
   PyFrameObject* const innermost = PyEval_GetFrame();
   for (PyFrameObject* frame = innermost; frame != caller; frame = frame_below(frame)) {

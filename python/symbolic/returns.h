@@ -5,9 +5,6 @@
 
 namespace fusee::symbolic {
 
-/// Whether `caller`, which may be null, is the frame below the current one.
-bool is_called_by(const PyFrameObject* caller);
-
 /// Whether all that happens to the value of the running instruction is that it is put in tuples, lists and dicts, and
 /// returned until it reaches `caller`. False where that is not plain to see.
 bool is_returned_to(const PyFrameObject* caller);

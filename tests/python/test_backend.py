@@ -66,7 +66,7 @@ def test_sizes_that_dynamo_makes_dynamic(counts):
     for rows in (2, 3, 2, 3):
         x = randn(rows, 5)
         assert_same(compiled(x), x.view(-1) * rows)
-    assert counts() == [(2, 2, 0)]
+    assert counts() == [(1, 3, 0)]
 
 
 def test_a_grad_mode_that_outlives_the_graph_is_set_on_every_call(counts):
