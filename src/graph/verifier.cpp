@@ -4,12 +4,10 @@
 
 #include <algorithm>
 #include <functional>
-#include <span>
-#include <string>
 #include <unordered_set>
 #include <utility>
 
-#include "graph/printer.h"
+#include "graph/node_rules.h"
 #include "graph/spelling.h"
 #include "sym/bounds.h"
 
@@ -52,15 +50,14 @@ sym::Expr at_corner(const sym::Expr& coordinate, bool greatest) {
 }
 
 /// The rules for one node. Each relies on those checked before it.
-class NodeVerifier {
+class NodeVerifier : NodeRules {
  public:
-  NodeVerifier(const Graph& graph, int position)
-      : graph_(&graph), position_(position), node_(&graph.nodes()[position]) {}
+  NodeVerifier(const Graph& graph, int position) : NodeRules(graph, graph.nodes()[position]), position_(position) {}
 
   void verify() const {
     values();
     switch (node_->kind) {
-      case Kind::Call: call(); break;
+      case Kind::Call: verify_call(*graph_, *node_); break;
       case Kind::Literal: literal(); break;
       case Kind::Constant: constant(); break;
       case Kind::Number: number(); break;
@@ -81,11 +78,6 @@ class NodeVerifier {
   }
 
  private:
-  template <class... Words>
-  void require(bool holds, const Words&... rule) const {
-    if (!holds) throw Error(c10::str("fusee: invalid graph: ", rule..., ", in\n  ", print(*graph_, *node_)));
-  }
-
   int input_count() const { return static_cast<int>(node_->inputs.size()); }
   const Type& input(int index) const { return graph_->type(node_->inputs[index]); }
   const Type& result() const { return graph_->type(node_->result()); }
@@ -109,67 +101,6 @@ class NodeVerifier {
     }
     const size_t results = node_->kind >= Kind::Require ? 0 : 1;
     require(is_call || node_->results.size() == results, "the number of results must be ", results);
-  }
-
-  void call() const {
-    require(node_->call != nullptr, "a call must have an operator");
-    const std::vector<Argument>& arguments = node_->call->arguments;
-    const std::vector<c10::Argument>& formals = node_->call->op.schema().arguments();
-    require(arguments.size() == formals.size(), "the number of arguments must be ", formals.size());
-    std::span<const ValueId> rest = node_->inputs;
-    size_t copies = 0;
-    for (size_t i = 0; i < formals.size(); ++i) {
-      const size_t count = arguments[i].tensors;
-      require(count <= rest.size(), "the arguments take more inputs than there are");
-      argument(arguments[i], formals[i], rest.first(count));
-      rest = rest.subspan(count);
-      if (arguments[i].written) copies += count;
-    }
-    require(rest.empty(), "the arguments take fewer inputs than there are");
-    require(node_->results.size() >= copies, "each written tensor must have a result");
-    const std::vector<Binding>& bindings = node_->call->bindings;
-    require(std::ranges::adjacent_find(bindings, std::greater_equal(), &Binding::parameter) == bindings.end(),
-            "the parameters of the bindings must ascend");
-    for (const Binding& bound : bindings) binding(bound);
-  }
-
-  void binding(const Binding& bound) const {
-    const auto is_below = [](int index, size_t count) { return index >= 0 && std::cmp_less(index, count); };
-    if (!bound.dim) {
-      require(is_below(bound.index, node_->call->answers.size()), "p", bound.parameter, " must be bound to an answer");
-      return;
-    }
-    const ValueId value = is_below(bound.index, node_->results.size()) ? node_->results[bound.index] : kNone;
-    require(value != kNone && is_below(*bound.dim, graph_->type(value).sizes.size()), "p", bound.parameter,
-            " must be bound to a size of a result");
-  }
-
-  void numbers(const Argument& given, const std::string& name) const {
-    using Form = Argument::Form;
-    if (given.form < Form::Number) {
-      require(given.numbers.empty(), "'", name, "' must take no number");
-      return;
-    }
-    const auto is_int = [](const sym::Number& number) { return number.kind() == sym::Number::Kind::Int; };
-    require(given.tensors == 0, "the numbers of '", name, "' must take no input");
-    require(given.form >= Form::IntList || given.numbers.size() == 1, "'", name, "' must take one number");
-    require(given.form != Form::IntList || std::ranges::all_of(given.numbers, is_int), "'", name, "' must take ints");
-    require(std::ranges::all_of(given.numbers, &sym::Expr::is_uniform, &sym::Number::word), "the numbers of '", name,
-            "' must have no symbol");
-  }
-
-  void argument(const Argument& given, const c10::Argument& formal, std::span<const ValueId> tensors) const {
-    using Form = Argument::Form;
-    const std::string& name = formal.name();
-    require(given.form != Form::Constant || tensors.empty(), "the constant '", name, "' must take no input");
-    require(given.form != Form::Tensor || tensors.size() == 1, "the tensor '", name, "' must take one input");
-    require(given.form != Form::TensorList || std::ranges::count(tensors, kNone) == 0, "the list '", name,
-            "' has a gap");
-    numbers(given, name);
-    const bool is_mutated = formal.alias_info() != nullptr && formal.alias_info()->isWrite();
-    const bool is_literal = given.constant.isTensor() && given.constant.toTensor().defined();
-    require(!is_mutated || !is_literal, "the operator writes the constant '", name, "'");
-    require(!is_mutated || tensors.empty() || given.written, "'", name, "' must be marked as written");
   }
 
   void literal() const {
@@ -271,8 +202,8 @@ class NodeVerifier {
   void symbol(const sym::Atom& atom, const Type& domain, int indices) const {
     require(atom.id < domain.rank() + indices, "s", atom.id, " is neither an axis nor an index tensor");
     if (atom.id >= domain.rank()) {
-      require(atom.bounds.lo != sym::kUnbounded.lo && atom.bounds.hi != sym::kUnbounded.hi, "s", atom.id,
-              " must have bounds to clamp to");
+      const bool has_end = atom.bounds.hi != sym::kUnbounded.hi || atom.extent != 0;
+      require(atom.bounds.lo != sym::kUnbounded.lo && has_end, "s", atom.id, " must have bounds to clamp to");
     } else if (domain.numel() != 0) {
       const sym::Expr axis = sym::Expr::index(atom.id, domain.sizes[atom.id]);
       require(atom.bounds == axis.bounds(), "s", atom.id, " must have the bounds of its axis");
@@ -363,9 +294,7 @@ class NodeVerifier {
     require(input(0).dtype == c10::kBool, "the condition must be bool");
   }
 
-  const Graph* graph_;
   int position_;
-  const Node* node_;
 };
 
 void require_of(ValueId value, bool holds, const char* rule) {

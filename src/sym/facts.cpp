@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "sym/algebra.h"
+#include "sym/comparison.h"
 #include "sym/overflow.h"
 
 namespace fusee::sym {
@@ -49,7 +50,13 @@ Expr Facts::resolve(const Expr& expr) const {
     if (is_ordered(b, a)) return is_min ? b : a;
     return is_min ? min(a, b) : max(a, b);
   };
-  return unless_overflow<Expr>([&] { return expr.rewrite(update); }).value_or(expr);
+  const auto rewrite = [&] {
+    Expr resolved = expr.rewrite(update);
+    // Multiplied out anew, it may overflow where it did not before.
+    if (resolved != expr && resolved.is_uniform()) parameters_.example(resolved);
+    return resolved;
+  };
+  return unless_overflow<Expr>(rewrite).value_or(expr);
 }
 
 Expr Facts::settle(const Expr& expr) {
@@ -67,7 +74,7 @@ Expr Facts::settle(const Atom& extremum) {
     return std::tuple(parameters_.example(e), e.estimate(), e.is_constant() == is_min);
   };
   if (is_min ? rank(other) < rank(chosen) : rank(other) > rank(chosen)) std::swap(chosen, other);
-  assume(chosen - other, is_min ? up_to(0) : from(0));
+  decide_comparison(*this, Function::Le, resolve(is_min ? chosen : other), resolve(is_min ? other : chosen));
   return chosen;
 }
 
@@ -117,7 +124,7 @@ bool Facts::decide(const Claim& claim) {
 }
 
 void Facts::pin(int parameter) {
-  const int64_t example = parameters_.example(parameters_[parameter].current);
+  const int64_t example = parameters_.example(Expr::parameter(parameter, kUnbounded));
   narrow(parameter, {example, example});
 }
 

@@ -31,6 +31,8 @@ class Facts {
   bool decide(const Claim& claim);
   /// Makes a parameter its example.
   void pin(int parameter);
+  /// Guards that it can be computed within 64 bits.
+  void require(const Number& number) { opaque_.push_back({number}); }
   /// See `Parameters::conclude`.
   void conclude(int parameter, int64_t word);
 

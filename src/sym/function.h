@@ -12,7 +12,7 @@ namespace fusee::sym {
 
 // clang-format off
 enum class Function : uint8_t {
-  Copy,
+  Copy,  ///< Applied in a scope, it guards that its operand can be computed within 64 bits.
   // Operators and built-in functions. Round takes one operand, and RoundTo two.
   Add, Sub, Mul, TrueDiv, FloorDiv, Mod, Pow, Neg, Abs, Round, RoundTo, ToFloat,
   /// Of two operands of one kind, and the first unless the second is less, or greater.

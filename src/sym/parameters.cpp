@@ -65,7 +65,7 @@ Number Parameters::add_free(const Number& example, std::optional<Bounds> bounds,
 
 Number Parameters::derive(const Definition& definition) {
   if (std::optional<Number> found = find(definition)) return *std::move(found);
-  const Number example = example_of(definition).value();
+  const Number example = compute_with(definition, [this](const Expr& word) { return this->example(word); }).value();
   const bool is_copy = definition.function == Function::Copy;
   Parameter parameter{.kind = example.kind(), .definition = definition};
   parameter.nature = nature_of(example.kind(), is_copy ? definition.operands[0].word().bounds() : kUnbounded);

@@ -45,7 +45,6 @@ class Parameters {
  public:
   int size() const { return static_cast<int>(table_.size()); }
   const Parameter& operator[](int number) const { return table_.at(number); }
-  Number current(int number) const { return {table_[number].kind, table_[number].current}; }
   int free_count() const { return free_count_; }
   int data_count() const { return data_count_; }
 
@@ -82,6 +81,7 @@ class Parameters {
 
   Number add(Parameter parameter, int64_t example);
   std::optional<Number> example_of(const Definition& definition) const;
+  Number current(int number) const { return {table_[number].kind, table_[number].current}; }
   Expr itself(int number) const;
   Expr resolve(const Expr& expr) const;
   Expr reconsider(int number) const;

@@ -149,7 +149,7 @@ Number Scope::pin(const Number& number) { return {number.kind(), pin(number.word
 void Scope::pin_all() {
   // The derived ones follow from the free ones, but for those that have replaced a free one.
   const Parameters& parameters = state_->facts.parameters();
-  for (int number = 0; number < parameters.size(); ++number) pin(parameters.current(number));
+  for (int number = 0; number < parameters.size(); ++number) pin(Expr::parameter(number, parameters[number].bounds));
 }
 
 Scope Scope::fork(std::span<const int64_t> free) const {

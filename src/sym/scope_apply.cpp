@@ -29,8 +29,8 @@ bool is_constant_up_to(const Expr& expr, int64_t most) {
 
 /// Expressions divide by positive numbers only, so the divisor's sign is guarded.
 Expr divide_by_sign(Scope& scope, Function function, const Expr& a, const Expr& b) {
-  const int64_t sign = scope.example(b) > 0 ? 1 : -1;
-  scope.less(0, b * sign);
+  const int64_t sign = scope.less(0, b) ? 1 : -1;
+  scope.equal(b, 0);
   const Expr dividend = scope.resolve(a * sign);
   const Expr divisor = scope.resolve(b * sign);
   return function == Function::Mod ? mod(dividend, divisor) * sign : floor_div(dividend, divisor);
@@ -103,7 +103,7 @@ std::optional<Number> simplified(Scope& scope, const Facts& facts, const Definit
   const auto& [function, operands] = definition;
   const Number& a = operands.front();
   const Number& b = operands.back();
-  if (function == Function::Copy || (function == Function::ToFloat && a.is_float())) return a;
+  if (function == Function::ToFloat && a.is_float()) return a;
   if (a.is_float() || b.is_float() || kind == Number::Kind::Float) return std::nullopt;
   if (kind == Number::Kind::Int) return as_expression(scope, function, a.word(), b.word());
   if (compares_integers(definition)) return known_comparison(facts, function, a.word(), b.word());
@@ -133,6 +133,10 @@ std::optional<Number> Scope::apply(Function function, std::span<const Number> op
   if (!result) {
     guard_failure(*this, definition);
     return result;
+  }
+  if (function == Function::Copy) {
+    state_->facts.require(definition.operands[0]);
+    return definition.operands[0];
   }
   if (function == Function::Pow && result->is_float() && std::ranges::none_of(operands, &Number::is_float)) {
     less(operands[1].word(), 0);

@@ -37,6 +37,13 @@ guard(%14)
 %19: f32[2, 3], _ = call aten::mul_.Tensor(written %0, wrapped(2.0))
 %20: ComplexFloat[s0{1..}, 2]@meta = input
 call aten::equal(%0, %13) answers(true)
+%21: f32[p0{1..9}, 3] = number(number=float(p1{..}))
+%22: f32[3*p0{1..9}] = call aten::_unsafe_view(%21, ints[3*p0{1..9}]) guessed
+%23: f32[p0{1..9}, 3] = call aten::add.Tensor(%21, wrapped_number(bool(p2{0..1})), number(p0{1..9} + 1))
+%24: f32[2, 3], %25: f32[] = call aten::_foreach_mul.ScalarList(tensors[%0, %3], scalars[float(0.5), float(p1{..})])
+%26: i64[p3{0..}, 2] = call aten::nonzero(%21) binds(p3 = size(0, 0))
+call aten::_local_scalar_dense(%3) answers(0.5) binds(p4 = answer(0))
+read(%3, number=float(p5{..}))
 write %0 = %13
 return %4, %9
 )";
@@ -153,6 +160,12 @@ TEST(GraphVerifier, FindsEachBrokenRule) {
            {"%y: f32[3] = select(%v, %v, %v)", "the condition must be bool"},
            {"%y: f32[2, 3] = select(%b, %x, %h)", "input 2 must have the result's dtype"},
            {"%y: i64[3] = bitcast(%v)", "the dtypes must have one size"},
+           {"%y: f32[] = number(number=3)", "the number must have a parameter, and no symbol"},
+           {"read(%v, number=p0{..})", "the input must have one element"},
+           {"call aten::equal(%x, %x) binds(p0 = answer(0))", "p0 must be bound to an answer"},
+           {"%y: i64[p0{0..}] = call aten::nonzero(%v) binds(p0 = size(0, 1))",
+            "p0 must be bound to a size of a result"},
+           {"%y: f32[3] = call aten::_unsafe_view(%v, ints[float(p0{..})])", "'size' must take ints"},
            {"%y: f32[] = constant()", "the constant must be a number"},
            {"%y: f32[] = literal(value=wrapped(1))", "the tensor must have the result's dtype and sizes"},
            {"%y: i32[2] = iota(map=[s0{0..1}])", "the result must be i64"},
