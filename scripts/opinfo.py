@@ -27,13 +27,11 @@ import fusee
 from scripts import resizing
 from scripts.resizing import Arguments
 
-# Given sizes or strides that do not fit, eager's kernels for these read or write out of bounds.
-UNCHECKED = {
-    "_batch_norm_with_update",
-    "_native_batch_norm_legit",
-    "native_batch_norm",
-    "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu",
-}
+# At other sizes eager's answer is arbitrary: it reads memory that nobody wrote, or takes apart a singular matrix.
+ARBITRARY_WHEN_RESIZED = re.compile(
+    "native_batch_norm|_batch_norm_with_update|_for_cpu|resize_|embedding_bag|grid_sampler|ctc_loss|_segment_reduce|"
+    "multi.*margin_loss|circular|_lowrank"
+)
 
 
 class Verdict(enum.IntEnum):
@@ -129,7 +127,8 @@ def _outcome_of(stats: fusee.Stats) -> Outcome:
 def _check_resized(op: OpInfo, sample: SampleInput, options: argparse.Namespace) -> Outcome:
     call, given = _split(op, sample, (torch.Tensor, int, float))
     chance = random.Random(f"{options.seed} {op.full_name} {sample.summary()}")
-    if op.name in UNCHECKED or any(torch.is_tensor(value) and value.layout != torch.strided for value in given):
+    has_sizes = all(value.layout == torch.strided and value.numel() for value in given if torch.is_tensor(value))
+    if not has_sizes or ARBITRARY_WHEN_RESIZED.search(op.full_name):
         return Outcome(Verdict.UNTRIED)
     given = resizing.permuted(given, chance) if options.permute else given
     if isinstance(_attempt(call, given), Exception):

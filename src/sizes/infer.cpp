@@ -80,6 +80,8 @@ Results guess(const Site& site, const Call& call) {
       const auto matches = [&](const Expr& candidate) { return size == site.example(candidate); };
       if (std::ranges::count_if(candidates, matches) != 1) continue;
       size = site.require_size(*std::ranges::find_if(candidates, matches));
+      // Its place in the order could not be told.
+      if (site.example(size) <= 1 && result.sizes.size() > 1) site.scope().pin(size);
     }
   }
   remark(call, "has no rule, so they are guessed");

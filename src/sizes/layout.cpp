@@ -82,7 +82,7 @@ bool is_channels_last(const Site& site, const Tensor& x) {
 }
 
 Order format_of(const Site& site, const Tensor& x) {
-  return is_channels_last(site, x) ? channels_last(x.rank()) : Order();
+  return is_channels_last(site, x) ? channels_last(x.rank()) : row_major(x.rank());
 }
 
 Order real_order(const graph::Type& real) {

@@ -4,6 +4,8 @@
 
 #include <span>
 
+#include "sym/algebra.h"
+
 namespace fusee::sizes {
 namespace {
 
@@ -82,9 +84,23 @@ class Dealer {
   Exprs strides_;
 };
 
+/// In `mask.view(batch, -1)` the batch is often another tensor's. An equation per dimension lets the scope replace one
+/// size by the other, where one between products would leave a quotient in every size that follows.
+void equate_leading(const Site& site, const Exprs& old_sizes, const Exprs& sizes) {
+  for (size_t dim = 0; dim < std::min(old_sizes.size(), sizes.size()); ++dim) {
+    if (site.example(old_sizes[dim]) != site.example(sizes[dim])) return;
+    if (!old_sizes[dim].is_constant() && !sizes[dim].is_constant()) site.require_equal(old_sizes[dim], sizes[dim]);
+  }
+}
+
 }  // namespace
 
-Exprs sizes_holding(const Site& site, const Expr& numel, Exprs requested) {
+Exprs sizes_holding(const Site& site, const Tensor& x, Exprs requested) {
+  if (!sym::exact_quotient(x.numel(), sym::product(requested))) {
+    equate_leading(site, x.sizes, requested);
+    equate_leading(site, {x.sizes.rbegin(), x.sizes.rend()}, {requested.rbegin(), requested.rend()});
+  }
+  const Expr numel = x.numel();
   const auto open = std::ranges::find(requested, -1, [&](const Expr& size) { return site.example(size); });
   if (open == requested.end()) {
     requested = site.require_sizes(std::move(requested));

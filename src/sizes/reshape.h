@@ -5,8 +5,8 @@
 
 namespace fusee::sizes {
 
-/// `requested`, with the size that -1 stands for. Guards that they hold `numel` elements.
-Exprs sizes_holding(const Site& site, const Expr& numel, Exprs requested);
+/// `requested`, with the size that -1 stands for. Guards that they hold as many elements as x.
+Exprs sizes_holding(const Site& site, const Tensor& x, Exprs requested);
 
 /// The strides that show the elements of x in row-major order with `sizes`, which hold as many. Both are resolved.
 /// Nothing is asked if the view exists for general sizes. Otherwise what makes it exist at the examples is guarded.

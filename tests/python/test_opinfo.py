@@ -14,6 +14,7 @@ import pytest
         "--dtype float64 --part 2/16 --noncontiguous",
         "--dtype int64 --part 3/16",
         "--dtype bool --part 4/16 --noncontiguous",
+        "--resize --permute --part 1/24",
     ],
 )
 def test_no_operator_is_wrong(options: str) -> None:

@@ -55,6 +55,7 @@ Results all_data(Site& site) {
   for (size_t i = 0; i < site.results().size(); ++i) {
     Result& result = results.emplace_back(Exprs());
     if (site.real(i) == nullptr) continue;
+    result.order = real_order(*site.real(i));
     for (int dim = 0; dim < site.real(i)->rank(); ++dim) result.sizes.push_back(site.datum(i, dim));
   }
   return results;
@@ -65,6 +66,7 @@ void add_data(Table& table) {
   table.add("masked_select", masked_select);
   table.add("repeat_interleave.Tensor", repeat_interleave);
   table.add("_unique _unique2 unique_dim unique_consecutive unique_dim_consecutive", unique);
+  table.add("linalg_lstsq", [](Site&) { pin_unless(false, "gives parts of larger tensors"); });
   table.add("_local_scalar_dense _assert_async _assert_async.msg",
             [](Site& site, const Tensor& x) { site.require_equal(x.numel(), 1); });
   table.add("equal is_same_size", compare_sizes);

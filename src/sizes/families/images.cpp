@@ -52,6 +52,14 @@ Exprs transposed_counts(const Site& site, const Tensor& x, const Exprs& kernel) 
   return counts;
 }
 
+Order convolution_order(const Site& site, const Tensor& x, Tensor weight) {
+  // A sequence is made row-major and then convolved as an image of one row.
+  if (weight.rank() == 3) weight.insert(2, 1, weight.size(2) * weight.stride(2));
+  if (!is_channels_last(site, x) && !is_channels_last(site, weight)) return row_major(x.rank());
+  pin_unless(x.rank() < 5, "keeps the channels of a volume last only at some sizes");
+  return channels_last(x.rank());
+}
+
 Result convolution(Site& site, const Tensor& x, const Tensor& weight, const OptionalTensor& bias) {
   pin_unless(x.rank() == weight.rank() && x.rank() > 2);
   const bool is_transposed = site.read<bool>("transposed");
@@ -65,7 +73,7 @@ Result convolution(Site& site, const Tensor& x, const Tensor& weight, const Opti
   const Exprs kernel(weight.sizes.begin() + 2, weight.sizes.end());
   Exprs sizes = is_transposed ? transposed_counts(site, x, kernel) : window_counts(site, x, kernel, x.rank() - 2);
   sizes.insert(sizes.begin(), {x.size(0), channels});
-  return {std::move(sizes), is_channels_last(site, weight) ? channels_last(x.rank()) : format_of(site, x)};
+  return {std::move(sizes), convolution_order(site, x, weight)};
 }
 
 Exprs image_to_columns(Site& site, const Tensor& x, const Ints& kernel) {
@@ -85,9 +93,9 @@ Result pool(Site& site, const Tensor& x, const Ints& kernel) {
 }
 
 /// Unlike the other pools, it does not count the padding when it checks that the input holds a window.
-Result average_pool_3d(Site& site, const Tensor& x, const Ints& kernel) {
+Exprs average_pool_3d(Site& site, const Tensor& x, const Ints& kernel) {
   for (int i = 0; i < 3; ++i) site.require_at_most(entry<int64_t>(kernel, i, 1), x.size(i - 3));
-  return pool<3>(site, x, kernel);
+  return pool<3>(site, x, kernel).sizes;
 }
 
 Exprs grid_sample(Site& site, const Tensor& x, const Tensor& grid) {
@@ -106,7 +114,9 @@ void add_images(Table& table) {
   table.add("max_pool2d_with_indices avg_pool2d", pool<2>);
   table.add("max_pool3d_with_indices", pool<3>);
   table.add("avg_pool3d", average_pool_3d);
-  table.add("adaptive_max_pool2d adaptive_max_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d", resized);
+  table.add("adaptive_max_pool2d _adaptive_avg_pool2d", resized);
+  table.add("adaptive_max_pool3d _adaptive_avg_pool3d",
+            [](Site& site, const Tensor& x, const Exprs& last) { return resized(site, x, last).sizes; });
   table.add(
       "upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d "
       "_upsample_nearest_exact2d _upsample_nearest_exact3d upsample_linear1d upsample_bilinear2d "

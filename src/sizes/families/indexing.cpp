@@ -132,7 +132,7 @@ void add_indexing(Table& table) {
   table.add("scatter.src scatter.value scatter.reduce scatter.value_reduce scatter_add scatter_reduce.two", scatter);
   table.add("index_select", index_select);
   table.add("index_copy index_add index_reduce", write_slices);
-  table.add("index_fill.int_Scalar index_fill.int_Tensor", same_layout);
+  table.add("index_fill.int_Scalar index_fill.int_Tensor embedding_renorm", same_layout);
   table.add("take", [](Site&, const Tensor& /*x*/, const Tensor& index) { return index.sizes; });
   table.add("put", put);
   table.add("masked_scatter",

@@ -17,9 +17,9 @@ Result loss_per_element(Site& site, const Tensor& x) {
   return reduce_loss(site, same_layout(site, x));
 }
 
-Result cross_entropy(Site& site, const Tensor& x, const Tensor& target) {
-  site.require_equal(x.sizes, target.sizes);
-  return loss_per_element(site, x);
+Result cross_entropy(Site& site, const Tensor& model, const Tensor& other) {
+  site.require_equal(model.sizes, other.sizes);
+  return loss_per_element(site, model);
 }
 
 /// There is one class in `target` per sample. The classes lie along dimension 1 of a batch of scores.
@@ -48,7 +48,9 @@ Result multi_margin(Site& site, const Tensor& scores, const Tensor& target) {
 void add_losses(Table& table) {
   table.add("mse_loss smooth_l1_loss huber_loss", [](Site& site) { return reduce_loss(site, pointwise(site)); });
   table.add("soft_margin_loss", loss_per_element);
-  table.add("binary_cross_entropy binary_cross_entropy_with_logits", cross_entropy);
+  table.add("binary_cross_entropy", cross_entropy);
+  table.add("binary_cross_entropy_with_logits",
+            [](Site& site, const Tensor& x, const Tensor& target) { return cross_entropy(site, target, x); });
   table.add("nll_loss_forward nll_loss2d_forward", negative_log_likelihood);
   table.add("multi_margin_loss", multi_margin);
 }

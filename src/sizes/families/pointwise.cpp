@@ -53,7 +53,7 @@ void add_pointwise(Table& table) {
   add_random_pointwise(table);
   table.add("floor_divide floor_divide.Scalar hardswish _prelu_kernel prims::fma complex polar", pointwise);
   table.add("rsub.Tensor", [](Site& site, const Tensor& a, const Tensor& b) { return broadcast_result(site, {b, a}); });
-  table.add("masked_fill.Scalar masked_fill.Tensor log_sigmoid_forward pow.Scalar", row_major_pointwise);
+  table.add("masked_fill.Scalar masked_fill.Tensor log_sigmoid_forward pow.Scalar mvlgamma", row_major_pointwise);
   table.add("copy fill.Tensor", filled_from);
   table.add("glu", gated_linear);
 }

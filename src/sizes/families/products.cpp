@@ -22,11 +22,13 @@ Exprs vector_product(Site& site, const Tensor& a, const Tensor& vector) {
   return a.sizes_ending(1, {});
 }
 
-Exprs outer_product(Site& /*site*/, const Tensor& a, const Tensor& b) { return {a.size(0), b.size(0)}; }
-
 template <Exprs (*kProduct)(Site&, const Tensor&, const Tensor&)>
 Exprs added_to(Site& site, const Tensor& addend, const Tensor& a, const Tensor& b) {
   return expanded(site, addend, kProduct(site, a, b)).sizes;
+}
+
+Result add_outer_product(Site& site, const Tensor& addend, const Tensor& a, const Tensor& b) {
+  return same_layout(site, expanded(site, addend, {a.size(0), b.size(0)}));
 }
 
 Results list_products(Site& site, const Tensors& a, const Tensors& b) {
@@ -53,7 +55,7 @@ void add_products(Table& table) {
   table.add("addmm baddbmm _addmm_activation", added_to<matrix_product>);
   table.add("addbmm", added_to<summed_products>);
   table.add("addmv", added_to<vector_product>);
-  table.add("addr", added_to<outer_product>);
+  table.add("addr", add_outer_product);
   table.add("_foreach_mm", list_products);
   table.add("linalg_cross", cross_product);
   table.add("_cdist_forward _euclidean_dist", distances);

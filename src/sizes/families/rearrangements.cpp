@@ -5,6 +5,11 @@
 namespace fusee::sizes {
 namespace {
 
+Order joined_order(const Site& site, const Tensors& parts, int rank) {
+  const bool has_channels_last = std::ranges::all_of(parts, std::bind_front(is_channels_last, std::cref(site)));
+  return has_channels_last ? channels_last(rank) : row_major(rank);
+}
+
 Result cat(Site& site, const Tensors& parts, int64_t dim) {
   const Tensor& model = *std::ranges::max_element(parts, {}, &Tensor::rank);
   Exprs others = model.sizes_with(dim, 0);
@@ -19,15 +24,23 @@ Result cat(Site& site, const Tensors& parts, int64_t dim) {
     length = length + part.size(dim);
   }
   others.at(model.wrap(dim)) = length;
-  const bool has_channels_last = std::ranges::all_of(parts, std::bind_front(is_channels_last, std::cref(site)));
-  return {std::move(others), has_channels_last ? channels_last(model.rank()) : Order()};
+  return {std::move(others), joined_order(site, parts, model.rank())};
 }
 
-Exprs stack(Site& site, const Tensors& parts, int64_t dim) {
+/// Before an existing dimension, eager joins the parts along that one and then splits it in two.
+Result stack(Site& site, const Tensors& parts, int64_t given) {
   Exprs sizes = parts.at(0).sizes;
   for (const Tensor& part : parts) sizes = site.require_equal(sizes, part.sizes);
-  sizes.insert(sizes.begin() + wrap_dim(dim, parts.front().rank() + 1), std::ssize(parts));
-  return sizes;
+  const int rank = parts.front().rank();
+  const int dim = wrap_dim(given, rank + 1);
+  sizes.insert(sizes.begin() + dim, std::ssize(parts));
+  if (dim == rank) return sizes;
+  Order order;
+  for (const int joined : joined_order(site, parts, rank)) {
+    if (joined <= dim) order.push_back(joined);
+    if (joined >= dim) order.push_back(joined + 1);
+  }
+  return {std::move(sizes), std::move(order)};
 }
 
 Exprs block_diagonal(Site& /*site*/, const Tensors& blocks) {
@@ -53,9 +66,15 @@ Result padded(Site& site, const Tensor& x, const Exprs& padding,
 }
 
 Result constant_pad(Site& site, const Tensor& x, const Exprs& padding) {
-  return padded(site, x, padding, [&](const Expr& size, const Expr& before, const Expr& after) {
+  Expr widest;
+  Result result = padded(site, x, padding, [&](const Expr& size, const Expr& before, const Expr& after) {
     site.require_at_most(0, size + sym::min(before, 0) + sym::min(after, 0));
+    widest = sym::max(widest, sym::max(before, after));
   });
+  // If it only crops, it is a copy of a view.
+  const Order order = order_of(site, x);
+  if (order != result.order && !site.scope().less(0, widest)) result.order = order;
+  return result;
 }
 
 Result reflection_pad(Site& site, const Tensor& x, const Exprs& padding) {

@@ -13,7 +13,7 @@ Tensor with_geometry(Tensor x, Exprs sizes, Exprs strides) {
 }
 
 Tensor view(Site& site, const Tensor& x, const Exprs& requested) {
-  const Exprs sizes = site.resolve(sizes_holding(site, x.numel(), requested));
+  const Exprs sizes = site.resolve(sizes_holding(site, x, requested));
   return with_geometry(x, sizes, view_strides(site, site.resolve(x), sizes));
 }
 
@@ -102,10 +102,9 @@ Tensor resize(Site& site, const Tensor& x, const Exprs& sizes) {
 void add_views(Table& table) {
   table.view("alias detach lift_fresh", [](Site&, const Tensor& x) { return x; });
   table.add("view _unsafe_view", view);
-  table.add("view_copy",
-            [](Site& site, const Tensor& x, const Exprs& sizes) { return sizes_holding(site, x.numel(), sizes); });
+  table.add("view_copy", [](Site& site, const Tensor& x, const Exprs& sizes) { return sizes_holding(site, x, sizes); });
   table.view("_reshape_alias", [](Site& site, const Tensor& x, const Exprs& sizes, const Exprs& strides) {
-    return with_geometry(x, sizes_holding(site, x.numel(), sizes), strides);
+    return with_geometry(x, sizes_holding(site, x, sizes), strides);
   });
   table.view("as_strided", as_strided);
   table.view("expand", expand);
