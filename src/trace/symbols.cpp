@@ -62,6 +62,8 @@ class NumberNode final : public c10::SymNodeImpl {
   int64_t guard_int(const char* /*file*/, int64_t /*line*/) override { return int_(); }
   bool guard_bool(const char* /*file*/, int64_t /*line*/) override { return decide(); }
   double guard_float(const char* /*file*/, int64_t /*line*/) override { return scope().pin(number()).to_double(); }
+  bool guard_or_false(const char* /*file*/, int64_t /*line*/) override { return decide_or(false); }
+  bool guard_or_true(const char* /*file*/, int64_t /*line*/) override { return decide_or(true); }
   bool statically_known_true(const char* /*file*/, int64_t /*line*/) override {
     return scope().known(number()).value_or(false);
   }
@@ -82,6 +84,11 @@ class NumberNode final : public c10::SymNodeImpl {
   sym::Scope& scope() const { return symbol_.symbols->scope(); }
   Node wrap(const Number& value) const { return symbol_.symbols->node(value); }
   bool decide() const { return scope().decide(number()); }
+
+  /// ATen asks so where `fallback` leads down a path that serves either way.
+  bool decide_or(bool fallback) const {
+    return symbol_.symbols->stance == Symbols::Stance::General ? scope().known(number()).value_or(fallback) : decide();
+  }
 
   Number number() const {
     return symbol_.symbols->is_open() ? scope().resolve(symbol_.number) : scope().example(symbol_.number);

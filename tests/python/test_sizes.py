@@ -38,6 +38,7 @@ ROWS: dict[str, Callable[[Tensor], Any]] = {
     "linear_of_a_batch": lambda x: F.linear(x.view(x.shape[0], 2, 2), WEIGHT[:, :2], BIAS),
     "batched_matmul": lambda x: x.view(x.shape[0], 2, 2) @ x.view(x.shape[0], 2, 2).transpose(1, 2),
     "reshape_that_copies": lambda x: x.t().reshape(x.numel()) * 2,
+    "reshape_across_rows": lambda x: x.t().reshape(x.shape[0], 4) * 2,
     "contiguous_that_copies": lambda x: x.t().contiguous().view(x.numel()) * 2,
     "views_of_the_input": lambda x: (x[:, 1], x.flatten(), x[:, None, 1:3]),
     "views_of_a_result": lambda x: (y := x + 1, y[:, 2], y.view(x.shape[0] * 2, 2)),
