@@ -67,4 +67,22 @@ TEST_F(ApiModule, IsRefusedWhereItsResultNeedsAGradient) {
   EXPECT_THROW(fusee::compile(nn::Linear(4, 3), kOptions)(at::ones({4})), fusee::Error);
 }
 
+struct Tempered : nn::Module {
+  at::Tensor forward(const at::Tensor& x, const c10::SymFloat& temperature) {
+    return head(x) / at::Scalar(temperature);
+  }
+
+  nn::Linear head = register_module("head", nn::Linear(4, 3));
+};
+
+TEST_F(ApiModule, TakesAPlainNumberForASymFloatOfItsForward) {
+  const auto model = std::make_shared<Tempered>();
+  const auto compiled = fusee::compile(model, kOptions);
+  const at::Tensor x = at::randn({8, 4});
+  for (const double temperature : {0.7, 0.9, 1.1}) {
+    EXPECT_TRUE(at::allclose(compiled(x, temperature), model->forward(x, temperature), 1e-4, 1e-5));
+  }
+  EXPECT_EQ(compiled.stats().traces, 1);
+}
+
 }  // namespace
