@@ -13,7 +13,7 @@ PyTypeObject* symbol_class_for(PyTypeObject* plain, sym::Number::Kind kind);
 PyTypeObject* plain_type_of(PyTypeObject* type);
 
 /// Turns a symbol, in place, into an instance of a subclass of float or int that equals `value`. PyTorch passes a
-/// symbol to an operator as a placeholder that only a tracer can read, so none may outlive its trace.
+/// symbol to an operator as a placeholder, which means nothing once no trace runs.
 void retire(py::handle symbol, py::handle value);
 /// For an instance of a class that `plain_type_of` knows.
 inline bool is_retired(py::handle symbol) { return PyFloat_Check(symbol.ptr()) || PyLong_Check(symbol.ptr()); }

@@ -42,7 +42,7 @@ std::optional<sym::Number> Language::number_in(const at::Tensor& wrapped) {
   PyObject* object = wrapped.unsafeGetTensorImpl()->pyobj_slot()->load_pyobj();
   if (!object) return std::nullopt;
   const py::gil_scoped_acquire acquire;
-  const py::object number = py::getattr(object, "_wrapped_number", py::none());
+  const py::object number = py::getattr(object, kWrappedNumber, py::none());
   const c10::SymNode node = own_node(py::getattr(number, "node", py::none()));
   return node ? symbols_.number_in(node) : std::nullopt;
 }

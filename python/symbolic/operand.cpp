@@ -59,7 +59,8 @@ c10::SymNode own_node(py::handle object) {
 
 Operand operand_of(const c10::SymNodeImpl& node) {
   const auto& [symbols, number] = *tracing::symbol_of(node);
-  const sym::Number now = symbols->is_open() ? symbols->scope().resolve(number) : symbols->scope().example(number);
+  const bool is_live = symbols->is_open() && Language::of(*symbols).is_on_its_thread();
+  const sym::Number now = is_live ? symbols->scope().resolve(number) : symbols->scope().example(number);
   return {now, state::type_for(now.kind()), now.is_constant() ? nullptr : symbols};
 }
 

@@ -13,7 +13,7 @@ struct Operand {
   sym::Number number;
   /// What it would be in eager: float, int, bool or one of NumPy's types.
   PyTypeObject* type = nullptr;
-  /// Null for a constant, as a symbol is once its trace is over.
+  /// Null for a constant, as a symbol is once its trace is over, and to other threads.
   std::shared_ptr<tracing::Symbols> symbols;
 
   bool is_numpy() const;

@@ -1,6 +1,7 @@
 #include <torch/csrc/utils/python_symnode.h>
 
 #include "binding/errors.h"
+#include "symbolic/language.h"
 #include "symbolic/operand.h"
 #include "symbolic/patches.h"
 #include "symbolic/rejection.h"
@@ -59,6 +60,23 @@ struct Indexing {
   }
 };
 
+py::object read_wrapped_number(py::handle tensor) {
+  const py::dict attributes = tensor.attr("__dict__");
+  if (!attributes.contains(kWrappedNumber)) throw py::attribute_error(kWrappedNumber);
+  return attributes[kWrappedNumber];
+}
+
+/// Puts the example in the place of the placeholder, for code that the tracer does not hear and that finds a symbol in
+/// shared state: another thread, or the body of a custom operator.
+void write_wrapped_number(py::handle tensor, py::handle number) {
+  tensor.attr("__dict__")[kWrappedNumber] = number;
+  if (!is_symbol(number)) return;
+  const py::object example = operand_of(number).value().example();
+  const at::Tensor& wrapped = THPVariable_Unpack(tensor.ptr());
+  if (wrapped.scalar_type() == at::kDouble) *wrapped.mutable_data_ptr<double>() = example.cast<double>();
+  if (wrapped.scalar_type() == at::kLong) *wrapped.mutable_data_ptr<int64_t>() = example.cast<int64_t>();
+}
+
 py::object call_or_pin(const NativeCall& call) {
   try {
     return call.proceed();
@@ -82,6 +100,10 @@ void intercept_torch() {
   }
   Indexing<false>::intercept_in(THPVariableClass);
   Indexing<true>::intercept_in(py::module_::import("torch.nn").attr("Parameter"));
+
+  const py::handle property = state::as_object(&PyProperty_Type);
+  lend_attribute(THPVariableClass, kWrappedNumber,
+                 property(py::cpp_function(read_wrapped_number), py::cpp_function(write_wrapped_number)));
 
   const py::module_ native = py::module_::import("torch._C");
   for (const char* name : {"tensor", "as_tensor"})

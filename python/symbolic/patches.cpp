@@ -23,8 +23,14 @@ struct Registry {
     Handler handler;
     vectorcallfunc entry = nullptr;
   };
+  struct Attribute {
+    PyObject* type;
+    const char* name;
+    PyObject* value;
+  };
 
   std::vector<Slot> slots;
+  std::vector<Attribute> attributes;
   std::unordered_map<PyObject*, Function> functions;
   int users = 0;
 };
@@ -33,6 +39,11 @@ struct Registry {
 Registry& registry() {
   static Registry registry;
   return registry;
+}
+
+/// A null value deletes.
+void set_quietly(PyObject* type, const char* name, PyObject* value) {
+  if (PyObject_SetAttrString(type, name, value) < 0) PyErr_WriteUnraisable(type);
 }
 
 PyObject* enter_function(PyObject* function, PyObject* const* values, size_t flags, PyObject* keywords) {
@@ -69,13 +80,19 @@ void intercept_slot(void** slot, void* replacement, void** original) {
   registry().slots.push_back({slot, replacement, original});
 }
 
+void lend_attribute(py::handle type, const char* name, py::object value) {
+  registry().attributes.push_back({type.ptr(), name, value.release().ptr()});
+}
+
 Patches::Patches() {
   if (registry().users++ > 0) return;
+  for (const auto& [type, name, value] : registry().attributes) set_quietly(type, name, value);
   for (const Registry::Slot& slot : registry().slots) *slot.original = std::exchange(*slot.address, slot.replacement);
 }
 
 Patches::~Patches() {
   if (--registry().users > 0) return;
+  for (const auto& [type, name, value] : registry().attributes) set_quietly(type, name, nullptr);
   for (const Registry::Slot& slot : registry().slots) {
     // A special method that was assigned meanwhile stays.
     if (*slot.address == slot.replacement) *slot.address = *slot.original;

@@ -1,8 +1,8 @@
 // Teaches Python and PyTorch about symbols for as long as a trace runs.
 //
-// A patch replaces the C entry point of a function or a type, and no Python object. So it holds under any name that
-// the function was imported by, and the state watch sees no change. Calls without symbols, and those of threads that
-// are not tracing, go on to the original.
+// A patch replaces the C entry point of a function or a type, and no object that code can name. So it holds under any
+// name that the function was imported by, and the state watch sees no change. Calls without symbols, and those of
+// threads that are not tracing, go on to the original.
 #pragma once
 
 #include <functional>
@@ -37,6 +37,9 @@ void intercept(Pointer& slot, Pointer replacement, Pointer& original) {
   intercept_slot(reinterpret_cast<void**>(&slot), reinterpret_cast<void*>(replacement),
                  reinterpret_cast<void**>(&original));
 }
+
+/// Gives the class `type` an attribute during traces.
+void lend_attribute(py::handle type, const char* name, py::object value);
 
 /// `math`'s functions, `min`, `max`, `len` and `type`.
 void intercept_builtins();

@@ -54,7 +54,8 @@ class Scaler:
 
 def test_the_first_call_traces_and_the_second_runs_a_kernel():
     compiled = assert_compiles(lambda x, y: (x * y).tanh(), torch.randn(9), torch.randn(9), kernels=1)
-    assert repr(compiled.stats) == "Stats(traces=1, compiled_calls=1, eager_calls=0, programs=1, kernels=1, aten_ops=[])"
+    text = "Stats(traces=1, compiled_calls=1, eager_calls=0, programs=1, kernels=1, aten_ops=[])"
+    assert repr(compiled.stats) == text
 
 
 def test_a_compiled_call_runs_no_python():

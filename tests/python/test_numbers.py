@@ -7,6 +7,7 @@ import math
 import numbers
 import operator
 import pickle
+import queue
 import threading
 from collections import namedtuple
 from decimal import Decimal
@@ -30,6 +31,9 @@ Pair = namedtuple("Pair", "first second")
 class Settings:
     rate: float
     name: str = "plain"
+
+
+SETTINGS = Settings(1.0)
 
 
 def with_tensor(calls, *shape):
@@ -282,14 +286,33 @@ def test_a_symbol_that_escapes_unseen_is_its_value():
     assert_same(pickle.loads(pickle.dumps([hidden.s, hidden.n])), [0.5, 3])
 
 
-def test_other_threads_see_no_change_during_a_trace():
-    seen = []
-    worker = threading.Thread(target=lambda: seen.append((sqrt(4), max(1, 2), len(torch.tensor([1, 2])[1:]))))
+def test_to_another_thread_a_symbol_is_its_value():
+    options, seen = {"rate": 0.25}, queue.SimpleQueue()
+    start = threading.Event()
 
-    def fn(s):
-        worker.start()
+    def work():
+        start.wait()
+        rate = options["rate"]
+        seen.put((sqrt(rate), rate + 1, torch.ones(2) * rate))
+
+    def fn(options):
+        start.set()
         worker.join()
-        return s
+        return options["rate"]
 
-    fusee.compile(fn)(0.5)
-    assert seen == [(2.0, 2, 1)]
+    worker = threading.Thread(target=work)
+    worker.start()
+    fusee.compile(fn)(options)
+    assert_same(seen.get(), (0.5, 1.25, torch.full((2,), 0.25)))
+
+
+@torch.library.custom_op("fusee_tests::scale_by_setting", mutates_args=())
+def scale_by_setting(x: torch.Tensor) -> torch.Tensor:
+    return x * SETTINGS.rate
+
+
+def test_a_custom_operator_may_read_a_number_that_is_a_symbol():
+    compiled, x = fusee.compile(lambda x: scale_by_setting(x) + SETTINGS.rate, strict=True), torch.ones(2)
+    for (SETTINGS.rate,) in FLOATS * 2:
+        assert_same(compiled(x), x * SETTINGS.rate * 2)
+    assert compiled.stats.compiled_calls >= 3
