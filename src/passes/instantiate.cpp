@@ -19,6 +19,8 @@ using graph::Node;
 using graph::Type;
 using graph::ValueId;
 
+constexpr int64_t kShortRow = 4;
+
 class Instantiator {
  public:
   Instantiator(const Graph& graph, std::span<const int64_t> free)
@@ -26,12 +28,23 @@ class Instantiator {
 
   Graph run() && {
     // Every question comes before any answer is used, since a later one may simplify an earlier expression.
+    pin_short_rows();
     classify_sizes();
     settle_layouts();
     return rebuild();
   }
 
  private:
+  /// The coordinates of a point, or the colours of a pixel. Unrolled, they let the lanes run along a long dimension.
+  void pin_short_rows() {
+    for (const ValueId input : from_->inputs()) {
+      const Type& type = from_->type(input);
+      if (type.rank() < 2 || type.dtype == c10::kLong || type.dtype == c10::kBool) continue;
+      const sym::Expr& row = type.sizes[type.order().back()];
+      if (scope_->example(row) <= kShortRow) scope_->pin(row);
+    }
+  }
+
   void classify_sizes() {
     std::unordered_set<sym::Expr> seen;
     for (ValueId value = 0; value < from_->value_count(); ++value) {
