@@ -62,10 +62,14 @@ void Gate::on_custom_gradient() {
   ledger_->symbols->stance = Stance::Constant;
 }
 
+/// kNoAlias unless the first value, a tensor, is a proxy.
+AliasId Gate::first_alias(std::span<const c10::IValue> values) const {
+  const AliasId* alias = ledger_->proxies->alias_of(values.front().toTensor());
+  return alias != nullptr ? *alias : kNoAlias;
+}
+
 void Gate::prepare(const Call& call) const {
-  const bool copies = is_named(call.op, "aten::contiguous");
-  const AliasId* copied = copies ? ledger_->proxies->alias_of(call.values().front().toTensor()) : nullptr;
-  copies_->close_question(copied != nullptr ? *copied : kNoAlias);
+  copies_->close_question(is_named(call.op, "aten::contiguous") ? first_alias(call.values()) : kNoAlias);
   // Composite operators resize their out= argument past the dispatcher.
   const bool is_composite = call.op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
   for (size_t i = 0; i < call.values().size(); ++i) {
@@ -104,8 +108,8 @@ void Gate::run_as(Stance stance, const Call& call) const {
 
 /// Each way guards more than the one before. What an attempt has recorded stays, and is not used.
 void Gate::run_symbolically(const Call& call) const {
-  const bool is_general = is_among(call.op, kBroadcasts) || is_among(call.op, kReshapes);
-  if (is_general && attempt(Stance::General, call)) return;
+  const bool reshapes_proxy = is_among(call.op, kReshapes) && first_alias(call.values()) != kNoAlias;
+  if ((reshapes_proxy || is_among(call.op, kBroadcasts)) && attempt(Stance::General, call)) return;
   if (verdict_->is_abandoned() || !attempt(Stance::Exact, call)) run_as(Stance::Constant, call);
 }
 
@@ -132,9 +136,10 @@ bool Gate::attempt(Stance stance, const Call& call) const {
 /// False for a copy where eager gives a view in this very call.
 bool Gate::accept_general_result(const Call& call, Arguments arguments) const {
   if (!is_among(call.op, kReshapes)) return true;
-  const AliasId* source = ledger_->proxies->alias_of(arguments.front().toTensor());
-  const AliasId* result = ledger_->proxies->alias_of(call.stack.back().toTensor());
-  if (source == nullptr || result == nullptr || ledger_->buffer_of(*source) == ledger_->buffer_of(*result)) return true;
+  const AliasId source = first_alias(arguments);
+  const AliasId result = first_alias(call.values());
+  if (result == kNoAlias) return false;
+  if (ledger_->buffer_of(source) == ledger_->buffer_of(result)) return true;
 
   const Proxies::Alert quiet(*ledger_->proxies, nullptr);
   const at::Tensor& from = arguments.front().toTensor();
@@ -146,7 +151,7 @@ bool Gate::accept_general_result(const Call& call, Arguments arguments) const {
              : at::detail::computeStride(from.sizes(), from.strides(), sizes).has_value()) {
     return false;
   }
-  copies_->add(*source, *result, format);
+  copies_->add(source, result, format);
   return true;
 }
 

@@ -30,6 +30,7 @@ class Gate final : public Overseer {
     std::span<c10::IValue> values() const { return std::span(stack).subspan(start); }
   };
 
+  AliasId first_alias(std::span<const c10::IValue> values) const;
   void prepare(const Call& call) const;
   bool needs_constants(Arguments arguments) const;
   void pin(c10::IValue& value) const;

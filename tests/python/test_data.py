@@ -5,8 +5,9 @@ from typing import Any
 
 import pytest
 import torch
-from helpers import assert_traces
 from torch import Tensor, randn, tensor
+
+from helpers import assert_traces
 
 
 def masked(count: int) -> tuple[Tensor, Tensor]:

@@ -1,16 +1,19 @@
 """Sizes that change from call to call: one trace serves them, whatever is viewed, written or returned."""
 
+import os
 import re
+import subprocess
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import assert_same, assert_traces
 from torch import Tensor, randn
 
 import fusee
+from helpers import assert_same, assert_traces
 
 WEIGHT, BIAS = torch.linspace(-1, 1, 24).view(6, 4), torch.linspace(0, 1, 6)
 
@@ -143,7 +146,9 @@ def test_operands_that_come_to_overlap_raise_as_in_eager() -> None:
 
 
 def test_a_strided_view_within_its_tensor_stays_symbolic() -> None:
-    assert_traces(lambda x: x.as_strided([x.shape[0] - 2, 3], [1, 1]).sum(1), [(randn(n),) for n in (6, 9, 4)], dynamic=True)
+    assert_traces(
+        lambda x: x.as_strided([x.shape[0] - 2, 3], [1, 1]).sum(1), [(randn(n),) for n in (6, 9, 4)], dynamic=True
+    )
 
 
 def test_an_out_argument_that_is_resized_pins_the_sizes() -> None:
@@ -218,3 +223,10 @@ def test_a_custom_function_saves_no_symbolic_size() -> None:
     weight = torch.zeros(4, requires_grad=True)
     fusee.compile(lambda x: Halves.apply(weight, x)[0].sum(), dynamic=True)(randn(3, 4)).backward()
     assert_same(weight.grad, torch.full([4], 3.0))
+
+
+def test_the_debug_switch_names_the_line_of_a_guard() -> None:
+    program = "import torch, fusee\nfusee.compile(lambda x: x[2], dynamic=True)(torch.ones(5))"
+    environment = {**os.environ, "FUSEE_DEBUG": "guards"}
+    run = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True)
+    assert re.search(r"guard p0 >= 3  \(<string>:2 \w+ aten::select.int\)", run.stderr), run.stderr
