@@ -1,7 +1,8 @@
 // The order in which eager lays out a fresh result, where no symbolic size is zero or one.
 //
 // Such a size leaves eager free to choose among orders that differ only in strides that address nothing. So the order
-// for general sizes serves them too, and nothing here asks whether a size is zero or one.
+// for general sizes serves them too, and nothing here asks whether a size is zero or one. The exception is
+// where eager takes a format from the strides of such a dimension, as a convolution may: only strides differ then.
 #pragma once
 
 #include <span>

@@ -7,15 +7,14 @@ from typing import Any
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import assert_traces
 from torch import Tensor, nn
 
 import fusee
+from helpers import assert_traces
 
 View = Callable[[Tensor], Tensor]
 
 ENCODER = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
-LSTM = nn.LSTM(8, 5, batch_first=True)
 BAG = nn.EmbeddingBag(2, 3)
 
 
@@ -33,7 +32,6 @@ RULES: dict[str, Callable[[Tensor], Any]] = {
     "attention": attend,
     "multi_head_attention": lambda x: ENCODER.self_attn(x, x, x),
     "encoder_layer": ENCODER,
-    "lstm": LSTM,
     "embedding_bag": lambda x: BAG((x[0] > 0).long()),
     "foreach": lambda x: torch._foreach_norm(torch._foreach_add([x, x[0]], [x[0], x[0]])),
     "sort_and_scan": lambda x: (x.mT.sort(2), x.topk(2, 1), x.cumsum(1)),
@@ -52,6 +50,13 @@ RULES: dict[str, Callable[[Tensor], Any]] = {
 def test_one_trace_answers_other_sizes(name: str) -> None:
     calls = [(torch.randn(batch, length, 8),) for batch, length in [(3, 5), (4, 9), (6, 3)]]
     assert_traces(RULES[name], calls, dynamic=True)
+
+
+@torch.no_grad()
+def test_an_lstm_keeps_its_sizes_symbolic_but_for_their_product() -> None:
+    # ATen asks for the input's number of elements as a plain int, which pins it.
+    calls = [(torch.randn(batch, 36 // batch, 8),) for batch in (3, 4, 18)]
+    assert_traces(nn.LSTM(8, 5, batch_first=True), calls, dynamic=True)
 
 
 def random_view(chance: random.Random) -> View:

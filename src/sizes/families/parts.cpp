@@ -97,6 +97,7 @@ Results unbind(Site& site, const Tensor& x, int64_t dim) {
 }
 
 Result replacing(Site& site, const Tensor& x, const Tensor& replaced, const Tensor& source) {
+  pin_unless(x.span() == x.numel(), "copies the gaps of its operand too");
   site.require_equal(replaced.sizes, source.sizes);
   return same_layout(site, x);
 }
