@@ -67,7 +67,7 @@ def _resized(tensor: torch.Tensor, sizes: Sequence[int]) -> torch.Tensor:
     values = tensor if tensor.numel() else tensor.new_ones([1] * tensor.dim())
     for dim, size in enumerate(sizes):
         values = values.index_select(dim, torch.arange(size) % max(values.shape[dim], 1))
-    order = sorted(range(tensor.dim()), key=lambda dim: (-tensor.stride(dim), -tensor.size(dim)))
+    order = sorted(range(tensor.dim()), key=lambda dim: (tensor.stride(dim), tensor.shape[dim]), reverse=True)
     spacing = 2 if tensor.dim() and min(tensor.stride()) > 1 else 1
     memory = torch.empty_permuted([*sizes, spacing], [*order, len(order)], dtype=tensor.dtype)
     return memory[..., 0].copy_(values)
