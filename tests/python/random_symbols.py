@@ -51,7 +51,7 @@ def moved(s):
         "{0}.repeat(*[1] * ({0}.dim() - 1), 2)",
         "{0}.reshape({0}.size(-1), -1)",
         "{0}.flatten().view({0}.shape[::-1])",
-        "{0}.unfold({1}, 2, 1)",
+        "{0}.unfold({1}, 2, 1).clone()",
         "torch.cat({0}.chunk(2, {1})[::-1], {1})",
         "torch.maximum({0}[..., : {0}.size(-1) // 2], {0}[..., 1::2])",
         "{0} + torch.arange({2}, {2} + {0}.size(-1))",

@@ -95,6 +95,7 @@ def test_reductions(row: Row, dtype: torch.dtype, layout: Layout) -> None:
 
 
 @each_resizable_row(ROWS)
+@pytest.mark.filterwarnings("ignore:.*degrees of freedom is <= 0")
 def test_reductions_at_changing_sizes(row: Row) -> None:
     row.check_changing_sizes()
 
