@@ -12,7 +12,10 @@ PyTypeObject* symbol_class_for(PyTypeObject* plain, sym::Number::Kind kind);
 /// The inverse. Null for any other class.
 PyTypeObject* plain_type_of(PyTypeObject* type);
 
-/// Gives `torch._C._SymNode` the methods that PyTorch expects of a node in Python, and has not bound.
-void complete_node_class();
+/// Turns a symbol, in place, into an instance of a subclass of float or int that equals `value`. PyTorch passes a
+/// symbol to an operator as a placeholder, which means nothing once no trace runs.
+void retire(py::handle symbol, py::handle value);
+/// For an instance of a class that `plain_type_of` knows.
+inline bool is_retired(py::handle symbol) { return PyFloat_Check(symbol.ptr()) || PyLong_Check(symbol.ptr()); }
 
 }  // namespace fusee::symbolic

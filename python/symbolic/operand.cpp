@@ -59,7 +59,8 @@ c10::SymNode own_node(py::handle object) {
 
 Operand operand_of(const c10::SymNodeImpl& node) {
   const auto& [symbols, number] = *tracing::symbol_of(node);
-  const sym::Number now = symbols->is_open() ? symbols->scope().resolve(number) : symbols->scope().example(number);
+  const bool is_live = symbols->is_open() && Language::of(*symbols).is_on_its_thread();
+  const sym::Number now = is_live ? symbols->scope().resolve(number) : symbols->scope().example(number);
   return {now, state::type_for(now.kind()), now.is_constant() ? nullptr : symbols};
 }
 
@@ -67,6 +68,7 @@ bool is_symbol(py::handle object) { return plain_type_of(Py_TYPE(object.ptr())) 
 
 std::optional<Operand> operand_of(py::handle object) {
   if (PyTypeObject* type = plain_type_of(Py_TYPE(object.ptr()))) {
+    if (is_retired(object)) return operand_of(state::checked(PyNumber_Positive(object.ptr())));
     Operand operand = operand_of(*object.attr("node").cast<c10::SymNode>());
     operand.type = type;
     return operand;
@@ -79,7 +81,6 @@ std::optional<Operand> operand_of(py::handle object) {
 py::object to_python(const Operand& operand) {
   if (!operand.symbols || operand.number.is_constant()) return operand.example();
   const sym::Number::Kind kind = operand.number.kind();
-  // Torch's argument parser takes a SymBool for Python's bool, and so would take it for NumPy's.
   const bool has_class = kind != sym::Number::Kind::Bool || !operand.is_numpy();
   if (!has_class || !Language::of(*operand.symbols).admits(kind)) {
     if (kind != sym::Number::Kind::Bool) return plain(operand);
@@ -88,6 +89,7 @@ py::object to_python(const Operand& operand) {
   PyTypeObject* type = symbol_class_for(operand.type, kind);
   py::object symbol = state::checked(type->tp_alloc(type, 0));
   symbol.attr("node") = operand.symbols->node(operand.number);
+  Language::of(*operand.symbols).note(symbol);
   return symbol;
 }
 

@@ -17,6 +17,7 @@ class Gate final : public Overseer {
       : ledger_(&ledger), copies_(&copies), verdict_(&verdict), log_(ledger.scope(), verdict) {}
 
   void on_entry(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) override;
+  void on_custom_gradient() override;
 
  private:
   struct Call {
@@ -29,6 +30,7 @@ class Gate final : public Overseer {
     std::span<c10::IValue> values() const { return std::span(stack).subspan(start); }
   };
 
+  AliasId first_alias(std::span<const c10::IValue> values) const;
   void prepare(const Call& call) const;
   bool needs_constants(Arguments arguments) const;
   void pin(c10::IValue& value) const;
