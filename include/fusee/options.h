@@ -11,7 +11,7 @@ struct Options {
   /// Whether sizes and `c10::SymInt` arguments are symbolic: at once, never, or (unset) once seen to change.
   /// `c10::SymFloat` arguments are symbolic at once.
   std::optional<bool> dynamic;
-  /// A promise that closed-over tensors keep their values. Today nothing relies on it.
+  /// A promise that closed-over tensors keep their values, so that they may be folded and packed.
   bool freeze = false;
   /// Throw fusee::Error where fusee would warn and run eagerly.
   bool strict = false;

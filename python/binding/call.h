@@ -21,6 +21,8 @@ struct Callee {
   bool is_dynamo_graph = false;
   /// Set if what varies is known: Dynamo says so, or the function cannot do with symbols.
   std::optional<StandIns::Variation> variation = {};
+  /// The positions of the arguments that are parameters and buffers of a graph from Dynamo.
+  std::vector<int> state_arguments = {};
   /// Whether it has raised when it was given symbols, and not without them. It gets none from then on.
   bool rejects_symbols = false;
   /// Whether the next call of `forgive` succeeds.

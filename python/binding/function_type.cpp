@@ -34,14 +34,16 @@ using FunctionObject = Callable<FunctionBody>;
 
 PyObject* new_function(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
   return translate_errors([&] {
-    static const char* names[] = {"source", "name", "dynamic", "freeze", "strict", "verify", "varies", nullptr};
+    static const char* names[] = {"source", "name",   "dynamic", "freeze", "strict",
+                                  "verify", "varies", "state",   nullptr};
     PyObject* source = nullptr;
     const char* name = nullptr;
     PyObject* dynamic = Py_None;
     PyObject* varies = Py_None;
+    PyObject* frozen = nullptr;
     int freeze = 0, strict = 0, verify = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "Os|$OpppO", const_cast<char**>(names), &source, &name, &dynamic,
-                                     &freeze, &strict, &verify, &varies)) {
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "Os|$OpppOO", const_cast<char**>(names), &source, &name, &dynamic,
+                                     &freeze, &strict, &verify, &varies, &frozen)) {
       throw py::error_already_set();
     }
     const Options options{py::handle(dynamic).cast<std::optional<bool>>(), freeze != 0, strict != 0, verify != 0};
@@ -49,6 +51,7 @@ PyObject* new_function(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
                   .is_dynamo_graph = varies != Py_None,
                   .variation = py::handle(varies).cast<std::optional<StandIns::Variation>>(),
                   .is_forgiving = true};
+    if (frozen) callee.state_arguments = py::handle(frozen).cast<std::vector<int>>();
     return FunctionObject::make(type, std::make_unique<FunctionBody>(std::move(callee), name, options));
   });
 }

@@ -113,6 +113,10 @@ class TracedCall {
     if (!callee_.is_dynamo_graph) snapshot_.add_function(callee_.source.ptr());
     const state::Objects objects = arguments_.with_modes();
     for (PyObject* object : objects) snapshot_.add_argument(object);
+    for (const int position : callee_.state_arguments) {
+      if (position < arguments_.positional && THPVariable_Check(objects[position]))
+        tracer_.count_as_state(THPVariable_Unpack(objects[position]));
+    }
     for (PyObject* mode : std::span(objects).subspan(arguments_.size())) {
       if (state::module_of_class(Py_TYPE(mode)) == "torch.utils._device") continue;  // It only fills in `device=`.
       tracer_.refuse(c10::str("it is called under the torch function mode ", state::class_name(mode),

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch._guards import TracingContext
 from torch._ops import HigherOrderOperator
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 from torch.utils import _pytree as pytree
 
@@ -40,8 +40,12 @@ def backend(
     _replace_higher_order_ops(gm)
     frames = TracingContext.get_traced_code()
     name = f"{frames[0].co_name}()" if frames else "forward()"
-    varies = [_what_varies(node.meta.get("example_value")) for node in gm.graph.find_nodes(op="placeholder")]
-    compiled = _compiled[next(_serial_numbers)] = _CompiledGraph(gm.forward, name, varies=varies, **options)
+    arguments = gm.graph.find_nodes(op="placeholder")
+    varies = [_what_varies(node.meta.get("example_value")) for node in arguments]
+    state = [position for position, node in enumerate(arguments) if _is_state(node)]
+    compiled = _compiled[next(_serial_numbers)] = _CompiledGraph(
+        gm.forward, name, varies=varies, state=state, **options
+    )
     return compiled
 
 
@@ -54,6 +58,11 @@ def _what_varies(example: object) -> list[bool]:
     """A float needs no flag: it arrives in a tensor, and the graph reads that with `.item()`."""
     numbers = example.shape if isinstance(example, torch.Tensor) and not example.is_nested else [example]
     return [isinstance(number, torch.SymInt | torch.SymFloat) and bool(free_symbols(number)) for number in numbers]
+
+
+def _is_state(argument: Node) -> bool:
+    """Dynamo marks the parameters and the buffers of modules as static."""
+    return bool(argument.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
 
 
 def _run_body(body: Callable[..., Any], *args: Any, **checkpoint_options: Any) -> Any:

@@ -80,6 +80,7 @@ struct Function::State {
       decline(call, kTooManyPaths);
       return true;
     }
+    if (!variant.written.empty()) frozen.promises.note_writes(span_of(inputs), variant.written);
     runtime::Tensors outputs;
     const Outcome outcome = run(variant, call, inputs, words, outputs);
     if (outcome == Outcome::Missed) return false;
@@ -132,6 +133,7 @@ struct Function::State {
   void answer_by_trace(Invocation& call) {
     count(traces);
     Capture captured = capture(call, tracer_settings());
+    for (const c10::Storage& storage : captured.trace.written) frozen.promises.note_write(storage);
     if (deserves_second_trace(captured.trace) || !captured.signature) return;
     if (captured.graph && captured.trace.refusal.empty()) {
       if (debugging("graph")) std::cerr << c10::str("fusee: the graph of ", name, "\n", graph::print(*captured.graph));
@@ -167,18 +169,25 @@ struct Function::State {
   }
 
   /// Takes from `captured` only once nothing can fail.
-  std::unique_ptr<CompiledVariant> compile(Invocation& call, graph::Graph graph, Capture& captured) const {
+  std::unique_ptr<CompiledVariant> compile(Invocation& call, graph::Graph graph, Capture& captured) {
     auto variant = std::make_unique<CompiledVariant>();
-    call.run_long([&] {
-      variant->programs = std::make_unique<Programs>(name, std::move(graph), captured.trace.free, options.verify);
-    });
+    if (options.freeze) {
+      variant->written = driver::written_inputs(graph);
+      variant->programs = std::make_unique<Programs>(name, std::move(graph),
+                                                     driver::Freezer(frozen, captured.trace.state), options.verify);
+    } else {
+      call.run_long([&] {
+        variant->programs = std::make_unique<Programs>(name, std::move(graph), captured.trace.free, options.verify);
+      });
+    }
     variant->signature = std::move(captured.signature);
     variant->boundary = std::move(captured.trace.boundary);
     return variant;
   }
 
-  static std::unique_ptr<ReplayedVariant> make_replayed_variant(Capture captured) {
+  std::unique_ptr<ReplayedVariant> make_replayed_variant(Capture captured) const {
     auto variant = std::make_unique<ReplayedVariant>();
+    if (options.freeze && captured.graph) variant->written = driver::written_inputs(*captured.graph);
     variant->signature = std::move(captured.signature);
     variant->boundary = std::move(captured.trace.boundary);
     variant->replay = std::move(captured.replay);
@@ -215,6 +224,7 @@ struct Function::State {
   const bool disabled = is_disabled();
   Reporter reporter;
   tracing::Changes changes;
+  driver::Frozen frozen;
 
   VariantList<CompiledVariant> compiled;
   VariantList<ReplayedVariant> replayed;

@@ -18,9 +18,12 @@ using runtime::Outcome;
 
 Programs::Programs(std::string name, graph::Graph graph, std::span<const int64_t> free, bool verify)
     : name_(std::move(name)), graph_(std::move(graph)), verify_(verify) {
-  compile(free);
+  compile({}, free);
   if (!graph_.scope && !verify_) graph_ = {};
 }
+
+Programs::Programs(std::string name, graph::Graph graph, driver::Freezer freezer, bool verify)
+    : name_(std::move(name)), graph_(std::move(graph)), verify_(verify), attempts_(0), freezer_(std::move(freezer)) {}
 
 Outcome Programs::run(Invocation& call, const Operands& operands) {
   // A round is repeated only if another thread has used up an attempt.
@@ -30,7 +33,7 @@ Outcome Programs::run(Invocation& call, const Operands& operands) {
     if (outcome != Outcome::Unfit || has_attempted || seen == kMaxPrograms) return outcome;
     call.run_long([&] {
       outcome = find_data(operands);
-      has_attempted = outcome == Outcome::Done && attempt(operands.free, seen);
+      has_attempted = outcome == Outcome::Done && attempt(operands, seen);
     });
     if (outcome != Outcome::Done) return outcome;
   }
@@ -67,6 +70,7 @@ Outcome Programs::run_fitting(Invocation& call, const Operands& operands) {
 }
 
 Outcome Programs::run_entry(Entry& entry, Invocation& call, const Operands& operands) const {
+  if (!entry.frozen.empty() && !promises_hold(entry.frozen, operands.inputs)) return Outcome::Unfit;
   const auto run_plainly = [&] { return entry.program->run(operands.inputs, operands.free, operands.outputs); };
   const bool verifies = entry.awaits_verification.load(std::memory_order_relaxed);
   if (!verifies && !entry.is_long) return run_plainly();
@@ -81,7 +85,7 @@ Outcome Programs::run_entry(Entry& entry, Invocation& call, const Operands& oper
 
 /// An unfit program stops before it has read all the data, and the next one is compiled for all of them.
 Outcome Programs::find_data(const Operands& operands) const {
-  if (!graph_.scope->has_data()) return Outcome::Done;
+  if (!graph_.scope || !graph_.scope->has_data()) return Outcome::Done;
   const auto restore = c10::make_scope_exit([before = RandomState(graph_)] { before.restore(); });
   try {
     return driver::find_data(graph_, operands.inputs, operands.free) ? Outcome::Done : Outcome::Missed;
@@ -90,16 +94,20 @@ Outcome Programs::find_data(const Operands& operands) const {
   }
 }
 
-bool Programs::attempt(std::span<const int64_t> free, int seen) {
+bool Programs::attempt(const Operands& operands, int seen) {
   const std::scoped_lock lock(mutex_);
   if (attempts_ != seen) return false;
-  if (debugging("trace")) {
-    const std::string broken = entries_.recent().program->explain(free);
+  if (debugging("trace") && entries_.size() > 0) {
+    const std::string broken = entries_.recent().program->explain(operands.free);
+    const bool is_thawed = !promises_hold(entries_.recent().frozen, operands.inputs);
     std::cerr << c10::str("fusee: compiling another program of ", name_, ": ",
-                          broken.empty() ? "the data is of another class" : "the last one assumes " + broken, "\n");
+                          is_thawed        ? "a frozen tensor has changed"
+                          : broken.empty() ? "the data is of another class"
+                                           : "the last one assumes " + broken,
+                          "\n");
   }
   try {
-    compile(free);
+    compile(operands.inputs, operands.free);
   } catch (const std::exception& error) {
     failure_ = error.what();
   }
@@ -107,9 +115,13 @@ bool Programs::attempt(std::span<const int64_t> free, int seen) {
   return true;
 }
 
-void Programs::compile(std::span<const int64_t> free) {
+void Programs::compile(std::span<const at::Tensor> inputs, std::span<const int64_t> free) {
   auto entry = std::make_unique<Entry>();
-  entry->program = driver::compile(graph_, free);
+  if (freezer_) {
+    entry->program = freezer_->compile(graph_, inputs, free, entry->frozen);
+  } else {
+    entry->program = driver::compile(graph_, free);
+  }
   entry->is_long = entry->program->is_long();
   entry->awaits_verification = verify_;
   entries_.publish(std::move(entry));

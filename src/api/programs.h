@@ -6,11 +6,13 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "api/function.h"
 #include "api/recent_list.h"
+#include "driver/freeze.h"
 #include "graph/graph.h"
 #include "runtime/program.h"
 
@@ -31,6 +33,8 @@ class Programs {
 
   /// Compiles the first, for the traced call, or throws. `name` is the function's.
   Programs(std::string name, graph::Graph graph, std::span<const int64_t> free, bool verify);
+  /// Compiles nothing yet: the first call brings the tensors to freeze.
+  Programs(std::string name, graph::Graph graph, driver::Freezer freezer, bool verify);
 
   /// For a call that has passed the trace's boundary. Unfit only if no program can be had for it.
   runtime::Outcome run(Invocation& call, const Operands& operands);
@@ -42,6 +46,7 @@ class Programs {
  private:
   struct Entry {
     std::unique_ptr<runtime::Program> program;
+    std::vector<driver::FrozenInput> frozen;
     bool is_long = false;
     std::atomic<bool> awaits_verification = false;
   };
@@ -50,8 +55,8 @@ class Programs {
   runtime::Outcome run_entry(Entry& entry, Invocation& call, const Operands& operands) const;
   runtime::Outcome find_data(const Operands& operands) const;
   /// Does nothing, and gives false, if another thread has compiled since `attempts_` was `seen`.
-  bool attempt(std::span<const int64_t> free, int seen);
-  void compile(std::span<const int64_t> free);
+  bool attempt(const Operands& operands, int seen);
+  void compile(std::span<const at::Tensor> inputs, std::span<const int64_t> free);
 
   std::string name_;
   /// Empty unless it is needed again, to compile or to verify.
@@ -61,9 +66,10 @@ class Programs {
   /// Counts an attempt to compile once it is over.
   std::atomic<int> attempts_ = 1;
 
-  /// Held while compiling, so that threads do not spend the attempts on one class. Guards `failure_`.
+  /// Held while compiling, so that threads do not spend the attempts on one class. Guards what follows.
   mutable std::mutex mutex_;
   std::string failure_;
+  std::optional<driver::Freezer> freezer_;
 };
 
 }  // namespace fusee::api

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "api/function.h"
 #include "api/programs.h"
@@ -17,6 +18,8 @@ namespace fusee::api {
 struct KeptTrace {
   std::unique_ptr<Signature> signature;
   runtime::Boundary boundary;
+  /// Under `freeze`: the positions of the inputs that it writes.
+  std::vector<int> written;
   /// Calls that fit it take too many paths through the data, and run eagerly.
   std::atomic<bool> is_retired = false;
 };

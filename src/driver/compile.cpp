@@ -46,7 +46,8 @@ void run_passes(graph::Graph& graph, std::initializer_list<Pass> passes) {
 
 }  // namespace
 
-std::unique_ptr<runtime::Program> compile(const graph::Graph& traced, std::span<const int64_t> free) {
+std::unique_ptr<runtime::Program> compile(const graph::Graph& traced, std::span<const int64_t> free,
+                                          const LastPass& freeze) {
   const codegen::Jit jit(c10::utils::get_env("FUSEE_TARGET").value_or(""));
   loops::Target target = jit.target();
   target.threads = at::get_num_threads();
@@ -58,6 +59,7 @@ std::unique_ptr<runtime::Program> compile(const graph::Graph& traced, std::span<
                      {"simplify", passes::simplify},
                      {"match-attention", passes::match_attention},
                      {"choose-layouts", passes::choose_layouts}});
+  if (freeze) run_passes(graph, {{"freeze", [&](const graph::Graph& lowered) { return freeze(lowered, target); }}});
   const schedule::Schedule schedule = timed("schedule", [&] { return schedule::make_schedule(graph, target); });
   if (debugging("schedule") || debugging("loops")) {
     std::cerr << "fusee: schedule:\n" << print(*schedule.graph) << print(schedule, debugging("loops"));

@@ -27,6 +27,10 @@ struct Trace {
   std::optional<Recording> recording;
   /// That of the recording.
   runtime::Boundary boundary;
+  /// The positions of the closed-over tensors among the graph's inputs.
+  std::vector<int> state;
+  /// The memory, other than its own, that the function was seen to write.
+  std::vector<c10::Storage> written;
   /// The examples of the free parameters.
   runtime::Words free;
   /// Set if the only fault is that results need gradients, and the steps alone build the function's autograd graph.

@@ -3,6 +3,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "trace/bind_inputs.h"
 #include "trace/bind_parameters.h"
@@ -124,9 +125,22 @@ struct Tracer::State {
     }
   }
 
+  std::vector<int> find_state(std::span<const Outsider* const> inputs, size_t held) const {
+    std::vector<int> positions;
+    for (size_t i = 0; i < declared.inputs.size() + held; ++i) {
+      if (i >= declared.inputs.size() || declared.inputs[i].role == Role::State ||
+          state_arguments.contains(inputs[i]->tensor._unsafe_get_target())) {
+        positions.push_back(static_cast<int>(i));
+      }
+    }
+    return positions;
+  }
+
   /// Fills in the recording, the boundary and the examples, and gives the tape.
   Tape conclude(Trace& trace) {
-    Tape written = tape.finish(bind_inputs(ledger, declared, trace.boundary));
+    const std::vector<const Outsider*> inputs = bind_inputs(ledger, declared, trace.boundary);
+    trace.state = find_state(inputs, trace.boundary.held.size());
+    Tape written = tape.finish(inputs);
     refuse_flawed_tape();
     bind_results(ledger, declared, trace.boundary);
     separate_buffers(ledger, trace.boundary);
@@ -152,6 +166,7 @@ struct Tracer::State {
   TapeWriter tape{ledger, history};
   std::optional<GeneratorWatch> generators;
   Declarations declared;
+  std::unordered_set<const c10::TensorImpl*> state_arguments;
   runtime::Guards likeness;
   std::optional<bool> grad_mode_after;
 };
@@ -204,6 +219,10 @@ void Tracer::run(c10::function_ref<void()> function, std::function<std::string()
 
 void Tracer::state(const at::Tensor& tensor) { state_->declare_bare(tensor, Role::State); }
 
+void Tracer::count_as_state(const at::Tensor& argument) {
+  state_->state_arguments.insert(argument.unsafeGetTensorImpl());
+}
+
 void Tracer::hide_state() {
   state_->declared.state_is_hidden = true;
   state_->tape.spoil("may store tensors where fusee cannot tell them from those that autograd saves");
@@ -251,6 +270,9 @@ Trace Tracer::finish() && {
   if (state.declared.needs_gradient && !is_refused()) {
     trace.tape = std::move(tape);
     state.verdict.refuse_for(kNeedsGradient);
+  }
+  for (const Outsider& outsider : state.ledger.outsiders) {
+    if (state.ledger.usages[outsider.buffer].written) trace.written.push_back(outsider.storage);
   }
   trace.refusal = state.verdict.reason();
   trace.likeness = std::move(state.likeness);

@@ -67,6 +67,8 @@ class Tracer {
   /// Declares a closed-over tensor that the entrance will pass on each call. Those that the function used and that
   /// nobody declares are held by reference.
   void state(const at::Tensor& tensor);
+  /// An argument stands for a closed-over tensor, as the parameters of a graph from Dynamo do.
+  void count_as_state(const at::Tensor& argument);
   /// The entrance cannot see what the function closes over, and declares no state. In return, when it is done it holds
   /// no tensor but one handle per declared result, so that references can be counted.
   void hide_state();

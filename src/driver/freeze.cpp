@@ -1,0 +1,78 @@
+#include "driver/freeze.h"
+
+#include <fusee/error.h>
+
+#include <algorithm>
+
+#include "driver/compile.h"
+#include "passes/fold_constants.h"
+#include "passes/pack_weights.h"
+
+namespace fusee::driver {
+namespace {
+
+/// Each change costs a compilation and a copy of the weights. Past this many, what changes is no longer frozen.
+constexpr int kMaxChanges = 3;
+/// Past this many, nothing is.
+constexpr int kMaxChangesInAll = 8;
+
+std::vector<at::Tensor> run_once(const graph::Graph& graph, std::span<const at::Tensor> inputs) {
+  runtime::Tensors outputs;
+  if (compile(graph, {})->run(inputs, {}, outputs) != runtime::Outcome::Done)
+    throw Error("an operator raises on its frozen tensors.");
+  return {outputs.begin(), outputs.end()};
+}
+
+}  // namespace
+
+Freezer::Freezer(Frozen& frozen, std::span<const int> state) : frozen_(&frozen) {
+  for (const int position : state) candidates_.push_back({position});
+}
+
+std::unique_ptr<runtime::Program> Freezer::compile(const graph::Graph& graph, std::span<const at::Tensor> inputs,
+                                                   std::span<const int64_t> free, std::vector<FrozenInput>& folded) {
+  const std::vector<int> chosen = choose(graph, inputs);
+  const auto evaluate = [&](const graph::Graph& constants, std::span<const int> positions) {
+    std::vector<at::Tensor> read;
+    for (const int position : positions) {
+      const Promise* promise = &frozen_->promises.about(read.emplace_back(inputs[position]));
+      folded.push_back({position, promise});
+      std::ranges::lower_bound(candidates_, position, {}, &Candidate::position)->promises.push_back(promise);
+    }
+    return frozen_->folded.evaluate(constants, folded,
+                                    [&](const graph::Graph& missing) { return run_once(missing, read); });
+  };
+  return driver::compile(graph, free, [&](const graph::Graph& lowered, const loops::Target& target) {
+    return passes::fold_constants(passes::pack_weights(lowered, chosen, target), chosen, evaluate);
+  });
+}
+
+std::vector<int> Freezer::choose(const graph::Graph& graph, std::span<const at::Tensor> inputs) {
+  const auto promise_about = [&](const Candidate& each) { return &frozen_->promises.about(inputs[each.position]); };
+  const auto has_changed = [&](const Candidate& each) {
+    const Promise* promise = promise_about(each);
+    return !each.promises.empty() && std::ranges::count(each.promises, promise) == 0;
+  };
+  // This makes the promises too, before the writes that may break them are noted.
+  if (std::ranges::count_if(candidates_, has_changed) > 0) ++changes_;
+  frozen_->promises.note_writes(inputs, written_inputs(graph));
+  if (changes_ > kMaxChanges) std::erase_if(candidates_, has_changed);
+  if (changes_ > kMaxChangesInAll) candidates_.clear();
+
+  std::vector<int> chosen;
+  for (const Candidate& each : candidates_) {
+    if (promise_about(each)->holds_for(inputs[each.position])) chosen.push_back(each.position);
+  }
+  return chosen;
+}
+
+std::vector<int> written_inputs(const graph::Graph& graph) {
+  std::vector<int> positions;
+  positions.reserve(graph.writes.size());
+  for (const graph::Write& write : graph.writes)
+    positions.push_back(
+        static_cast<int>(std::ranges::lower_bound(graph.inputs(), write.input) - graph.inputs().begin()));
+  return positions;
+}
+
+}  // namespace fusee::driver
