@@ -23,6 +23,7 @@ struct Cut {
 
   sym::Expr size;
   int64_t planned;
+  int64_t largest = std::min<int64_t>(size.bounds().hi, INT32_MAX);
   int64_t tile = 1;
   /// At most: the blocks are made as even as can be.
   int64_t tiles_per_block = 1;
@@ -32,6 +33,7 @@ struct Cut {
   int64_t planned_blocks() const { return divide_up(planned_tiles(), tiles_per_block); }
   /// Makes the blocks small enough for there to be this many, if there are as many tiles.
   void cut_into(int64_t count) { tiles_per_block = std::min(tiles_per_block, divide_up(planned_tiles(), count)); }
+  void limit_block(int64_t tiles) { tiles_per_block = std::min(tiles, divide_up(largest, tile)); }
   /// Rows are shared evenly among the tiles, so that the last overlaps little.
   void limit_tile(int64_t most) { tile = size.is_constant() ? divide_up(planned, divide_up(planned, most)) : most; }
 

@@ -24,16 +24,14 @@ class DotTiles {
       : product_(product), builder_(product.builder), rows_(product.rows), columns_(product.columns) {
     rows_.limit_tile(product.target.vector_registers >= 32 ? 6 : 3);
     const int64_t block_rows = product.elements_in(kMaxRowBytes) / product.matmul.depth.estimate();
-    rows_.tiles_per_block = divide_up(std::clamp<int64_t>(block_rows, 1, kMaxBlockRows), rows_.tile);
-    if (rows_.size.is_constant()) rows_.cut_into(1);
+    rows_.limit_block(divide_up(std::clamp<int64_t>(block_rows, 1, kMaxBlockRows), rows_.tile));
     columns_.tile = std::min<int64_t>(rows_.tile == 1 ? 8 : 4, power_of_two_from(columns_.planned));
-    columns_.tiles_per_block = kMaxBlockColumns / columns_.tile;
-    columns_.cut_into(1);
+    columns_.limit_block(kMaxBlockColumns / columns_.tile);
     columns_.may_overlap = false;
   }
 
   void build() {
-    product_.open_tasks();
+    product_.open_tasks(kTasksPerThread);
     const int64_t width = columns_.tiles_per_block * columns_.tile;
     const int sums = product_.local(rows_.tiles_per_block * rows_.tile * width);
     const Expr first_column = columns_.first_tile(product_.column_block) * columns_.tile;

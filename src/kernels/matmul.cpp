@@ -14,15 +14,12 @@ using sym::Expr;
 /// From here on, packing a transposed b costs less than totalling the lanes of each result.
 constexpr int64_t kRowsToPack = 48;
 
-bool suits_dot_tiles(const Product& product, sym::Scope* scope) {
+bool suits_dot_tiles(const Product& product) {
   const Cut& rows = product.rows;
   const Cut& columns = product.columns;
   if (product.a.column_stride() != 1 || product.b.row_stride() != 1) return false;
   if (rows.planned <= 4 || 2 * columns.planned <= product.lanes || !product.b.column_stride()) return true;
-  if (product.matmul.depth.estimate() <= product.lanes) return false;
-  // A layer's weight is most of the work, and worth a program for few rows and one for many.
-  const bool is_layer = !rows.size.is_constant() && columns.size.is_constant();
-  return is_layer ? scope->less(rows.size, kRowsToPack) : rows.planned < kRowsToPack;
+  return product.matmul.depth.estimate() > product.lanes && rows.planned < kRowsToPack;
 }
 
 /// The same product, as that of the transposes in the other order.
@@ -50,7 +47,13 @@ Matmul transposed(const Matmul& matmul) {
 
 loops::Nest build_as_it_is(const Matmul& matmul, const loops::Target& target, sym::Scope* scope) {
   Product product(matmul, target);
-  suits_dot_tiles(product, scope) ? add_dot_tiles(product) : add_row_tiles(product);
+  // A layer's weight is most of the work, and worth a program for few rows and one for many.
+  const bool is_layer = !product.rows.size.is_constant() && product.columns.size.is_constant() && product.streams_b();
+  if (is_layer && scope->less(product.rows.size, kRowsToPack)) {
+    product.rows.planned = kFewRows;
+    product.rows.largest = kRowsToPack - 1;
+  }
+  suits_dot_tiles(product) ? add_dot_tiles(product) : add_row_tiles(product);
   return std::move(product).finish();
 }
 

@@ -9,7 +9,6 @@ namespace {
 
 using sym::Expr;
 
-constexpr int64_t kTasksPerThread = 3;
 constexpr int64_t kMinStreamedBytes = 128 << 10;
 
 }  // namespace
@@ -51,12 +50,12 @@ Product::Product(const Matmul& matmul, const loops::Target& target)
       b(*this, matmul.b),
       batch_(matmul.sizes.size() - 2) {}
 
-void Product::open_tasks() {
+void Product::open_tasks(int64_t tasks_per_thread) {
   const std::span<const Expr> batch = std::span(matmul.sizes).first(batch_.size());
   const bool threaded = cost(matmul, target) >= 2 * loops::kMinCostPerThread ||
                         !(sym::product(matmul.sizes) * matmul.depth).is_constant();
   if (threaded && target.threads > 1) {
-    const int64_t wanted = divide_up(kTasksPerThread * target.threads, sym::product(batch).estimate());
+    const int64_t wanted = divide_up(tasks_per_thread * target.threads, sym::product(batch).estimate());
     const auto is_uneven = [&] {
       const int64_t blocks = rows.planned_blocks() * columns.planned_blocks();
       return blocks < wanted || (wanted > 1 && blocks < 3 * wanted && blocks % target.threads != 0);

@@ -11,6 +11,10 @@ namespace fusee::kernels {
 
 /// A longer sum is made of partial sums about this long, or it would drift further than BLAS's.
 inline constexpr int64_t kMaxChain = 128;
+/// Up to here a product waits for b rather than for its multiplications.
+inline constexpr int64_t kFewRows = 16;
+/// Enough for a thread that is done to help another.
+inline constexpr int64_t kTasksPerThread = 3;
 
 class Product {
  public:
@@ -40,7 +44,7 @@ class Product {
   Product& operator=(const Product&) = delete;
 
   /// Makes the blocks smaller if the threads need more, and opens the loop over batches and blocks.
-  void open_tasks();
+  void open_tasks(int64_t tasks_per_thread);
   loops::Nest finish() &&;
 
   int local(int64_t elements);

@@ -1,6 +1,7 @@
-// A block is one tile wide. Its part of b, a *panel*, is taken in *chunks* of the depth that stay near the first cache
-// while all rows of the block pass. A chunk whose rows are not contiguous, or lie far apart, is first packed on the
-// stack. Meanwhile the next chunk is fetched, a line or so with each step, so that a weight comes from memory for free.
+// A block is usually one tile wide. Its part of b, a *panel*, is taken in *chunks* of the depth that stay near the
+// first cache while all rows of the block pass. A chunk whose rows are not contiguous, or lie far apart, is first
+// packed on the stack. Meanwhile the next chunk is fetched, a line or so with each step, so that a weight comes from
+// memory for free.
 #include <algorithm>
 #include <bit>
 #include <ranges>
@@ -16,6 +17,7 @@ using sym::Expr;
 
 /// Each row of a tile takes a general register for its address.
 constexpr int64_t kMaxRows = 8;
+constexpr int64_t kSweptRows = 16;
 constexpr int64_t kMaxSumBytes = 128 << 10;
 
 class RowTiles {
@@ -23,25 +25,30 @@ class RowTiles {
   explicit RowTiles(Product& product)
       : product_(product), builder_(product.builder), rows_(product.rows), columns_(product.columns) {
     choose_tile();
+    choose_block();
     choose_chunk();
   }
 
   void build() {
-    product_.open_tasks();
+    product_.open_tasks(sweeps_rows() ? 1 : kTasksPerThread);
     const bool is_far_apart = product_.b.row_stride().value_or(INT64_MAX) > 2 * columns_.tile;
     const bool is_prepacked = !product_.b.column_periods().empty();
-    if (!is_prepacked && (product_.b.column_stride() != 1 || (is_far_apart && rows_.tiles_per_block > 4)))
+    if (!is_prepacked &&
+        (product_.b.column_stride() != 1 || (is_far_apart && !sweeps_rows() && rows_.tiles_per_block > 4)))
       packed_ = product_.local(chunk_ * columns_.tile);
-    sums_ = product_.local((chunks() == 1 ? 1 : rows_.tiles_per_block) * rows_.tile * columns_.tile);
+    const int64_t tiles = chunks() == 1 ? 1 : rows_.tiles_per_block * columns_.tiles_per_block;
+    sums_ = product_.local(tiles * rows_.tile * columns_.tile);
 
-    column_ = columns_.start_of(product_.column_block);
     chunk_index_ = builder_.open({.extent = chunks()});
+    const Expr across = builder_.open({.extent = columns_.tiles_in(product_.column_block)});
+    column_ = columns_.start_of(columns_.first_tile(product_.column_block) + across);
     if (packed_ >= 0) pack();
-    const Expr tile = builder_.open({.extent = rows_.tiles_in(product_.row_block)});
-    const Expr row = rows_.start_of(rows_.first_tile(product_.row_block) + tile);
-    const Expr slot = chunks() == 1 ? 0 : tile * rows_.tile;
-    multiply(row, tile, slot);
+    const Expr down = builder_.open({.extent = rows_.tiles_in(product_.row_block)});
+    const Expr row = rows_.start_of(rows_.first_tile(product_.row_block) + down);
+    const Expr slot = chunks() == 1 ? 0 : (across * rows_.tiles_per_block + down) * rows_.tile;
+    multiply(row, down, slot);
     finish(row, slot);
+    builder_.close();
     builder_.close();
     builder_.close();
   }
@@ -54,16 +61,27 @@ class RowTiles {
       columns_.tile = panel_width(product_.matmul.dtype, product_.target);
       columns_.may_overlap = false;
     } else {
-      // The fewer the rows, the longer the runs of b that a tile can take, and memory likes long runs.
-      int64_t tile = lanes * registers / (rows_.planned == 1 ? 2 : rows_.planned <= 3 ? 4 : 8);
+      // With few rows, it takes more columns to keep the multipliers busy.
+      int64_t tile = lanes * registers / (rows_.planned <= 3 && !sweeps_rows() ? 4 : 8);
       const auto covered = [&](int64_t width) { return divide_up(columns_.planned, width) * width; };
       while (tile > lanes && covered(tile) * 7 > covered(lanes) * 8) tile /= 2;
       columns_.tile = std::min(tile, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(columns_.planned))));
     }
     const int64_t vectors = divide_up(columns_.tile, lanes);
     rows_.limit_tile(std::clamp<int64_t>((registers - vectors - 1) / vectors, 1, kMaxRows));
-    rows_.tiles_per_block = product_.elements_in(kMaxSumBytes) / (rows_.tile * columns_.tile);
-    if (rows_.size.is_constant()) rows_.cut_into(1);
+  }
+
+  /// Few rows leave the product waiting for b. If that is row-major, memory is fastest when its rows are read through.
+  bool sweeps_rows() const {
+    return rows_.planned <= kFewRows && product_.streams_b() && product_.b.column_stride() == 1;
+  }
+
+  void choose_block() {
+    const int64_t tiles = product_.elements_in(kMaxSumBytes) / (rows_.tile * columns_.tile);
+    rows_.limit_block(tiles);
+    if (!sweeps_rows()) return;
+    columns_.limit_block(tiles / rows_.tiles_per_block);
+    columns_.cut_into(product_.target.threads);
   }
 
   /// Where a's address divides the depth, as a window's does, the depth is run through digit by digit.
@@ -74,7 +92,7 @@ class RowTiles {
         periods_.push_back(period);
     }
     const int64_t unit = periods_.back();
-    const int64_t most = divide_up(kMaxChain, unit);
+    const int64_t most = divide_up(!sweeps_rows() ? kMaxChain : rows_.planned <= 3 ? kSweptRows / 2 : kSweptRows, unit);
     const int64_t units = depth.estimate() / unit;
     chunk_ = unit * (depth.is_constant() ? divide_up(units, divide_up(units, most)) : most);
   }
@@ -110,7 +128,7 @@ class RowTiles {
     const int64_t lines = divide_up(columns_.tile, line);
     const int64_t at_once = divide_up(lines, std::min(rows_.tiles_per_block, rows_.planned_tiles()));
     const Expr first = sym::mod(chunk_index_ + 1, chunks()) * chunk_;
-    const Expr column = column_ + sym::floor_div(chunk_index_ + 1, chunks()) * columns_.tile;
+    const Expr column = sweeps_rows() ? column_ : column_ + sym::floor_div(chunk_index_ + 1, chunks()) * columns_.tile;
     for (int64_t i = 0; i < at_once; ++i) {
       const Expr part = sym::mod(tile * at_once + i, lines) * line;
       if (product_.b.row_stride() == 1) {

@@ -8,6 +8,8 @@
 #include <cstddef>
 #include <new>
 
+#include "runtime/pages.h"
+
 namespace fusee::runtime {
 
 class Arena {
@@ -43,7 +45,7 @@ class Arena {
     // Sizes that grow, as a cache's do, would otherwise fault new pages in on every call.
     if (block != nullptr) bytes = std::max(bytes, block->bytes + block->bytes / 2);
     c10::free_cpu(block);
-    return new (c10::alloc_cpu(sizeof(Block) + bytes)) Block{bytes};
+    return new (allocate_for_long(sizeof(Block) + bytes)) Block{bytes};
   }
 
   std::atomic<Block*> spare_ = nullptr;
