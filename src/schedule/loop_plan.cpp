@@ -15,6 +15,7 @@ namespace {
 using Stages = std::span<const Stage* const>;
 
 constexpr int64_t kMaxUnroll = 16;
+constexpr int kMinHoistedLoads = 9;
 constexpr double kMaxUnrolledCost = 800;
 /// With this many tasks for each thread, it hardly matters that they do not divide evenly.
 constexpr int64_t kTasksPerThread = 16;
@@ -146,6 +147,20 @@ int64_t vectorise(std::vector<PlannedLoop>& plan, std::ptrdiff_t at, loops::Loop
   return unroll_if_short({vector + 1, plan.end()}, cost);
 }
 
+/// Swaps the innermost loop, a vector loop, with the one around it if that hoists many loads: a stencil's weights.
+void hoist_weights(std::vector<PlannedLoop>& plan, Stages stages) {
+  if (plan.size() < 2 || plan.back().loop.lanes == 1 || plan.back().serial) return;
+  const int lanes = plan.back().axes.front();
+  const int around = plan.end()[-2].axes.front();
+  const auto is_weight = [&](const Access& access) {
+    return !access.indirection && access.address.depends_on(lanes) && !access.address.depends_on(around);
+  };
+  const auto has_weights = [&](const Stage* stage) {
+    return stage->rank() == lanes + 1 && std::ranges::count_if(stage->accesses, is_weight) >= kMinHoistedLoads;
+  };
+  if (std::ranges::any_of(stages, has_weights)) std::swap(plan.end()[-2], plan.back());
+}
+
 /// Straight pieces keep the lanes; the few iterations between them run one by one.
 void cut_at_bends(std::vector<PlannedLoop>& plan, Stages stages) {
   for (PlannedLoop& planned : plan) {
@@ -210,6 +225,7 @@ LoopPlan plan_loops(Group group, const loops::Target& target) {
   } else if (axis != kNoLoop) {
     const int64_t min_steps = threaded && axis == 0 ? target.threads : 1;
     copies = vectorise(outer, axis, vector_loop(all, axis, min_steps, target), body_cost(all, axis, target));
+    hoist_weights(outer, all);
   }
   if (threaded) add_threads(outer, target);
   cut_at_bends(outer, all);
@@ -226,6 +242,7 @@ LoopPlan plan_loops(Group group, const loops::Target& target) {
       unroll_if_short(phase.loops, body);
     } else {
       vectorise(phase.loops, inner - group.outer, vector_loop(stages, inner, 1, target), body);
+      hoist_weights(phase.loops, stages);
       cut_at_bends(phase.loops, stages);
     }
   }
