@@ -1,11 +1,11 @@
 #include "kernels/attention.h"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 #include <utility>
 #include <vector>
 
+#include "kernels/attention_builder.h"
 #include "kernels/attention_plan.h"
 
 namespace fusee::kernels {
@@ -17,12 +17,15 @@ using sym::Expr;
 
 /// Each key of a dot tile takes a general register for its address.
 constexpr int64_t kDotKeys = 8;
+/// How far ahead the keys and values that are read in place are asked for.
+constexpr int64_t kKeysAhead = 32;
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
-class AttentionNest {
+class AttentionNest : AttentionBuilder {
  public:
   AttentionNest(const Attention& attention, const AttentionPlan& plan)
-      : attention_(attention),
+      : AttentionBuilder(attention.dtype, plan.lanes),
+        attention_(attention),
         plan_(plan),
         rows_(plan.rows),
         q_(source(attention.q)),
@@ -40,14 +43,15 @@ class AttentionNest {
   loops::Nest build() && {
     const Expr block = open_tasks();
     const Expr first_tile = rows_.first_tile(block);
-    const Expr seen = seen_by(sym::min((first_tile + rows_.tiles_in(block)) * rows_.tile, rows_.size) - 1);
-    start_ = open(sym::ceil_div(seen, plan_.chunk)) * plan_.chunk;
-    if (plan_.packs_keys) pack_keys(sym::min(plan_.chunk, seen - start_));
-    if (plan_.packs_values) pack_values(sym::min(plan_.chunk, seen - start_));
+    seen_by_block_ = seen_by(sym::min((first_tile + rows_.tiles_in(block)) * rows_.tile, rows_.size) - 1);
+    start_ = open(sym::ceil_div(seen_by_block_, plan_.chunk)) * plan_.chunk;
+    const Expr keys = sym::min(plan_.chunk, seen_by_block_ - start_);
+    if (plan_.packs_keys) pack_keys(keys);
+    if (plan_.packs_values) pack_values(keys);
 
-    const Expr tile = open(rows_.tiles_in(block));
-    row_ = rows_.start_of(first_tile + tile);
-    slot_ = has_one_chunk() ? 0 : tile * rows_.tile;
+    tile_ = open(rows_.tiles_in(block));
+    row_ = rows_.start_of(first_tile + tile_);
+    slot_ = has_one_chunk() ? 0 : tile_ * rows_.tile;
     const Expr left = seen_by(row(rows_.tile - 1)) - start_;
     const Expr count = sym::min(plan_.chunk, left);
     open_if_positive(left);
@@ -63,41 +67,12 @@ class AttentionNest {
   }
 
  private:
-  struct Source {
-    int buffer;
-    const Attention::Input* input;
-  };
   using Element = std::function<Ref(const Expr& row, const Expr& column)>;
 
   bool has_one_chunk() const { return attention_.keys.bounds().hi <= plan_.chunk; }
   /// The rows whose running state is kept at once.
   int64_t slots() const { return (has_one_chunk() ? 1 : rows_.tiles_per_block) * rows_.tile; }
   int64_t scores_pitch() const { return divide_up(plan_.chunk, kDotKeys) * kDotKeys; }
-
-  Source source(const Attention::Input& input) { return {builder_.add_buffer({.tag = input.buffer}), &input}; }
-  int local(int64_t elements) {
-    return builder_.add_buffer(
-        {.space = loops::Buffer::Space::Local, .written = true, .local_bytes = elements * size_of(attention_.dtype)});
-  }
-
-  Expr open(const Expr& extent) { return builder_.open({.extent = extent}); }
-  Expr open_lanes(const Expr& extent) {
-    return builder_.open({.extent = extent, .lanes = static_cast<int>(plan_.lanes)});
-  }
-  void open_if_positive(const Expr& count) { open(sym::max(sym::min(count, 1), 0)); }
-  void close(int count = 1) {
-    for (; count > 0; --count) builder_.close();
-  }
-
-  Ref real(double value) { return builder_.real(attention_.dtype, value); }
-  Ref apply(Op op, std::vector<Ref> operands) {
-    return builder_.compute(op, is_comparison(op) ? scalar::DType::Bool : attention_.dtype, std::move(operands));
-  }
-  Ref load(int buffer, const Expr& index) { return builder_.load(buffer, attention_.dtype, index); }
-  Ref read(const Source& from, const sym::Exprs& at) {
-    return builder_.cast(builder_.load(from.buffer, from.input->dtype, from.input->address.substitute(at)),
-                         attention_.dtype);
-  }
 
   /// Gives the block of rows.
   Expr open_tasks() {
@@ -133,13 +108,6 @@ class AttentionNest {
   Expr packed_key(const Expr& first, const Expr& d) const {
     return (sym::floor_div(first, plan_.key_tile) * attention_.depth + d) * plan_.key_tile +
            sym::mod(first, plan_.key_tile);
-  }
-
-  /// What is left on the stack often looks like subnormals, and some processors are slow to multiply those.
-  void clear_vectors(int buffer, const Expr& first, const Expr& count, int64_t pitch) {
-    const Expr at = first + open(count) * pitch;
-    builder_.store(buffer, at + open_lanes(plan_.lanes), real(0));
-    close(2);
   }
 
   void pack_keys(const Expr& count) {
@@ -213,6 +181,8 @@ class AttentionNest {
   /// With the lanes along the depth.
   void multiply_keys_in_place(const Expr& count) {
     const Expr first = open(sym::ceil_div(count, kDotKeys)) * kDotKeys;
+    prefetch_row(k_, attention_.depth, in_key(first + open(kDotKeys) + kKeysAhead, 0));
+    close();
     const Expr i = open(rows_.tile);
     std::vector<Ref> sums(kDotKeys);
     for (Ref& sum : sums) sum = builder_.accumulator(Op::Add, attention_.dtype);
@@ -252,10 +222,21 @@ class AttentionNest {
     close();
   }
 
+  /// Row i of the tile asks for a query of the next tile, and a key and a value of the next chunk or head.
+  void prefetch_for_packing(const Expr& i) {
+    prefetch_row(q_, attention_.depth, in_row(row_ + rows_.tile + i, 0));
+    const Expr goes_on = sym::max(sym::min(seen_by_block_ - start_ - plan_.chunk, 1), 0);
+    const Expr key = goes_on * (start_ + plan_.chunk) + sym::min(tile_ * rows_.tile + i, plan_.chunk - 1);
+    const sym::Exprs at = coordinates((1 - goes_on) * plan_.group, key, 0);
+    prefetch_row(k_, attention_.depth, at);
+    prefetch_row(v_, attention_.width, at);
+  }
+
   /// The keys that another row of the tile sees, and this one does not, get no weight.
   void weigh(const Expr& count) {
     const Expr end = sym::ceil_div(count, plan_.lanes) * plan_.lanes;
     const Expr i = open(rows_.tile);
+    if (plan_.packs_keys) prefetch_for_packing(i);
     const Ref shift = shift_for(load(maxima_, slot_ + i));
     const Ref sum = builder_.accumulator(Op::Add, attention_.dtype);
     const Expr j = open_lanes(end);
@@ -280,7 +261,9 @@ class AttentionNest {
         plan_.value_tile, count,
         [&](const Expr& i, const Expr& key) { return load(scores_, i * scores_pitch() + key); },
         [&](const Expr& key, const Expr& j) {
-          return plan_.packs_values ? load(values_, key * pitch + first + j) : read(v_, in_key(key, first + j));
+          if (plan_.packs_values) return load(values_, key * pitch + first + j);
+          prefetch(v_, in_key(key + kKeysAhead, first + j));
+          return read(v_, in_key(key, first + j));
         },
         [&](int64_t i, const Expr& j, Ref sum) { carry(results_, (slot_ + i) * pitch + first + j, i, sum); });
     close();
@@ -308,7 +291,6 @@ class AttentionNest {
   const Attention& attention_;
   const AttentionPlan& plan_;
   const Cut& rows_;
-  loops::Builder builder_;
   Source q_;
   Source k_;
   Source v_;
@@ -326,8 +308,11 @@ class AttentionNest {
   int results_;
 
   sym::Exprs batch_;
-  /// The first key of the chunk, and the first row and slot of the tile.
+  Expr seen_by_block_;
+  /// The first key of the chunk.
   Expr start_;
+  /// The number of the tile in its block, and its first row and slot.
+  Expr tile_;
   Expr row_;
   Expr slot_;
 };

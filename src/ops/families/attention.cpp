@@ -15,6 +15,8 @@ namespace {
 
 double usual_scale(Value q) { return 1 / std::sqrt(static_cast<double>(Scalar(q.graph(), q.size(-1)).pin())); }
 
+void require_finite(Value x) { require(abs(x) < kInfinity); }
+
 /// Keys or values for each of `heads`, of which neighbours share theirs.
 Value for_each_head(Value x, const Expr& heads) {
   if (x.size(1) == heads) return x;
@@ -38,8 +40,14 @@ Values flash_attention(Value query, Value key, Value value, double dropout, bool
   if (is_causal) {
     // Eager scales, masks and weighs some of the hidden keys too, which shows if that gives a NaN.
     decline_unless(scale.value_or(1) > 0);
-    require(abs(value) < kInfinity);
+    require_finite(value);
     if (mask) require(*mask < kInfinity);
+  }
+  // In a row that is shorter than one of its vectors, eager takes scores that are all NaN for masked ones.
+  constexpr int64_t kWidestVector = 16;
+  if (!mask && Scalar(q.graph(), key.size(2)) < kWidestVector) {
+    require_finite(query);
+    require_finite(key);
   }
   const Value k = for_each_head(key.widened(), q.size(1));
   const Value v = for_each_head(value.widened(), q.size(1));
