@@ -61,7 +61,8 @@ if(FUSEE_BUILD_TESTS)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
   add_executable(fusee_tests EXCLUDE_FROM_ALL ${test_sources})
   # The parts and not the library, which hides its LLVM: tests of code generation must share that one copy.
-  target_link_libraries(fusee_tests PRIVATE ${parts} fusee_llvm GTest::gmock GTest::gtest_main)
+  llvm_map_components_to_libnames(aarch64_libraries aarch64codegen aarch64desc aarch64info)
+  target_link_libraries(fusee_tests PRIVATE ${parts} ${aarch64_libraries} fusee_llvm GTest::gmock GTest::gtest_main)
   target_compile_options(fusee_tests PRIVATE -O0)
   target_precompile_headers(fusee_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h> ${std_headers} ${aten_headers}
                                                 <ATen/ATen.h>)

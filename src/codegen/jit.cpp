@@ -55,11 +55,14 @@ Jit::Jit(const std::string& cpu) : machine_(std::make_shared<Machine>(describe_m
 
 const loops::Target& Jit::target() const { return machine_->target; }
 
+std::string Jit::assembly(std::span<const loops::Nest* const> nests) const {
+  const auto text = generate(nests, *machine_, llvm::CodeGenFileType::AssemblyFile);
+  return {text.data(), text.size()};
+}
+
 Library Jit::compile(std::span<const loops::Nest* const> nests) const {
-  if (debugging("asm")) {
-    const auto text = generate(nests, *machine_, llvm::CodeGenFileType::AssemblyFile);
-    std::cerr << std::string_view(text.data(), text.size());
-  }
+  if (debugging("asm")) std::cerr << assembly(nests);
+  if (machine_->is_foreign) throw Error("this machine cannot run code for " + machine_->builder.getCPU() + ".");
   auto object = std::make_unique<llvm::SmallVectorMemoryBuffer>(
       generate(nests, *machine_, llvm::CodeGenFileType::ObjectFile), /*RequiresNullTerminator=*/false);
 

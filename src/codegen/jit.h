@@ -25,12 +25,14 @@ struct Machine;
 /// Safe to use from many threads at once.
 class Jit {
  public:
-  /// `cpu` is an LLVM CPU name, or empty for the host. Throws fusee::Error if it is unknown or the host cannot run it.
+  /// `cpu` is an LLVM CPU name, or empty for the host. Throws fusee::Error if it is unknown, or needs
+  /// vectors that the host lacks.
   explicit Jit(const std::string& cpu = "");
 
   const loops::Target& target() const;
-  /// One kernel per nest, in order.
+  /// One kernel per nest, in order. Throws fusee::Error for a CPU of another architecture.
   Library compile(std::span<const loops::Nest* const> nests) const;
+  std::string assembly(std::span<const loops::Nest* const> nests) const;
 
  private:
   std::shared_ptr<const Machine> machine_;

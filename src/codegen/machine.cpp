@@ -26,11 +26,20 @@ bool has_feature(const llvm::MCSubtargetInfo& subtarget, llvm::StringRef name) {
                       [&](const auto& feature) { return name == feature.Key; });
 }
 
-MachineBuilder builder_for(const std::string& cpu, const MachineBuilder& host) {
-  const auto host_subtarget = subtarget_of(host);
-  if (!host_subtarget->isCPUStringValid(cpu)) {
-    throw Error("FUSEE_TARGET=" + cpu + " is not the name of a CPU that LLVM knows. Try x86-64-v3, or unset it.");
+/// The library has only the host's back end, but the tests bring AArch64's too.
+MachineBuilder foreign_builder_for(const std::string& cpu) {
+  MachineBuilder builder{llvm::Triple("aarch64-linux-gnu")};
+  std::string error;
+  if (llvm::TargetRegistry::lookupTarget(builder.getTargetTriple().str(), error) == nullptr ||
+      !subtarget_of(builder)->isCPUStringValid(cpu)) {
+    throw Error("FUSEE_TARGET=" + cpu +
+                " is not the name of a CPU of this machine's architecture. Try x86-64-v3, or unset it.");
   }
+  return builder.setCPU(cpu);
+}
+
+MachineBuilder builder_for(const std::string& cpu, const MachineBuilder& host) {
+  if (!subtarget_of(host)->isCPUStringValid(cpu)) return foreign_builder_for(cpu);
   MachineBuilder builder(host.getTargetTriple());
   builder.setCPU(cpu);
   const auto subtarget = subtarget_of(builder);
@@ -54,8 +63,9 @@ Machine describe_machine(const std::string& cpu) {
     llvm::InitializeNativeTargetAsmPrinter();
   });
 
-  MachineBuilder builder = check(MachineBuilder::detectHost());
-  if (!cpu.empty()) builder = builder_for(cpu, builder);
+  const MachineBuilder host = check(MachineBuilder::detectHost());
+  MachineBuilder builder = cpu.empty() ? host : builder_for(cpu, host);
+  const bool is_foreign = builder.getTargetTriple() != host.getTargetTriple();
   builder.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
   builder.setCodeGenOptLevel(llvm::CodeGenOptLevel::Less);
   builder.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Strict;
@@ -68,10 +78,12 @@ Machine describe_machine(const std::string& cpu) {
     target = {.vector_bytes = 64, .vector_registers = 32};
   } else if (has("avx2")) {
     target = {.vector_bytes = 32, .vector_registers = 16};
+  } else if (has("neon")) {
+    target = {.vector_bytes = 16, .vector_registers = 32};
   }
   // That BLAS is Intel's. On AMD's cores the generated kernels were measured to beat it at every size.
   if (target.vector_bytes >= 32 && llvm::sys::getHostCPUName().starts_with("znver")) target.max_matmul = INT64_MAX;
-  return {std::move(builder), target, {.fma = has("fma") || has("neon"), .avx512 = avx512}};
+  return {std::move(builder), target, {.fma = has("fma") || has("neon"), .avx512 = avx512}, is_foreign};
 }
 
 }  // namespace fusee::codegen

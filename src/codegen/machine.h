@@ -17,6 +17,8 @@ struct Machine {
   llvm::orc::JITTargetMachineBuilder builder;
   loops::Target target;
   MathFeatures math;
+  /// Of another architecture than the host's.
+  bool is_foreign = false;
 };
 
 /// See Jit's constructor.

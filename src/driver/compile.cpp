@@ -46,12 +46,8 @@ void run_passes(graph::Graph& graph, std::initializer_list<Pass> passes) {
 
 }  // namespace
 
-std::unique_ptr<runtime::Program> compile(const graph::Graph& traced, std::span<const int64_t> free,
-                                          const LastPass& freeze) {
-  const codegen::Jit jit(c10::utils::get_env("FUSEE_TARGET").value_or(""));
-  loops::Target target = jit.target();
-  target.threads = at::get_num_threads();
-
+schedule::Schedule make_nests(const graph::Graph& traced, std::span<const int64_t> free, const loops::Target& target,
+                              const LastPass& freeze) {
   const auto lower = [&](const graph::Graph& functional) { return passes::lower(functional, target.max_matmul); };
   graph::Graph graph = timed("instantiate", [&] { return passes::instantiate(traced, free); });
   run_passes(graph, {{"lower", lower},
@@ -60,10 +56,19 @@ std::unique_ptr<runtime::Program> compile(const graph::Graph& traced, std::span<
                      {"match-attention", passes::match_attention},
                      {"choose-layouts", passes::choose_layouts}});
   if (freeze) run_passes(graph, {{"freeze", [&](const graph::Graph& lowered) { return freeze(lowered, target); }}});
-  const schedule::Schedule schedule = timed("schedule", [&] { return schedule::make_schedule(graph, target); });
+  schedule::Schedule schedule = timed("schedule", [&] { return schedule::make_schedule(graph, target); });
   if (debugging("schedule") || debugging("loops")) {
     std::cerr << "fusee: schedule:\n" << print(*schedule.graph) << print(schedule, debugging("loops"));
   }
+  return schedule;
+}
+
+std::unique_ptr<runtime::Program> compile(const graph::Graph& graph, std::span<const int64_t> free,
+                                          const LastPass& freeze) {
+  const codegen::Jit jit(c10::utils::get_env("FUSEE_TARGET").value_or(""));
+  loops::Target target = jit.target();
+  target.threads = at::get_num_threads();
+  const schedule::Schedule schedule = make_nests(graph, free, target, freeze);
   return link(schedule, plan_memory(schedule), timed("codegen", [&] { return emit_kernels(schedule, jit); }));
 }
 

@@ -8,6 +8,7 @@
 #include "graph/graph.h"
 #include "loops/target.h"
 #include "runtime/program.h"
+#include "schedule/schedule.h"
 
 namespace fusee::driver {
 
@@ -18,5 +19,9 @@ using LastPass = std::function<graph::Graph(const graph::Graph&, const loops::Ta
 /// parameters are `free`, which must pass the graph's guards, and all calls like it.
 std::unique_ptr<runtime::Program> compile(const graph::Graph& graph, std::span<const int64_t> free,
                                           const LastPass& freeze = {});
+
+/// The same, as far as the loop nests.
+schedule::Schedule make_nests(const graph::Graph& graph, std::span<const int64_t> free, const loops::Target& target,
+                              const LastPass& freeze = {});
 
 }  // namespace fusee::driver
