@@ -1,5 +1,6 @@
 #include "driver/freeze.h"
 
+#include <ATen/EmptyTensor.h>
 #include <fusee/error.h>
 
 #include <algorithm>
@@ -7,6 +8,8 @@
 #include "driver/compile.h"
 #include "passes/fold_constants.h"
 #include "passes/pack_weights.h"
+#include "runtime/geometry.h"
+#include "runtime/pages.h"
 
 namespace fusee::driver {
 namespace {
@@ -16,11 +19,36 @@ constexpr int kMaxChanges = 3;
 /// Past this many, nothing is.
 constexpr int kMaxChangesInAll = 8;
 
-std::vector<at::Tensor> run_once(const graph::Graph& graph, std::span<const at::Tensor> inputs) {
-  runtime::Tensors outputs;
-  if (compile(graph, {})->run(inputs, {}, outputs) != runtime::Outcome::Done)
+/// A tensor for each output. They share one block of memory, so that small ones get huge pages too.
+std::vector<at::Tensor> allocate_outputs(const graph::Graph& graph) {
+  std::vector<runtime::Geometry> places;
+  int64_t bytes = 0;
+  for (const graph::ValueId output : graph.outputs) {
+    const graph::Type& type = graph.type(output);
+    runtime::Geometry& place = places.emplace_back();
+    place.dtype = type.dtype;
+    place.sizes = sym::values(type.sizes);
+    place.strides = sym::values(type.strides);
+    place.offset = bytes / place.itemsize();
+    bytes += sym::ceil_div(type.span() * place.itemsize(), loops::kCacheLine).value() * loops::kCacheLine;
+  }
+  const at::Tensor block = at::detail::empty_cpu({bytes}, c10::kByte);
+  runtime::prefer_huge_pages(block.mutable_data_ptr(), bytes);
+  std::vector<at::Tensor> tensors;
+  tensors.reserve(places.size());
+  for (const runtime::Geometry& place : places) tensors.push_back(runtime::alias(block, place));
+  return tensors;
+}
+
+std::vector<at::Tensor> run_once(graph::Graph graph, std::vector<at::Tensor> inputs) {
+  std::vector<at::Tensor> results = allocate_outputs(graph);
+  inputs.insert(inputs.end(), results.begin(), results.end());
+  for (const graph::ValueId output : std::exchange(graph.outputs, {}))
+    graph.writes.push_back({graph.add_input(graph.type(output)), output});
+  runtime::Tensors none;
+  if (compile(graph, {})->run(inputs, {}, none) != runtime::Outcome::Done)
     throw Error("an operator raises on its frozen tensors.");
-  return {outputs.begin(), outputs.end()};
+  return results;
 }
 
 }  // namespace

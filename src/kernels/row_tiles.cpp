@@ -4,6 +4,7 @@
 // memory for free.
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <ranges>
 #include <vector>
 
@@ -58,7 +59,7 @@ class RowTiles {
     const int64_t lanes = product_.lanes;
     const int registers = product_.target.vector_registers;
     if (const std::vector<int64_t> periods = product_.b.column_periods(); !periods.empty()) {
-      columns_.tile = panel_width(product_.matmul.dtype, product_.target);
+      columns_.tile = std::max(lanes, std::gcd(periods.front(), panel_width(product_.matmul.dtype, product_.target)));
       columns_.may_overlap = false;
     } else {
       // With few rows, it takes more columns to keep the multipliers busy.

@@ -15,6 +15,9 @@ using graph::Node;
 using graph::Type;
 using graph::ValueId;
 
+/// So few rows wait for the weight, which comes from memory faster as it lies, in several streams at once.
+constexpr int64_t kMaxStreamingRows = 4;
+
 /// Whether it repeats its source, as over a batch, so that a copy would be many times as large.
 bool is_broadcast(const Graph& graph, ValueId value) {
   const Node* node = graph.definition(value);
@@ -23,17 +26,32 @@ bool is_broadcast(const Graph& graph, ValueId value) {
          is_broadcast(graph, node->inputs[0]);
 }
 
-/// A few columns leave a panel's lanes idle. They are better read along the depth, as they are.
-bool is_worth_packing(const Graph& graph, ValueId weight, const loops::Target& target) {
-  const Type& type = graph.type(weight);
-  const int64_t row_bytes = type.sizes.back().value() * static_cast<int64_t>(c10::elementSize(type.dtype));
-  return row_bytes >= target.vector_bytes && type.numel() != 0 && !is_broadcast(graph, weight);
+int64_t lanes_for(const Type& type, const loops::Target& target) {
+  return target.vector_bytes / static_cast<int64_t>(c10::elementSize(type.dtype));
+}
+
+/// A few columns leave a panel's lanes idle.
+bool is_worth_packing(const Graph& graph, const Node& product, const loops::Target& target) {
+  const Type& weight = graph.type(product.inputs[1]);
+  const sym::Expr& rows = graph.type(product.result()).sizes.end()[-2];
+  return rows.bounds().hi > kMaxStreamingRows && weight.sizes.back().value() >= lanes_for(weight, target) &&
+         weight.numel() != 0 && !is_broadcast(graph, product.inputs[1]);
+}
+
+/// The widest that does not leave much of the last panel empty.
+int64_t width_for(const Type& weight, const loops::Target& target) {
+  const int64_t columns = weight.sizes.back().value();
+  const int64_t lanes = lanes_for(weight, target);
+  const auto covered = [&](int64_t width) { return sym::ceil_div(columns, width).value() * width; };
+  int64_t width = kernels::panel_width(graph::native_dtype(weight.dtype).value(), target);
+  while (width > lanes && covered(width) * 7 > covered(lanes) * 8) width /= 2;
+  return std::min(width, columns);
 }
 
 ValueId add_packed(Graph& graph, ValueId weight, const Node& product, const loops::Target& target) {
   const Type type = graph.type(weight);
   const int64_t columns = type.sizes.back().value();
-  const int64_t width = std::min(columns, kernels::panel_width(graph::native_dtype(type.dtype).value(), target));
+  const int64_t width = width_for(type, target);
 
   sym::Exprs sizes = type.sizes;
   sizes.back() = width;
@@ -63,7 +81,7 @@ Graph pack_weights(const Graph& graph, std::span<const int> frozen, const loops:
   for (const Node& node : graph.nodes()) {
     Node translated = rewriter.translate(node);
     if (node.kind == Kind::Matmul && is_constant[node.inputs[1]] && !is_constant[node.result()] &&
-        is_worth_packing(graph, node.inputs[1], target)) {
+        is_worth_packing(graph, node, target)) {
       translated.inputs[1] = add_packed(rewriter.graph(), translated.inputs[1], node, target);
     }
     rewriter.keep(std::move(translated));

@@ -8,10 +8,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn, randn
-from torch.profiler import ProfilerActivity, profile
 
 import fusee
 from helpers import assert_same
+from memory import bytes_kept_by
 
 
 @pytest.fixture(autouse=True)
@@ -40,12 +40,6 @@ def is_folded(frozen: Callable[[Tensor], Tensor], x: Tensor, weight: Tensor) -> 
     return torch.equal(before, after)
 
 
-def bytes_kept_by(work: Callable[[], object]) -> int:
-    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
-        work()
-    return sum(event.nbytes() for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]")
-
-
 def trained_norm(channels: int) -> nn.Module:
     norm = nn.BatchNorm2d(channels).eval()
     for tensor in (norm.weight, norm.bias, norm.running_mean, norm.running_var):
@@ -54,10 +48,15 @@ def trained_norm(channels: int) -> nn.Module:
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 300, 200), (3, 40, 17), (50, 130, 96), (19, 24, 65)])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(5, 300, 200), (7, 40, 17), (50, 130, 96), (19, 24, 65)])
 def test_linear_is_packed(rows: int, depth: int, columns: int, dtype: torch.dtype) -> None:
     layer, x = nn.Linear(depth, columns, dtype=dtype), randn(rows, depth, dtype=dtype)
     assert is_folded(assert_freezes(lambda x: layer(x).relu(), x, kernels=1), x, layer.weight)
+
+
+def test_few_rows_read_the_weight_where_it_is() -> None:
+    layer, x = nn.Linear(300, 200), randn(1, 300)
+    assert not is_folded(assert_freezes(layer, x), x, layer.weight)
 
 
 def test_products_of_every_form() -> None:
@@ -152,7 +151,7 @@ def test_programs_and_variants_share_packed_weights() -> None:
     ids=["replaced", "moved", "written"],
 )
 def test_changes_are_noticed_and_stop_costing(change: Callable[[nn.Module], object]) -> None:
-    layer, x = nn.Linear(16, 32), randn(4, 16)
+    layer, x = nn.Linear(16, 32), randn(6, 16)
     frozen = assert_freezes(layer, x)
     for _ in range(8):
         change(layer)
@@ -166,14 +165,14 @@ def test_each_instance_has_its_own_weights() -> None:
         def forward(self, x: Tensor) -> Tensor:
             return F.linear(x, self.weight, self.bias)
 
-    layers, x = [Layer(16, 32), Layer(16, 32)], randn(4, 16)
+    layers, x = [Layer(16, 32), Layer(16, 32)], randn(6, 16)
     for layer in layers * 3:
         assert_same(layer(x), F.linear(x, layer.weight, layer.bias))
     assert all(is_folded(layer, x, layer.weight) for layer in layers)
 
 
 def test_arguments_are_not_frozen() -> None:
-    weight, x = nn.Parameter(randn(32, 16)), randn(4, 16)
+    weight, x = nn.Parameter(randn(32, 16)), randn(6, 16)
     frozen = assert_freezes(F.linear, x, weight)
     assert not is_folded(lambda x: frozen(x, weight), x, weight)
 
@@ -182,14 +181,14 @@ def test_what_the_function_writes_or_rebinds_is_not_frozen() -> None:
     class Cell(nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.layer, self.hidden, self.count = nn.Linear(16, 16), randn(4, 16), torch.zeros(16)
+            self.layer, self.hidden, self.count = nn.Linear(16, 16), randn(6, 16), torch.zeros(16)
 
         def forward(self, x: Tensor) -> Tensor:
             self.count.data.add_(1)
             self.hidden = (self.layer(self.hidden) + x).tanh()
             return self.hidden + self.count.sqrt()
 
-    cell, x = Cell(), randn(4, 16)
+    cell, x = Cell(), randn(6, 16)
     twin, frozen = copy.deepcopy(cell), fusee.compile(cell, freeze=True, strict=True)
     for _ in range(12):
         assert_same(frozen(x), twin(x))
@@ -218,7 +217,7 @@ def test_a_write_through_an_argument_is_noticed() -> None:
 
 def test_under_inference_mode_and_verify() -> None:
     with torch.inference_mode():
-        layer, x = nn.Linear(16, 32), randn(4, 16)
+        layer, x = nn.Linear(16, 32), randn(6, 16)
         frozen = fusee.compile(layer, freeze=True, strict=True, verify=True)
         for _ in range(3):
             assert_same(frozen(x), layer(x))
