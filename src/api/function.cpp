@@ -9,6 +9,7 @@
 #include "api/reporter.h"
 #include "api/variants.h"
 #include "graph/printer.h"
+#include "runtime/arena.h"
 #include "support/debug.h"
 #include "trace/changes.h"
 
@@ -91,7 +92,7 @@ struct Function::State {
   /// If it is done, `outputs` and `words` are the results.
   Outcome run(CompiledVariant& variant, Invocation& call, const runtime::Tensors& inputs, runtime::Words& words,
               runtime::Tensors& outputs) {
-    const Outcome outcome = variant.programs->run(call, {span_of(inputs), words, outputs});
+    const Outcome outcome = variant.programs->run(call, {span_of(inputs), words, outputs, arena});
     if (outcome == Outcome::Unfit) reporter.report(call, variant.programs->refusal());
     if (outcome != Outcome::Done) return outcome;
     variant.boundary.leave(inputs, outputs, words);
@@ -225,6 +226,7 @@ struct Function::State {
   Reporter reporter;
   tracing::Changes changes;
   driver::Frozen frozen;
+  runtime::Arena arena;
 
   VariantList<CompiledVariant> compiled;
   VariantList<ReplayedVariant> replayed;

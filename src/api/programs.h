@@ -29,6 +29,7 @@ class Programs {
     std::span<const at::Tensor> inputs;
     std::span<int64_t> free;
     runtime::Tensors& outputs;
+    runtime::Arena& arena;
   };
 
   /// Compiles the first, for the traced call, or throws. `name` is the function's.

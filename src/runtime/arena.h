@@ -1,7 +1,8 @@
-// The scratch memory of a program. One block is kept between calls; calls that run at the same time get their own.
+// The scratch memory that the programs of a function share. One block is kept between calls; calls that run at the same
+// time get their own.
 #pragma once
 
-#include <c10/core/impl/alloc_cpu.h>
+#include <c10/core/CPUAllocator.h>
 
 #include <algorithm>
 #include <atomic>
@@ -24,7 +25,7 @@ class Arena {
     Lease(Arena& arena, size_t bytes) : arena_(&arena), block_(bytes == 0 ? nullptr : arena.take(bytes)) {}
     ~Lease() {
       if (block_ == nullptr) return;
-      if (Block* displaced = arena_->spare_.exchange(block_, std::memory_order_acq_rel)) c10::free_cpu(displaced);
+      if (Block* displaced = arena_->spare_.exchange(block_, std::memory_order_acq_rel)) release(displaced);
     }
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
@@ -36,7 +37,7 @@ class Arena {
     Block* block_;
   };
 
-  ~Arena() { c10::free_cpu(spare_.load()); }
+  ~Arena() { release(spare_.load()); }
 
  private:
   Block* take(size_t bytes) {
@@ -44,8 +45,15 @@ class Arena {
     if (block != nullptr && block->bytes >= bytes) return block;
     // Sizes that grow, as a cache's do, would otherwise fault new pages in on every call.
     if (block != nullptr) bytes = std::max(bytes, block->bytes + block->bytes / 2);
-    c10::free_cpu(block);
-    return new (allocate_for_long(sizeof(Block) + bytes)) Block{bytes};
+    release(block);
+    // Through PyTorch's allocator, so that its profiler counts the block.
+    void* memory = c10::GetDefaultCPUAllocator()->raw_allocate(sizeof(Block) + bytes);
+    prefer_huge_pages(memory, bytes);
+    return new (memory) Block{bytes};
+  }
+
+  static void release(Block* block) {
+    if (block != nullptr) c10::GetDefaultCPUAllocator()->raw_deallocate(block);
   }
 
   std::atomic<Block*> spare_ = nullptr;

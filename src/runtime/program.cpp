@@ -189,27 +189,26 @@ class Run {
 
 }  // namespace
 
-struct Program::State {
-  explicit State(Plan from) : plan(std::move(from)) {}
-
-  Plan plan;
-  Arena arena;
-};
-
-Program::Program(Plan plan) : state_(std::make_unique<State>(std::move(plan))) {}
+Program::Program(Plan plan) : plan_(std::make_unique<Plan>(std::move(plan))) {}
 
 Program::~Program() = default;
 
 Outcome Program::run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs) const {
-  const Plan& plan = state_->plan;
+  Arena arena;
+  return run(inputs, free, outputs, arena);
+}
+
+Outcome Program::run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs,
+                     Arena& arena) const {
+  const Plan& plan = *plan_;
   c10::SmallVector<int64_t, 256> storage;
   storage.resize_for_overwrite(plan.calculator.size());
   const std::span<int64_t> registers(storage.data(), storage.size());
   if (!plan.calculator.empty()) {
     if (const sym::Fit fit = plan.calculator.run(0, free, registers); fit != sym::Fit::Holds) return outcome_of(fit);
   }
-  const Arena::Lease arena(state_->arena, plan.arena_bytes.at(registers));
-  Run run(plan, inputs, free, registers, arena.get());
+  const Arena::Lease scratch(arena, plan.arena_bytes.at(registers));
+  Run run(plan, inputs, free, registers, scratch.get());
   for (const Instruction& instruction : plan.instructions) {
     if (const Outcome outcome = std::visit(run, instruction); outcome != Outcome::Done) {
       run.undo();
@@ -220,18 +219,18 @@ Outcome Program::run(std::span<const at::Tensor> inputs, std::span<int64_t> free
   return Outcome::Done;
 }
 
-std::string Program::explain(std::span<const int64_t> free) const { return state_->plan.calculator.explain(free); }
+std::string Program::explain(std::span<const int64_t> free) const { return plan_->calculator.explain(free); }
 
 int Program::kernel_count() const {
   const auto launches = [](const Instruction& instruction) {
     return std::holds_alternative<Launch>(instruction) || std::holds_alternative<LaunchTogether>(instruction);
   };
-  return static_cast<int>(std::ranges::count_if(state_->plan.instructions, launches));
+  return static_cast<int>(std::ranges::count_if(plan_->instructions, launches));
 }
 
 std::vector<std::string> Program::operator_names() const {
   std::vector<std::string> names;
-  for (const Instruction& instruction : state_->plan.instructions) {
+  for (const Instruction& instruction : plan_->instructions) {
     if (const auto* invoke = std::get_if<Invoke>(&instruction))
       names.push_back(toString(invoke->call.op.operator_name()));
     if (std::holds_alternative<Copy>(instruction)) names.emplace_back("aten::copy");
@@ -239,6 +238,6 @@ std::vector<std::string> Program::operator_names() const {
   return names;
 }
 
-bool Program::is_long() const { return state_->plan.is_long; }
+bool Program::is_long() const { return plan_->is_long; }
 
 }  // namespace fusee::runtime

@@ -7,6 +7,8 @@
 
 namespace fusee::runtime {
 
+class Arena;
+
 /// Immutable once built: any number of threads may run it at once.
 class Program {
  public:
@@ -18,6 +20,8 @@ class Program {
   /// `inputs` have the types of the graph's inputs. Makes the graph's writes, though it bumps no version counter, and
   /// appends the graph's outputs to `outputs`.
   /// `free` has a word for each free parameter of the graph's scope: the inputs' are read, and the data's written.
+  Outcome run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs, Arena& arena) const;
+  /// Likewise, with scratch memory for this run alone.
   Outcome run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs) const;
 
   /// The condition that makes it unfit for a call.
@@ -30,8 +34,7 @@ class Program {
   bool is_long() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<const Plan> plan_;
 };
 
 }  // namespace fusee::runtime
