@@ -54,9 +54,13 @@ class Epilogue {
       const Ref addend = inliner.broadcast(product_.inputs[2], coordinates);
       sum = builder_.compute(scalar::Op::Add, builder_.dtype(sum), {sum, addend});
     }
-    const sym::Expr address = sym::dot(coordinates, graph.type(result).strides);
-    if (stage_ == nullptr) return builder_.store(buffer_of(result, /*written=*/true), address, sum);
-    const auto [value, place] = stage_->evaluate(inliner, graph, loops_at(*stage_, result, address).value());
+    const graph::Type& type = graph.type(result);
+    if (stage_ == nullptr)
+      return builder_.store(buffer_of(result, /*written=*/true), sym::dot(coordinates, type.strides), sum);
+    // The divisions cancel over the axes, whose bounds are known better than those of a tile's coordinates.
+    sym::Exprs symbols = loops_at(*stage_, result, sym::dot(graph::axes(type.sizes), type.strides)).value();
+    for (sym::Expr& symbol : symbols) symbol = symbol.substitute(coordinates);
+    const auto [value, place] = stage_->evaluate(inliner, graph, symbols);
     builder_.store(buffer_of(stage_->target, /*written=*/true), place, value);
   }
 
