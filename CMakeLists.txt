@@ -55,6 +55,13 @@ target_link_libraries(_core PRIVATE fusee "${FUSEE_TORCH_DIR}/lib/libtorch_pytho
 target_precompile_headers(_core PRIVATE <pybind11/pybind11.h> <pybind11/stl.h> ${std_headers} ${aten_headers}
                                         <torch/csrc/autograd/python_variable.h>)
 set_target_properties(_core PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/../torch/lib")
+# Nearly all of its compile time goes into pybind11's templates, so each folder is one translation unit.
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(source ${binding_sources})
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME folder)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
 
 if(FUSEE_BUILD_TESTS)
   find_package(GTest REQUIRED CONFIG)
