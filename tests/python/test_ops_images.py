@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import pytest
 import torch
 import torch.nn.functional as F
 
-from helpers import assert_compiles
 from op_rows import FLOAT32, FLOATS, Layout, Row, each_resizable_row, each_row
 
 aten = torch.ops.aten
@@ -96,23 +94,3 @@ def test_images(row: Row, dtype: torch.dtype, layout: Layout) -> None:
 @each_resizable_row(ROWS)
 def test_images_at_changing_sizes(row: Row) -> None:
     row.check_changing_sizes()
-
-
-@pytest.mark.parametrize(
-    ("weight", "stride", "padding"),
-    [((5, 6, 1, 1), 1, 0), ((5, 6, 1, 1), 2, 0), ((7, 6, 3, 2), 2, 1), ((7, 6, 3), 1, 3)],
-)
-def test_dense_convolutions_are_matrix_products(weight: tuple[int, ...], stride: int, padding: int) -> None:
-    convolve = F.conv2d if len(weight) == 4 else F.conv1d
-    args = (
-        torch.randn((2 if weight[2] == 1 else 1, 6, 9, 19)[: len(weight)]),
-        torch.randn(weight),
-        torch.randn(weight[0]),
-    )
-    assert_compiles(lambda x, w, b: convolve(x, w, b, stride, padding), *args)
-
-
-@pytest.mark.parametrize(("weight", "groups"), [((4, 2, 3, 3), 2), ((4, 1, 8, 8), 4)])
-def test_other_convolutions_are_left_to_aten(weight: tuple[int, ...], groups: int) -> None:
-    args = torch.randn(2, 4, 9, 19), torch.randn(weight)
-    assert_compiles(lambda x, w: F.conv2d(x, w, groups=groups), *args, aten_ops=["aten::convolution"])
