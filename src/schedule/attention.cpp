@@ -26,13 +26,23 @@ bool keeps_elements(const graph::Graph& graph, const Node& node) {
   return from.is_native() && from.sizes == to.sizes && (from.dtype == to.dtype || widens);
 }
 
+/// Whether the node multiplies its first input by a number.
+bool is_scaling(const graph::Graph& graph, const Node& node) {
+  if (node.kind != Kind::Elementwise || node.op != scalar::Op::Mul) return false;
+  const Node* factor = graph.definition(node.inputs[1]);
+  return factor != nullptr && (factor->kind == Kind::Constant || factor->kind == Kind::Number) &&
+         graph.type(node.inputs[1]).rank() == 0;
+}
+
 struct AttentionOperand {
   ValueId source;
   sym::Expr address;
   c10::ScalarType dtype;
+  /// Of q or k. The scores are multiplied by them instead.
+  std::vector<ValueId> factors;
 };
 
-/// Looks through views, remaps and copies, for as long as the kernel can read what lies behind them as fast.
+/// Looks through views, remaps, copies and scalings, for as long as the kernel can read what lies behind them as fast.
 AttentionOperand locate_operand(const Storage& storage, const Node& attention, int index) {
   const graph::Graph& graph = storage.graph();
   const Type& type = graph.type(attention.inputs[index]);
@@ -41,25 +51,28 @@ AttentionOperand locate_operand(const Storage& storage, const Node& attention, i
     return address.stride(row + 1) == 1 || (index == kKeys && address.stride(row) == 1);
   };
   sym::Exprs at = graph::axes(type.sizes);
-  AttentionOperand found{attention.inputs[index], sym::dot(at, type.strides), type.dtype};
+  AttentionOperand found{attention.inputs[index], sym::dot(at, type.strides), type.dtype, {}};
   while (!storage.is_stored(found.source)) {
     const Node& node = *graph.definition(found.source);
     if (node.kind == Kind::View) {
-      found = {node.inputs[0], node.offset + found.address, found.dtype};
+      found.source = node.inputs[0];
+      found.address = node.offset + found.address;
       if (!storage.is_stored(found.source)) at = coordinates_of(found.address, graph.type(found.source));
       continue;
     }
+    const bool scales = index != kValues && found.dtype == type.dtype && is_scaling(graph, node);
     if (node.kind == Kind::Remap && node.inputs.size() == 1) {
       sym::Exprs mapped = node.map;
       for (sym::Expr& coordinate : mapped) coordinate = coordinate.substitute(at);
       at = std::move(mapped);
-    } else if (!keeps_elements(graph, node)) {
+    } else if (!scales && !keeps_elements(graph, node)) {
       break;
     }
     const Type& behind = graph.type(node.inputs[0]);
     const sym::Expr address = sym::dot(at, behind.strides);
     if (!address.slope(row) || !address.slope(row + 1) || (has_runs(found.address) && !has_runs(address))) break;
-    found = {node.inputs[0], address, behind.dtype};
+    if (scales) found.factors.push_back(node.inputs[1]);
+    found = {node.inputs[0], address, behind.dtype, std::move(found.factors)};
   }
   return found;
 }
@@ -73,7 +86,12 @@ Ref score_at(const Storage& storage, const Node& node, loops::Builder& builder, 
   });
   const auto input = [&](int index) { return inliner.broadcast(node.inputs[index], at); };
   const scalar::DType dtype = builder.dtype(product);
-  const Ref score = builder.compute(scalar::Op::Fma, dtype, {product, input(kScale), input(kBias)});
+  Ref scale = input(kScale);
+  for (const int index : {kQueries, kKeys}) {
+    for (const ValueId factor : locate_operand(storage, node, index).factors)
+      scale = builder.compute(scalar::Op::Mul, dtype, {scale, inliner.element(factor, {})});
+  }
+  const Ref score = builder.compute(scalar::Op::Fma, dtype, {product, scale, input(kBias)});
   return builder.compute(scalar::Op::Select, dtype, {input(kKeep), score, input(kFill)});
 }
 

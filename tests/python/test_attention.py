@@ -119,6 +119,7 @@ def test_half_types_are_as_near_to_float64_as_in_eager(dtype, queries):
 
 WRITTEN = {
     "plain": lambda q, k, v, mask: (q @ k.mT).softmax(-1) @ v,
+    "scaled first": lambda q, k, v, mask: ((q * 0.5) @ (k.mT * 0.4)).softmax(-1) @ v,
     "added": lambda q, k, v, mask: (scores(q, k) + mask).softmax(-1) @ v,
     "subtracted": lambda q, k, v, mask: (0.2 * (q @ k.mT - mask)).softmax(-1) @ v,
     "filled": lambda q, k, v, mask: scores(q, k).masked_fill(mask > 0, -INF).softmax(-1) @ v,
@@ -144,7 +145,7 @@ def test_written_out(name):
 
 def test_the_math_back_end():
     with sdpa_kernel(SDPBackend.MATH):
-        assert assert_compiles(causal, *qkv(13, 21)).stats.kernels <= 3
+        assert assert_compiles(causal, *qkv(13, 21)).stats.kernels <= 2
 
 
 def test_weights_that_are_read_are_kept():
@@ -169,6 +170,14 @@ def test_lengths_may_change(attend):
     sizes = [(3, 20, 33), (5, 7, 300), (4, 530, 17), (2, 2, 2), (3, 65, 256), (2, 300, 513)]
     calls = [qkv(queries, keys, batch=batch) for batch, queries, keys in sizes]
     assert_follows(attend, calls, dynamic=True)
+
+
+def test_all_sizes_may_change():
+    def joined(q, k, v, mask):
+        return sdpa(q, k, v, mask).transpose(1, 2).flatten(2)
+
+    sizes = [(20, 33, 16, 3), (21, 40, 24, 2), (7, 300, 16, 4)]
+    assert_follows(joined, [(*qkv(*size), randn(size[:2])) for size in sizes], dynamic=True)
 
 
 def test_decoding_over_a_growing_cache():

@@ -28,3 +28,9 @@ def test_the_fusion_tests_pass_with_avx2():
 def test_random_programs_agree_with_eager_with_avx2():
     run = run_for("x86-64-v3", TESTS / "random_programs.py", "1000", "300")
     assert run.stdout.endswith("300 passed, 0 failed\n"), run.stdout
+
+
+def test_attention_with_avx2():
+    some = "test_sizes or test_causal or test_lengths_may_change"
+    run = run_for("x86-64-v3", "-m", "pytest", "-q", "-p", "no:cacheprovider", TESTS / "test_attention.py", "-k", some)
+    assert run.returncode == 0, run.stdout
