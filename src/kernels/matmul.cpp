@@ -13,13 +13,15 @@ using sym::Expr;
 
 /// From here on, packing a transposed b costs less than totalling the lanes of each result.
 constexpr int64_t kRowsToPack = 48;
+/// Packing is paid for each step of the depth, and totalling for each row.
+constexpr int64_t kDepthPerRow = 10;
 
 bool suits_dot_tiles(const Product& product) {
   const Cut& rows = product.rows;
   const Cut& columns = product.columns;
   if (product.a.column_stride() != 1 || product.b.row_stride() != 1) return false;
   if (rows.planned <= 4 || 2 * columns.planned <= product.lanes || !product.b.column_stride()) return true;
-  return product.matmul.depth.estimate() > product.lanes && rows.planned < kRowsToPack;
+  return product.matmul.depth.estimate() >= kDepthPerRow * rows.planned && rows.planned < kRowsToPack;
 }
 
 /// The same product, as that of the transposes in the other order.

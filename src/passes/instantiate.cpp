@@ -20,6 +20,8 @@ using graph::Type;
 using graph::ValueId;
 
 constexpr int64_t kShortRow = 4;
+/// Coordinates up to this, and their differences, can be compared in lanes of 32 bits.
+constexpr int64_t kNarrowSize = int64_t{1} << 29;
 
 class Instantiator {
  public:
@@ -58,6 +60,7 @@ class Instantiator {
     const int64_t example = scope_->example(size);
     if (example > 1) {
       scope_->at_most(1, size);
+      if (size.as_parameter()) scope_->at_most(size, kNarrowSize);
       return;
     }
     scope_->pin(size);

@@ -1,4 +1,4 @@
-// Memory that is used on call after call.
+// Large blocks of memory.
 #pragma once
 
 #include <sys/mman.h>

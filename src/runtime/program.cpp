@@ -9,11 +9,14 @@
 #include <cstring>
 
 #include "runtime/arena.h"
+#include "runtime/pages.h"
 #include "runtime/plan.h"
 #include "runtime/rollback.h"
 
 namespace fusee::runtime {
 namespace {
+
+constexpr size_t kLargeResult = 4 << 20;
 
 Outcome outcome_of(sym::Fit fit) {
   if (fit == sym::Fit::Holds) return Outcome::Done;
@@ -65,6 +68,9 @@ class Run {
          layout.device.is_cpu()
              ? at::Tensor(at::detail::empty_strided_cpu(layout.sizes, layout.strides, layout.dtype))
              : at::empty_strided(layout.sizes, layout.strides, at::dtype(layout.dtype).device(layout.device)));
+    // The allocator takes a large result from the system anew on most calls, and its pages are then faulted in.
+    const at::Tensor& made = made_[allocate.slot - first_made_];
+    if (made.nbytes() >= kLargeResult && made.is_cpu()) prefer_huge_pages(pointers_[allocate.slot], made.nbytes());
     return Outcome::Done;
   }
 

@@ -64,6 +64,7 @@ class Scheduler {
         const LoopPlan plan = plan_loops(std::move(*group), target_);
         loops::Nest nest = build_nest(plan, storage_, is_private);
         if (nest.body.empty()) continue;
+        limit_serial_work(plan);
         entry.work = KernelStep{std::move(nest), plan.cost, plan.work};
       }
       may_still_stop = may_stop(steps.emplace_back(std::get<Step>(std::move(entry.work)))) || may_still_stop;
@@ -77,6 +78,15 @@ class Scheduler {
   }
 
  private:
+  /// Stages are joined at the price of their threads while they are small, so larger sizes need another program.
+  void limit_serial_work(const LoopPlan& plan) const {
+    constexpr double kMaxSerialCost = 16 * loops::kMinCostPerThread;
+    if (plan.work.is_constant() || plan.group.outer > 0 || plan.group.stages.size() == 1 || plan.cost > kMaxSerialCost)
+      return;
+    const double growth = 2 * kMaxSerialCost / std::max(plan.cost, 1.0);
+    graph_.scope->at_most(plan.work, static_cast<int64_t>(growth * static_cast<double>(plan.work.estimate())));
+  }
+
   void add(const Node& node) {
     const auto is_native = [&](ValueId value) { return graph_.type(value).is_native(); };
     if (node.kind == Kind::Literal) return;
