@@ -19,9 +19,8 @@ CPP_FILES = $(shell find $(FOLDERS) -name build -prune -o \( -name '*.cpp' -o -n
 
 # Acceptance cases that are kept outside the repository, in a folder that may be absent or read-only.
 CASES ?= ../shared/cases
-CASE_FILES := out_overloads proxy_arguments python_state reported_mutation reported_numerics
-# Under fusee.compile these need symbolic sizes.
-CASES_LEFT_OUT := test_sizes_inside_lists_stay_symbolic or test_results_that_are_not_tensors_follow_the_input
+CASE_FILES := out_overloads proxy_arguments python_scalars python_state reported_mutation reported_numerics \
+              reported_scalars
 RUN_CASES = PYTHONDONTWRITEBYTECODE=1 $(BIN)/pytest -p no:cacheprovider $(CASE_FILES:%=$(CASES)/test_%.py)
 
 .NOTPARALLEL:
@@ -46,15 +45,15 @@ test-cases: build
 ifeq ($(wildcard $(CASES)),)
 	@echo "There is no $(CASES), so its cases are not run."
 else
-	$(RUN_CASES) --compiler fusee -k 'not ($(CASES_LEFT_OUT))'
+	$(RUN_CASES) --compiler fusee
 	$(RUN_CASES) --compiler backend
 endif
 
 demo: build
 	$(BIN)/python -m examples.embed_sentences
 
-bench: build
-	$(BIN)/python -m bench $(ARGS)
+bench: build $(VENV)-bench
+	$(BIN)/python -m bench --held-out $(ARGS)
 
 operators: build
 	$(BIN)/python -m scripts.operator_table docs/operators.md
@@ -94,4 +93,8 @@ $(VENV): pyproject.toml | build-packages
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'pip>=25.1'
 	$(BIN)/pip install --group dev
+	touch $@
+
+$(VENV)-bench: $(VENV)
+	$(BIN)/pip install --group bench
 	touch $@
