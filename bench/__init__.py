@@ -1,1 +1,1 @@
-"""Races eager PyTorch, Inductor and fusee. Run `python -m bench --help` from the repository's root."""
+"""Races fusee against its rivals. Run `python -m bench --help` from the repository's root."""

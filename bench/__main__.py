@@ -1,107 +1,132 @@
-"""Races eager PyTorch, Inductor and fusee, interleaved in one process and from empty caches."""
+"""Races fusee against eager PyTorch, Inductor and ONNX Runtime, interleaved in one process and from empty caches."""
 
 import argparse
 import os
+import platform
+import re
 import sys
 import tempfile
 from pathlib import Path
 
 import torch
 
-from bench import report
-from bench.changing import CHANGING
-from bench.fusion import FUSION
-from bench.models import MODELS
-from bench.program import Comparison, Kind, Program
-from bench.race import Race, race, race_changing, start_up
-from bench.runners import CONTESTANTS
-from bench.small import OVERHEAD, SMALL
+from bench import report, results
+from bench.limits import Machine, measure_machine
+from bench.program import Kind, Program
+from bench.race import race, race_changing, start_up
+from bench.results import Race, Run
+from bench.runners import CONTESTANTS, OURS
+from bench.suite import AUTOTUNED, KINDS
 from bench.symbols import COMPARISONS
+from bench.text import duration
+from bench.timing import Budget
 
-KINDS = [FUSION, SMALL, MODELS, OVERHEAD, CHANGING]
 SELECTABLE = KINDS + [comparison.kind for comparison in COMPARISONS]
-LEGEND = """\
-Times are medians per call. "vs" is the rival's time over fusee's, ± half the interquartile range over the rounds.
-"first" is the time of the first two calls. "+n" after the kernels counts the kinds of operator left to ATen.
-Under "changing", a time is that of all 100 calls, compiling included. "cost" is the symbolic time over the constant."""
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    kinds = ", ".join(kind.name for kind in SELECTABLE)
-    parser.add_argument("select", nargs="*", help=f"kinds ({kinds}) or parts of programs' names; by default all")
-    parser.add_argument("--runners", nargs="+", choices=list(CONTESTANTS), default=list(CONTESTANTS))
-    parser.add_argument("--rounds", type=int, default=15, help="turns that each runner is timed (default: 15)")
-    parser.add_argument("--inductor-cache", type=Path, help="a cache folder to keep; spoils Inductor's first times")
-    parser.add_argument("--markdown", action="store_true", help="print the tables as Markdown")
+    add, kinds = parser.add_argument, ", ".join(kind.name for kind in SELECTABLE)
+    add("select", nargs="*", help=f"kinds ({kinds}), their first word, parts of programs' names, or KIND/PART")
+    add("--held-out", action="store_true", help="also race the programs that are set aside; not while tuning")
+    add("--runners", nargs="+", choices=list(CONTESTANTS), help="by default, those that each kind has goals against")
+    add("--rounds", type=int, default=15, help="the most turns that each runner is timed (default: 15)")
+    add("--seconds", type=float, default=4, help="a program's time for rounds after the third (default: 4)")
+    add("--inductor-cache", type=Path, help="a cache folder to keep; first times are recorded only while it is new")
+    add("--save", type=Path, metavar="JSON", help="add each race to this file as it ends, for python -m bench.report")
+    report.add_options(parser)
     arguments = parser.parse_args()
     if arguments.rounds < 2:
         parser.error("a spread takes at least 2 rounds")
     for word in arguments.select:
-        if not any(select(kind, [word]) for kind in SELECTABLE):
+        if not any(select(kind, [word], arguments.held_out) for kind in SELECTABLE):
             parser.error(f"no kind or program matches {word!r}")
     return arguments
 
 
-def select(kind: Kind, words: list[str]) -> list[Program]:
-    if not words or kind.name in words:
-        return kind.programs
-    return [program for program in kind.programs if any(word in program.name for word in words)]
+def matches(word: str, kind: Kind, program: Program) -> bool:
+    kind_names = (kind.name, kind.name.partition("-")[0])
+    prefix, slash, part = word.rpartition("/")
+    return word in kind_names or (part in program.name and (not slash or prefix in kind_names))
 
 
-def configure_compilers(scratch: Path, inductor_cache: Path | None) -> None:
+def select(kind: Kind, words: list[str], held_out: bool) -> list[Program]:
+    allowed = [program for program in kind.programs if held_out or not program.held_out]
+    return [program for program in allowed if not words or any(matches(word, kind, program) for word in words)]
+
+
+def runners_for(kind: Kind, program: Program, named: list[str] | None) -> list[str]:
+    if kind not in KINDS:
+        return list(kind.runners) if named is None or "fusee" in named else []
+    usual = [*kind.runners, "inductor-autotune"] if (kind.name, program.name) in AUTOTUNED else kind.runners
+    return [name for name in CONTESTANTS if name in (named or usual)]
+
+
+def configure_environment(scratch: Path, inductor_cache: Path | None) -> None:
     os.environ["FUSEE_CACHE_DIR"] = str(scratch / "fusee")
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str((inductor_cache or scratch / "inductor").resolve())
     # Inductor's worker processes only compile Triton. Starting them would take the cores from whatever is being timed.
     os.environ["TORCH_WARM_POOL"] = "0"
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or the profiler announces each measurement of memory.
 
 
 def progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def race_aloud(kind: Kind, program: Program, runners: list[str], rounds: int) -> Race:
+def describe_setting(machine: Machine, start_ups: dict[str, float]) -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = f"{model[1] if model else platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
+    paid = ", ".join(f"{name} {duration(seconds)}" for name, seconds in start_ups.items())
+    return (
+        f"torch {torch.__version__} on {torch.get_num_threads()} threads of {processor}: {machine}.\n"
+        f"Start-up, paid once per process and not counted below: {paid or 'none'}."
+    )
+
+
+def race_aloud(kind: Kind, program: Program, runners: list[str], budget: Budget, machine: Machine) -> Race:
     progress(f"Racing {program.name} ({kind.name}) ...")
-    result = race_changing(program, runners) if kind.changes else race(program, runners, rounds)
+    if kind.changes:
+        result = race_changing(program, runners)
+    else:
+        result = race(program, runners, budget, machine, kind.measures_memory)
+    result.kind = kind.name
     for runner, failure in result.failures.items():
         progress(f"  {runner} failed: {failure}")
     return result
 
 
-def race_selected(kind: Kind, runners: list[str], arguments: argparse.Namespace) -> list[Race]:
-    return [race_aloud(kind, program, runners, arguments.rounds) for program in select(kind, arguments.select)]
-
-
-def compare_selected(arguments: argparse.Namespace) -> list[tuple[Comparison, list[Race]]]:
-    return [
-        (comparison, races)
-        for comparison in COMPARISONS
-        if (races := race_selected(comparison.kind, [comparison.constant, comparison.symbolic], arguments))
+def measure(arguments: argparse.Namespace, scratch: Path) -> Run:
+    plan = [
+        (kind, program, runners)
+        for kind in SELECTABLE
+        for program in select(kind, arguments.select, arguments.held_out)
+        if (runners := runners_for(kind, program, arguments.runners))
     ]
+    earlier = results.load(arguments.save) if arguments.save and arguments.save.exists() else []
+    is_cache_warm = arguments.inductor_cache and any(arguments.inductor_cache.glob("*"))
+    configure_environment(scratch, arguments.inductor_cache)
+
+    progress("Starting up ...")
+    machine = measure_machine(scratch)
+    compilers = [name for name in ("inductor", "fusee") if any(name in runners for _, _, runners in plan)]
+    run = Run(describe_setting(machine, {name: start_up(name) for name in compilers}))
+    for kind, program, runners in plan:
+        result = race_aloud(kind, program, runners, Budget(arguments.rounds, arguments.seconds), machine)
+        if is_cache_warm and "inductor" in result.entries:
+            result.entries["inductor"].first_results = None
+        run.races.append(result)
+        if arguments.save:
+            results.save([*earlier, run], arguments.save)
+    return run
 
 
 def main() -> int:
     arguments = parse_arguments()
-    runners = [name for name in CONTESTANTS if name in arguments.runners]
     with tempfile.TemporaryDirectory() as scratch:
-        configure_compilers(Path(scratch), arguments.inductor_cache)
-        progress("Starting up ...")
-        start_ups = [f"{name} {report.duration(start_up(name))}" for name in runners]
-        results = [(kind, races) for kind in KINDS if (races := race_selected(kind, runners, arguments))]
-        comparisons = compare_selected(arguments) if "fusee" in runners else []
-
-    capability = torch.backends.cpu.get_cpu_capability()
-    print(f"\ntorch {torch.__version__}, {capability}, {torch.get_num_threads()} threads, {arguments.rounds} rounds.")
-    print(f"Start-up, paid once per process and not counted below: {', '.join(start_ups)}.\n{LEGEND}")
-    heading = "### " if arguments.markdown else ""
-    for kind, races in results:
-        print(f"\n{heading}{kind.name}\n\n{report.results_table(races, runners, arguments.markdown)}")
-    if results:
-        print(f"\n{report.summary_table(results, arguments.markdown)}")
-    for comparison, races in comparisons:
-        print(f"\n{heading}{comparison.kind.name}\n\n{report.comparison_table(comparison, races, arguments.markdown)}")
-    failed = {runner for _, races in [*results, *comparisons] for result in races for runner in result.failures}
-    return 1 if failed - {"eager", "inductor"} else 0
+        run = measure(arguments, Path(scratch))
+    report.show([run], arguments)
+    return 1 if any(result.failures.keys() & OURS for result in run.races) else 0
 
 
 if __name__ == "__main__":

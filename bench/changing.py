@@ -10,7 +10,7 @@ from bench.models import padded_text
 from bench.program import Kind
 from examples.pretrained import MINILM, load_model
 
-CHANGING = Kind("changing", speed_goal=20, changes=True)
+CHANGING = Kind("changing", changes=True)
 
 
 def uniform(low: float, high: float) -> float:

@@ -8,7 +8,7 @@ from torch import Tensor, rand, randint, randn
 
 from bench.program import Kind
 
-FUSION = Kind("fusion", speed_goal=1, first_results_goal=20)
+FUSION = Kind("fusion", ("eager", "inductor", "fusee", "backend"))
 
 
 @FUSION.function(lambda: (randn(8, 128, 3072), randn(3072)))

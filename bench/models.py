@@ -1,13 +1,27 @@
 """Whole networks from transformers. The first three are pretrained, and the rest have random weights."""
 
+from collections.abc import Callable
+
 import torch
 import transformers
 from torch import Tensor, nn, randint, randn
 
-from bench.program import Kind
+from bench.program import Kind, MakeModule
 from examples.pretrained import DISTILGPT2, IMAGENET_LABELS, MINILM, RESNET50, load_model
 
-MODELS = Kind("model", worst_speed_goal=1)
+MODEL_RUNNERS = ("eager", "inductor", "fusee", "backend", "inductor-freeze", "onnxruntime", "fusee-freeze")
+BATCH_1 = Kind("model-batch-1", MODEL_RUNNERS, measures_memory=True)
+BATCH_8 = Kind("model-batch-8", MODEL_RUNNERS, measures_memory=True)
+
+
+def batched(inputs: Callable[[int], tuple[Tensor, ...]], held_out: bool = False) -> Callable[[MakeModule], MakeModule]:
+    """Adds the module that the decorated function makes, at both batch sizes."""
+
+    def add(make: MakeModule) -> MakeModule:
+        BATCH_1.module(lambda: inputs(1), held_out)(make)
+        return BATCH_8.module(lambda: inputs(8), held_out)(make)
+
+    return add
 
 
 def padded_text(batch: int, length: int) -> tuple[Tensor, Tensor]:
@@ -15,28 +29,28 @@ def padded_text(batch: int, length: int) -> tuple[Tensor, Tensor]:
     return randint(30_000, (batch, length)), (torch.arange(length) < lengths).long()
 
 
-def images(batch: int = 1) -> tuple[Tensor]:
+def images(batch: int) -> tuple[Tensor]:
     return (randn(batch, 3, 224, 224),)
 
 
-@MODELS.module(lambda: padded_text(8, 32))
+@batched(lambda batch: padded_text(batch, 32))
 def minilm() -> nn.Module:
     return load_model(MINILM)
 
 
-@MODELS.module(lambda: (randint(50_000, (1, 64)),))
+@batched(lambda batch: (randint(50_000, (batch, 64)),))
 def distilgpt2() -> nn.Module:
     model = load_model(DISTILGPT2)
     model.config.use_cache = False
     return model
 
 
-@MODELS.module(images)
+@batched(images)
 def resnet50() -> nn.Module:
     return load_model(RESNET50)
 
 
-@MODELS.module(images)
+@batched(images)
 def vit_tiny() -> nn.Module:
     config = transformers.ViTConfig(
         hidden_size=192, num_attention_heads=3, intermediate_size=768, id2label=IMAGENET_LABELS
@@ -44,7 +58,7 @@ def vit_tiny() -> nn.Module:
     return transformers.ViTForImageClassification(config)
 
 
-@MODELS.module(lambda: (randint(8000, (1, 128)),))
+@batched(lambda batch: (randint(8000, (batch, 128)),))
 def llama() -> nn.Module:
     config = transformers.LlamaConfig(
         vocab_size=8000,
@@ -58,7 +72,7 @@ def llama() -> nn.Module:
     return transformers.LlamaForCausalLM(config)
 
 
-@MODELS.module(images)
+@batched(images)
 def mobilenet_v2() -> nn.Module:
     model = transformers.MobileNetV2ForImageClassification(transformers.MobileNetV2Config(id2label=IMAGENET_LABELS))
     # Under the initial statistics the activations shrink to denormals, which are slow and would hide a wrong result.

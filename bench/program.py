@@ -8,6 +8,7 @@ from torch import nn
 
 Function = Callable[..., Any]
 Inputs = Callable[[], tuple[Any, ...]]
+MakeModule = Callable[[], nn.Module]
 F = TypeVar("F", bound=Function)
 
 
@@ -18,37 +19,36 @@ class Program:
     """Makes the function or module. It is put off until the race, as it may load weights."""
     inputs: Inputs
     """Makes new random arguments, of the same sizes each time unless its kind changes. They must not be written to."""
+    held_out: bool = False
+    """Whether it is kept from those who tune fusee, so that it shows what their work is worth on unseen code."""
 
 
 @dataclass
 class Kind:
-    """Programs whose results are averaged together, and the factors by which fusee aims to beat its rivals on them."""
+    """Programs whose results share a table."""
 
     name: str
-    speed_goal: float | None = None
-    """For the geometric mean of the speed against Inductor."""
-    first_results_goal: float | None = None
-    """For the geometric mean of the time to the first results against Inductor."""
-    worst_speed_goal: float | None = None
-    """For every program's speed against eager."""
+    runners: tuple[str, ...] = ("eager", "inductor", "fusee")
+    """Those that race unless the command names others."""
     changes: bool = False
     """Whether each call has a new float or size. Many calls are then timed as one, with all that they compile."""
+    measures_memory: bool = False
     programs: list[Program] = field(default_factory=list)
 
-    def function(self, inputs: Inputs) -> Callable[[F], F]:
+    def function(self, inputs: Inputs, held_out: bool = False) -> Callable[[F], F]:
         """Adds the decorated function."""
 
         def add(function: F) -> F:
-            self.programs.append(Program(function.__name__, lambda: function, inputs))
+            self.programs.append(Program(function.__name__, lambda: function, inputs, held_out))
             return function
 
         return add
 
-    def module(self, inputs: Inputs) -> Callable[[Callable[[], nn.Module]], Callable[[], nn.Module]]:
+    def module(self, inputs: Inputs, held_out: bool = False) -> Callable[[MakeModule], MakeModule]:
         """Adds the module that the decorated function makes, in eval mode."""
 
-        def add(make: Callable[[], nn.Module]) -> Callable[[], nn.Module]:
-            self.programs.append(Program(make.__name__, lambda: make().eval(), inputs))
+        def add(make: MakeModule) -> MakeModule:
+            self.programs.append(Program(make.__name__, lambda: make().eval(), inputs, held_out))
             return make
 
         return add
@@ -59,8 +59,6 @@ class Comparison:
     """What one kind of symbol costs: the same programs, compiled by fusee without it and with it."""
 
     kind: Kind
-    constant: str
-    symbolic: str
-    """This and `constant` name runners."""
+    """Its runners are the constant one and the symbolic one."""
     goal: float
     """The most that the geometric mean of the symbolic time over the constant time may be."""

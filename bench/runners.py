@@ -1,26 +1,22 @@
 """The contestants, behind one interface."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, ClassVar
 
 import torch
 
 import fusee
+import fusee.backend
+from bench.onnx_export import export, tensors_in
 from bench.program import Function
+from bench.results import Code
 
 MAX_CHANGING_TRACES = 3
 
 
-@dataclass(frozen=True)
-class Code:
-    """What a compiler made of a program."""
-
-    kernels: int
-    aten_ops: tuple[str, ...] = ()
-
-
 class Runner:
-    """One function, as eager PyTorch runs it. The subclasses compile it at its first call.
+    """One function, as eager PyTorch runs it. The subclasses compile it, by their first call.
 
     `changes` says that the calls will have different floats or sizes.
     """
@@ -29,40 +25,104 @@ class Runner:
         self.call = function
 
     def arguments(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        """What to pass to `call` for these inputs of the function."""
+        """What to pass to `call` for these inputs of the function. This is not timed."""
         return inputs
 
+    def turn(self) -> AbstractContextManager[None]:
+        """Surrounds all calls, and no other runner's."""
+        return nullcontext()
+
     def inspect(self) -> Code | None:
-        """After the first calls, describes the code that ran. Raises if it was not compiled, or too often."""
+        """After the last call, describes the code that ran. Raises if it was not compiled, or too often."""
         return None
 
 
 class Inductor(Runner):
-    def __init__(self, function: Function, changes: bool = False) -> None:
-        from torch._inductor import metrics  # Imported late, as its import is part of Inductor's start-up time.
+    config: ClassVar[dict[str, Any]] = {}
+    mode: str | None = None
 
-        torch.compiler.reset()  # Or a module would get dynamic sizes from an earlier one of its class.
-        metrics.reset()
-        self._metrics = metrics
+    def __init__(self, function: Function, changes: bool = False) -> None:
         # With fullgraph, Dynamo raises at its limit of recompiles. By default it goes on eagerly, as users see it do.
-        self.call = torch.compile(function, fullgraph=not changes)
+        options = torch._inductor.list_mode_options(self.mode or "default") | self.config
+        self.call = torch.compile(function, fullgraph=not changes, options=options)
+        self._kernels = 0
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        from torch._inductor import config, metrics  # Imported late, as that is part of Inductor's start-up time.
+
+        metrics.reset()
+        # Dynamo must know of freezing too, and does not read the options.
+        with config.patch(self.config):
+            yield
+        self._kernels += metrics.generated_kernel_count
 
     def inspect(self) -> Code:
-        return Code(self._metrics.generated_kernel_count)
+        return Code(self._kernels)
+
+
+class FrozenInductor(Inductor):
+    config: ClassVar[dict[str, Any]] = {"freezing": True}
+
+
+class AutotunedInductor(FrozenInductor):
+    """Frozen, because the matmuls that it tunes on a CPU need constant weights."""
+
+    mode = "max-autotune"
+
+
+class OnnxRuntime(Runner):
+    """Its threads spin as they do by default. It takes and gives NumPy arrays, so it pays for no conversion."""
+
+    def __init__(self, function: Function, changes: bool = False) -> None:
+        self._function = function
+        self._session: Any = None
+
+    def arguments(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        if self._session is None:
+            self._session = self._open(inputs)
+            self.call = self._session.run
+        names = [value.name for value in self._session.get_inputs()]
+        return None, {name: tensor.numpy() for name, tensor in zip(names, tensors_in(inputs), strict=True)}
+
+    def _open(self, example: tuple[Any, ...]) -> Any:
+        import onnxruntime  # Only `make bench` installs it.
+
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.intra_op_num_threads = torch.get_num_threads()
+        return onnxruntime.InferenceSession(export(self._function, example), options, ["CPUExecutionProvider"])
 
 
 class Fusee(Runner):
     dynamic: bool | None = None
+    freeze = False
 
     def __init__(self, function: Function, changes: bool = False) -> None:
-        self.call = self._compiled = fusee.compile(function, dynamic=self.dynamic, strict=True)
+        self.call = self._compiled = fusee.compile(function, dynamic=self.dynamic, freeze=self.freeze, strict=True)
         self._max_traces = MAX_CHANGING_TRACES if changes else 1
 
     def inspect(self) -> Code:
-        stats = self._compiled.stats
-        if stats.traces > self._max_traces or stats.eager_calls or not stats.compiled_calls:
-            raise AssertionError(f"expected at most {self._max_traces} trace(s) and then only compiled calls: {stats}")
-        return Code(stats.kernels, tuple(stats.aten_ops))
+        return _code(self._compiled.stats, self._max_traces)
+
+
+class FrozenFusee(Fusee):
+    freeze = True
+
+
+class Backend(Runner):
+    def __init__(self, function: Function, changes: bool = False) -> None:
+        self.call = torch.compile(function, backend="fusee", fullgraph=not changes, options={"strict": True})
+        self._max_traces = MAX_CHANGING_TRACES if changes else 1
+
+    def inspect(self) -> Code:
+        return _code(fusee.backend.stats()[-1], self._max_traces)
+
+
+def _code(stats: fusee.Stats, max_traces: int) -> Code:
+    if stats.traces > max_traces or stats.eager_calls or not stats.compiled_calls:
+        raise AssertionError(f"expected at most {max_traces} trace(s) and then only compiled calls: {stats}")
+    return Code(stats.kernels, stats.aten_ops)
 
 
 class SymbolicSizes(Fusee):
@@ -88,10 +148,21 @@ class ConstantFloats(Fusee):
         return inputs[: len(inputs) - len(self._floats)]
 
 
-CONTESTANTS: dict[str, type[Runner]] = {"eager": Runner, "inductor": Inductor, "fusee": Fusee}
+# They compile in this order, so "inductor" and "fusee" find nothing in the caches that their other modes share.
+CONTESTANTS: dict[str, type[Runner]] = {
+    "eager": Runner,
+    "inductor": Inductor,
+    "fusee": Fusee,
+    "backend": Backend,
+    "inductor-freeze": FrozenInductor,
+    "inductor-autotune": AutotunedInductor,
+    "onnxruntime": OnnxRuntime,
+    "fusee-freeze": FrozenFusee,
+}
 RUNNERS: dict[str, type[Runner]] = CONTESTANTS | {
     "constant sizes": Fusee,
     "symbolic sizes": SymbolicSizes,
     "constant floats": ConstantFloats,
     "symbolic floats": SymbolicFloats,
 }
+OURS = {name for name, runner in RUNNERS.items() if issubclass(runner, Fusee | Backend)}

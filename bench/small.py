@@ -5,8 +5,8 @@ from torch import Tensor, nn, rand, randn
 
 from bench.program import Kind
 
-SMALL = Kind("small", speed_goal=4, first_results_goal=20)
-OVERHEAD = Kind("overhead", worst_speed_goal=1)
+SMALL = Kind("small")
+OVERHEAD = Kind("overhead")
 
 
 @OVERHEAD.function(lambda: (randn(8), randn(8)))

@@ -1,17 +1,17 @@
 """What symbols cost once compiled, measured on the programs of the other kinds."""
 
 from bench.fusion import FUSION
-from bench.models import MODELS
+from bench.models import BATCH_1
 from bench.program import Comparison, Kind
 from bench.small import OVERHEAD, SMALL
 
-_PROGRAMS = [program for kind in (FUSION, SMALL, MODELS, OVERHEAD) for program in kind.programs]
+_PROGRAMS = [
+    program for kind in (FUSION, SMALL, BATCH_1, OVERHEAD) for program in kind.programs if not program.held_out
+]
 _TAKE_FLOATS = {"distillation_loss", "black_scholes", "pid_control", "lorenz_rk4", "n_body_step"}
-
-_FLOATS = Kind("symbolic-floats", programs=[program for program in _PROGRAMS if program.name in _TAKE_FLOATS])
-_SIZES = Kind("symbolic-sizes", programs=_PROGRAMS)
+_WITH_FLOATS = [program for program in _PROGRAMS if program.name in _TAKE_FLOATS]
 
 COMPARISONS = [
-    Comparison(_FLOATS, "constant floats", "symbolic floats", goal=1.03),
-    Comparison(_SIZES, "constant sizes", "symbolic sizes", goal=1.15),
+    Comparison(Kind("symbolic-floats", ("constant floats", "symbolic floats"), programs=_WITH_FLOATS), goal=1.03),
+    Comparison(Kind("symbolic-sizes", ("constant sizes", "symbolic sizes"), programs=_PROGRAMS), goal=1.15),
 ]

@@ -1,42 +1,64 @@
 """The benchmark's harness, on small programs and without Inductor."""
 
 import functools
+import hashlib
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 import torch
 
-from bench import report
+from bench import chart, memory, results, tables, timing
 from bench.changing import integer, uniform
+from bench.goals import Goal, first_results
+from bench.limits import Machine
 from bench.program import Comparison, Kind, Program
-from bench.race import Entry, Race, race, race_changing
-from bench.runners import RUNNERS, Code, Runner
+from bench.race import race, race_changing
+from bench.results import Code, Entry, Race, Run
+from bench.runners import RUNNERS, Fusee, Runner
+from bench.suite import FUSION, MODELS, SMALL
+from bench.text import layout
+from bench.timing import Budget
 
 
-def run_bench(*arguments):
+def run_module(*arguments):
     root = Path(__file__).parents[2]
-    return subprocess.run([sys.executable, "-m", "bench", *arguments], cwd=root, capture_output=True, text=True)
+    return subprocess.run([sys.executable, "-m", *arguments], cwd=root, capture_output=True, text=True)
 
 
-def cells(table, first):
+def table(make_rows, *races):
+    return layout(make_rows(records(*races)), markdown=True)
+
+
+def records(*races):
+    return results.records_of([Run("", list(races))])
+
+
+def cells(text, first):
     """The other cells of the Markdown row that starts with `first`."""
-    rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in table.splitlines())
+    rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in text.splitlines())
     return next(row[1:] for row in rows if row[0] == first)
 
 
-def test_the_command_races_a_selected_program():
-    result = run_bench("one_op", "--runners", "eager", "fusee", "--rounds", "2", "--markdown")
+def test_the_command_races_a_selected_program_and_reports_it_again_from_its_file(tmp_path):
+    saved = tmp_path / "run.json"
+    result = run_module(
+        "bench", "one_op", "--save", saved, "--runners", "eager", "fusee", "--rounds", "2", "--markdown"
+    )
     assert result.returncode == 0, result.stderr
     row = dict(zip(cells(result.stdout, "program"), cells(result.stdout, "one_op"), strict=True))
-    assert list(row) == ["eager", "fusee", "vs eager", "fusee first", "fusee kernels"]
-    assert row["fusee kernels"] == "1"
+    assert list(row) == ["eager", "fusee", "vs eager", "of limit"]
+    assert row["of limit"].endswith("% memory")
     assert "bias_gelu" not in result.stdout
     assert "over 1 of 1 programs" in result.stdout.partition("### symbolic-sizes")[2]
+    assert run_module("bench.report", saved, "--markdown").stdout == result.stdout
 
 
-@pytest.mark.parametrize("run", [functools.partial(race, rounds=2), race_changing], ids=["steady", "changing"])
+@pytest.mark.parametrize("run", [functools.partial(race, budget=Budget(2)), race_changing], ids=["steady", "changing"])
 def test_a_runner_that_repeats_its_first_result_fails(monkeypatch, run):
     class Stale(Runner):
         def __init__(self, function, changes=False):
@@ -54,48 +76,116 @@ def test_changing_inputs_are_timed_as_one():
     result = race_changing(program, ["eager", "fusee"])
     assert result.failures == {}
     assert [len(entry.times) for entry in result.entries.values()] == [1, 1]
-    assert cells(report.results_table([result], ["eager", "fusee"], markdown=True), "scale")[2].endswith("x")
+    assert cells(table(tables.speed_rows, result), "scale")[2].endswith("x")
 
 
 def test_floats_are_raced_as_constants_and_as_symbols():
     program = Program("scale", lambda: lambda x, s: x * s, lambda: (torch.randn(8), 0.3))
-    assert race(program, ["constant floats", "symbolic floats"], rounds=2).failures == {}
+    assert race(program, ["constant floats", "symbolic floats"], Budget(2)).failures == {}
 
 
 def test_a_program_that_fusee_cannot_compile_fails():
     program = Program("raw", lambda: lambda x: torch.from_numpy(x.numpy() + 1), lambda: (torch.randn(8),))
-    assert list(race(program, ["eager", "fusee"], rounds=2).failures) == ["fusee"]
+    assert list(race(program, ["eager", "fusee"], Budget(2)).failures) == ["fusee"]
 
 
-def finished(name, speed):
-    inductor = Entry(first_results=3.0, code=Code(2), times=[speed * 1e-3 * noise for noise in (0.9, 1, 1.1)])
-    fusee = Entry(first_results=0.1, code=Code(1, ("aten::sort",)), times=[1e-3] * 3)
-    return Race(name, {"inductor": inductor, "fusee": fusee})
+def test_a_spent_budget_leaves_the_fewest_rounds():
+    result = race(Program("sine", lambda: torch.sin, lambda: (torch.randn(8),)), ["eager"], Budget(15, seconds=0))
+    assert len(result.entries["eager"].times) == timing.MIN_ROUNDS
 
 
-def test_a_row_holds_times_the_ratio_and_its_spread():
-    table = report.results_table([finished("a", 2)], ["inductor", "fusee"], markdown=True)
-    assert cells(table, "a") == ["2.00 ms", "1.00 ms", "2.00x ±5%", "3.00 s", "100 ms", "2", "1 +1"]
+def test_a_turn_waits_for_a_busy_thread(monkeypatch):
+    monkeypatch.setattr(timing, "MAX_SPIN_SECONDS", 0.02)
+    busy = threading.Thread(target=hashlib.pbkdf2_hmac, args=("sha256", b"", b"", 3_000_000))  # It frees the GIL.
+    busy.start()
+    time.sleep(0.01)
+    start = time.perf_counter()
+    with timing.quiet_turn(Runner(torch.sin)):
+        waited = time.perf_counter() - start
+    busy.join()
+    assert waited >= 0.02
+
+
+def test_limits_count_products_and_the_bytes_that_are_read():
+    model = torch.nn.Sequential(torch.nn.Embedding(1000, 8), torch.nn.Linear(8, 4, bias=False))
+    limits = Machine(flops=2, bandwidths={1: 1, 100: 4, 1000: 8}).limits(model, (torch.arange(3),))
+    assert limits == {"FMA": 2 * 3 * 8 * 4 / 2, "memory": (3 * 8 + 8 * 4 * 4 + 3 * 4 * 4) / 4}
+
+
+@pytest.mark.parametrize("runner", [Runner, Fusee])
+def test_peak_memory_counts_an_intermediate_wherever_it_is_kept(runner):
+    inputs = torch.randn(2048, 16), torch.randn(16, 2048), torch.randn(2048, 16)
+    product = 2048 * 2048 * 4
+    assert product < memory.peak_bytes(runner, lambda a, b, c: (a @ b) @ c, inputs) < 1.2 * product
+
+
+@pytest.mark.parametrize("kind", [FUSION, SMALL, *MODELS], ids=lambda kind: kind.name)
+def test_a_third_of_each_kind_is_held_out(kind):
+    assert sum(program.held_out for program in kind.programs) == round(len(kind.programs) / 3)
+
+
+def finished(name, speed, first=3.0, **fields):
+    inductor = Entry(first, Code(2), times=[speed * 1e-3 * noise for noise in (0.9, 1, 1.1)])
+    fusee = Entry(0.1, Code(1, ["aten::sort"]), times=[1e-3] * 3)
+    return Race(name, {"inductor": inductor, "fusee": fusee}, kind="small", **fields)
+
+
+def failed(name, runner):
+    result = finished(name, 1)
+    with result.attempt(runner):
+        raise ValueError("wrong")
+    return result
+
+
+def goal_over(programs, target=None, **fields):
+    return Goal("small", [Kind("small", programs=[None] * programs)], "inductor", target, **fields)
+
+
+def summary(goal, *races):
+    return cells(table(functools.partial(tables.summary_rows, [goal]), *races), "small vs inductor")
+
+
+def test_a_row_holds_times_the_ratio_its_spread_and_the_nearest_limit():
+    result = finished("a", 2, limits={"FMA": 6e-4, "memory": 2e-4})
+    assert cells(table(tables.speed_rows, result), "a") == ["2.00 ms", "1.00 ms", "2.00x ±5%", "60% FMA"]
+    assert cells(table(tables.cost_rows, result), "a") == ["3.00 s", "100 ms", "2", "1 +1"]
 
 
 @pytest.mark.parametrize(
-    ("goal", "failed", "expected"),
+    ("goal", "others", "expected"),
     [
-        (3, [], ["2 of 2", "4.00x", "3x", "yes"]),
-        (5, [], ["2 of 2", "4.00x", "5x", "no"]),
-        (3, [Race("c", failures={"fusee": "wrong"})], ["2 of 3", "4.00x", "3x", "no"]),
+        (goal_over(2, 3), [], ["2 of 2", "4.00x", "8.00x", "3x", "yes"]),
+        (goal_over(2, 5), [], ["2 of 2", "4.00x", "8.00x", "5x", "no"]),
+        (goal_over(2, 3, holds_for_each=True), [], ["2 of 2", "2.00x", "8.00x", "3x", "no"]),
+        (goal_over(3, 3), [], ["2 of 3", "4.00x", "8.00x", "3x", "so far"]),
+        (goal_over(3, 3), [failed("c", "fusee")], ["2 of 3", "4.00x", "8.00x", "3x", "no"]),
+        (goal_over(3, 3), [failed("c", "inductor")], ["2 of 3", "4.00x", "8.00x", "3x", "yes"]),
     ],
 )
-def test_a_goal_is_met_by_the_geometric_mean_of_every_program(goal, failed, expected):
-    races = [finished("a", 2), finished("b", 8), *failed]
-    table = report.summary_table([(Kind("small", speed_goal=goal), races)], markdown=True)
-    assert cells(table, "small: mean speed vs inductor") == expected
+def test_a_goal_is_judged_over_every_program(goal, others, expected):
+    assert summary(goal, finished("a", 2), finished("b", 8, held_out=True), *others) == expected
+
+
+def test_a_ratio_comes_from_the_newest_race_that_has_it():
+    alone = Race("a", {"fusee": Entry(9.0, Code(1), [9.0] * 3)}, kind="small")
+    races = [finished("a", 2), finished("a", 5, first=None), alone]
+    assert summary(goal_over(1), *races) == ["1 of 1", "5.00x"]
+    assert summary(goal_over(1, measure=first_results), *races) == ["1 of 1", "30.0x"]
+
+
+def test_the_chart_tells_losses_and_held_out_programs_apart():
+    svg = chart.draw([goal_over(2)], records(finished("a", 0.5), finished("b", 8, held_out=True)))
+    loss, win = ElementTree.fromstring(svg).findall("{*}circle")
+    assert float(loss.get("cx")) < float(win.get("cx"))
+    assert (loss.get("fill"), win.get("fill"), win.get("stroke")) == (chart.LOSS, chart.PAPER, chart.WIN)
 
 
 @pytest.mark.parametrize(("goal", "verdict"), [(4.5, "is met"), (3.5, "is not met")])
 def test_the_cost_of_symbols_is_the_symbolic_time_over_the_constant(goal, verdict):
-    comparison = Comparison(Kind("floats"), constant="fusee", symbolic="inductor", goal=goal)
-    table = report.comparison_table(comparison, [finished("a", 2), finished("b", 8)], markdown=True)
-    assert cells(table, "a") == ["1.00 ms", "2.00 ms", "2.00x ±5%", "1 +1", "2"]
-    assert "Mean cost 4.000x and worst 8.00x" in table
-    assert verdict in table
+    comparison = Comparison(Kind("floats", runners=("fusee", "inductor")), goal)
+    races = finished("a", 2), finished("b", 8)
+    rows = table(functools.partial(tables.comparison_rows, comparison), *races)
+    assert cells(rows, "a") == ["1.00 ms", "2.00 ms", "2.00x ±5%", "1 +1", "2"]
+    sentences = tables.comparison_verdict(comparison, records(*races))
+    assert "Mean cost 4.000x and worst 8.00x" in sentences
+    assert verdict in sentences
