@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -96,8 +96,9 @@ def load(path: Path) -> list[Run]:
 
 
 def _race(fields: dict[str, Any]) -> Race:
-    return Race(**fields | {"entries": {name: _entry(entry) for name, entry in fields["entries"].items()}})
+    entries = {name: _entry(entry) for name, entry in fields["entries"].items()}
+    return replace(Race(**fields), entries=entries)
 
 
 def _entry(fields: dict[str, Any]) -> Entry:
-    return Entry(**fields | {"code": fields["code"] and Code(**fields["code"])})
+    return replace(Entry(**fields), code=fields["code"] and Code(**fields["code"]))

@@ -18,7 +18,7 @@ TURN_SECONDS = 0.03
 SLOW_CALL_SECONDS = 0.1
 """A call this long gains nothing from the caches and the woken threads that an earlier one leaves."""
 
-MAX_SPIN_SECONDS = 0.5
+MAX_SPIN_SECONDS = 1.0
 """Ends the wait for threads that never sleep, as under OMP_WAIT_POLICY=ACTIVE."""
 
 MIN_ROUNDS = 3

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 import torch
 
-from bench import chart, memory, results, tables, timing
+from bench import chart, memory, report, results, tables, timing
 from bench.changing import integer, uniform
 from bench.goals import Goal, first_results
 from bench.limits import Machine
@@ -25,9 +25,9 @@ from bench.text import layout
 from bench.timing import Budget
 
 
-def run_module(*arguments):
+def run_bench(*arguments):
     root = Path(__file__).parents[2]
-    return subprocess.run([sys.executable, "-m", *arguments], cwd=root, capture_output=True, text=True)
+    return subprocess.run([sys.executable, "-m", "bench", *arguments], cwd=root, capture_output=True, text=True)
 
 
 def table(make_rows, *races):
@@ -44,18 +44,19 @@ def cells(text, first):
     return next(row[1:] for row in rows if row[0] == first)
 
 
-def test_the_command_races_a_selected_program_and_reports_it_again_from_its_file(tmp_path):
+def test_the_command_races_a_selected_program_and_reports_it_again_from_its_file(tmp_path, monkeypatch, capsys):
     saved = tmp_path / "run.json"
-    result = run_module(
-        "bench", "one_op", "--save", saved, "--runners", "eager", "fusee", "--rounds", "2", "--markdown"
-    )
+    result = run_bench("one_op", "--save", saved, "--runners", "eager", "fusee", "--rounds", "2", "--markdown")
     assert result.returncode == 0, result.stderr
     row = dict(zip(cells(result.stdout, "program"), cells(result.stdout, "one_op"), strict=True))
     assert list(row) == ["eager", "fusee", "vs eager", "of limit"]
     assert row["of limit"].endswith("% memory")
     assert "bias_gelu" not in result.stdout
     assert "over 1 of 1 programs" in result.stdout.partition("### symbolic-sizes")[2]
-    assert run_module("bench.report", saved, "--markdown").stdout == result.stdout
+
+    monkeypatch.setattr(sys, "argv", ["report", str(saved), "--markdown"])
+    report.main()
+    assert capsys.readouterr().out == result.stdout
 
 
 @pytest.mark.parametrize("run", [functools.partial(race, budget=Budget(2)), race_changing], ids=["steady", "changing"])
@@ -96,7 +97,7 @@ def test_a_spent_budget_leaves_the_fewest_rounds():
 
 def test_a_turn_waits_for_a_busy_thread(monkeypatch):
     monkeypatch.setattr(timing, "MAX_SPIN_SECONDS", 0.02)
-    busy = threading.Thread(target=hashlib.pbkdf2_hmac, args=("sha256", b"", b"", 3_000_000))  # It frees the GIL.
+    busy = threading.Thread(target=hashlib.pbkdf2_hmac, args=("sha256", b"", b"", 1_000_000))  # It frees the GIL.
     busy.start()
     time.sleep(0.01)
     start = time.perf_counter()
