@@ -60,8 +60,9 @@ def column_correlation(a: Tensor, b: Tensor) -> Tensor:
 @SMALL.function(lambda: (F.normalize(randn(8, 4), dim=-1), randn(8, 3)), held_out=True)
 def quaternion_rotation(quaternion: Tensor, point: Tensor) -> Tensor:
     real, axis = quaternion[:, :1], quaternion[:, 1:]
-    twice = 2 * torch.linalg.cross(axis, point)
-    return point + real * twice + torch.linalg.cross(axis, twice)
+    twice: Tensor = 2 * torch.linalg.cross(axis, point)
+    turned: Tensor = torch.linalg.cross(axis, twice)
+    return point + real * twice + turned
 
 
 @SMALL.function(lambda: (randn(64, 6), randint(6, (64, 1)), -1 - rand(64), randn(64)), held_out=True)

@@ -68,7 +68,7 @@ def _compile_loops(scratch: Path) -> ctypes.CDLL:
     source, library = Path(__file__).with_suffix(".c"), scratch / "limits.so"
     flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
     subprocess.run([*shlex.split(os.environ.get("CC", "cc")), *flags, str(source), "-o", str(library)], check=True)
-    loops = ctypes.CDLL(library)
+    loops = ctypes.CDLL(str(library))
     loops.multiply_add.argtypes = [ctypes.c_size_t]
     loops.read_memory.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t]
     loops.multiply_add.restype = loops.read_memory.restype = ctypes.c_size_t
