@@ -92,6 +92,19 @@ class Linker {
         }
       }
     }
+    for (const auto& [buffer, allocation] : memory_.buffers) {
+      if (allocation.origin == Origin::Guest) slots_.emplace(buffer, slots_.at(memory_.host));
+    }
+  }
+
+  /// Where a buffer starts in the memory of its slot, in bytes.
+  int64_t start_of(ValueId buffer) const {
+    const schedule::Allocation& allocation = memory_.buffers.at(buffer);
+    return allocation.origin == Origin::Guest ? allocation.offset.value() : 0;
+  }
+
+  runtime::Amount offset_of(const schedule::Place& place) {
+    return amount(place.offset + start_of(place.buffer) / static_cast<int64_t>(c10::elementSize(place.type.dtype)));
   }
 
   void note_write(ValueId buffer) {
@@ -100,10 +113,11 @@ class Linker {
 
   runtime::Operand operand(const schedule::Place& place) {
     if (place.buffer == graph::kNone) return {};
-    const bool is_own_tensor = memory_.buffers.at(place.buffer).origin != Origin::Arena && place.offset == 0 &&
+    const Origin origin = memory_.buffers.at(place.buffer).origin;
+    const bool is_own_tensor = origin != Origin::Arena && origin != Origin::Guest && place.offset == 0 &&
                                place.type == graph_.type(place.buffer);
     return {slots_.at(place.buffer), is_own_tensor ? std::nullopt : std::optional(shape_of(place.type, calculator_)),
-            amount(place.offset)};
+            offset_of(place)};
   }
 
   runtime::Launch launch(const schedule::KernelStep& step, codegen::Kernel kernel) {
@@ -115,7 +129,7 @@ class Linker {
     for (const sym::Expr& parameter : step.nest.parameters) launch.parameters.push_back(amount(parameter));
     for (const loops::Buffer& buffer : step.nest.buffers) {
       if (buffer.space == loops::Buffer::Space::Local) continue;
-      launch.buffers.push_back({slots_.at(buffer.tag), buffer.offset});
+      launch.buffers.push_back({slots_.at(buffer.tag), start_of(buffer.tag) + buffer.offset});
       if (buffer.written) note_write(buffer.tag);
     }
     cost_ += step.cost * (step.work.is_constant() ? 1 : kLikelyGrowth);
@@ -142,7 +156,7 @@ class Linker {
         c10::overloaded([&](const schedule::KernelStep& each) -> Instruction { return launch(each, kernel); },
                         [&](const schedule::CallStep& each) -> Instruction { return invoke(each); },
                         [&](const schedule::ReadStep& each) -> Instruction {
-                          return runtime::Read{slots_.at(each.place.buffer), amount(each.place.offset),
+                          return runtime::Read{slots_.at(each.place.buffer), offset_of(each.place),
                                                graph_.scope->slot_of(each.parameter)};
                         },
                         [&](const schedule::SaveStep& each) -> Instruction {

@@ -14,13 +14,14 @@ struct Allocation {
     Result,  ///< ATen allocates it.
     Fresh,   ///< A tensor of its own: an output, one whose size depends on data, or what unknown code might keep.
     Arena,
+    Guest,  ///< In the memory of the largest output, before that is written.
   };
 
   Origin origin = Origin::Arena;
-  /// The first and the last step that touch it. An output lasts past the end, and may be touched by none.
+  /// The first and the last step that touch it or its guests. An output lasts past the end, and may be touched by none.
   int first_step = 0;
   int last_step = 0;
-  /// Its part of the arena.
+  /// Its part of the arena, or of its host.
   sym::Expr offset;
   sym::Expr bytes;
 };
@@ -28,6 +29,7 @@ struct Allocation {
 struct MemoryPlan {
   std::map<graph::ValueId, Allocation> buffers;
   sym::Expr arena_bytes;
+  graph::ValueId host = graph::kNone;
 };
 
 /// Buffers whose lives overlap do not overlap in the arena, where each starts on a cache line.

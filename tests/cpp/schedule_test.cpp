@@ -119,12 +119,12 @@ TEST(Schedule, WhatKernelsCannotHoldIsCopiedByAten) {
   EXPECT_EQ(outline(schedule_of("%x: f32[4]@meta = input\n return %x")), "C");
 }
 
-TEST(MemoryPlan, AChainOfProductsTakesTurnsInTwoBuffers) {
+TEST(MemoryPlan, AChainOfProductsTakesTurnsInTheResultAndOneBuffer) {
   std::string text = "%w: f32[64, 64] = input\n%0: f32[32, 64] = input\n";
   for (int i = 0; i < 9; ++i) text += c10::str('%', i + 1, ": f32[32, 64] = matmul(%", i, ", %w)\n");
   const Schedule schedule = schedule_of(text + "return %9");
   const MemoryPlan plan = plan_memory(schedule);
-  EXPECT_EQ(plan.arena_bytes, 2 * 32 * 64 * 4);
+  EXPECT_EQ(plan.arena_bytes, 32 * 64 * 4);
   EXPECT_EQ(plan.buffers.at(schedule.outputs[0]).origin, Allocation::Origin::Fresh);
 }
 

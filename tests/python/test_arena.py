@@ -1,0 +1,81 @@
+"""A steady call allocates only its results, and needs no more memory than eager."""
+
+from collections.abc import Callable, Iterator
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn, randn
+
+import fusee
+from helpers import assert_same
+from memory import allocations_of, bytes_kept_by, peak_bytes_of
+
+
+@pytest.fixture(autouse=True)
+def no_grad() -> Iterator[None]:
+    with torch.no_grad():
+        yield
+
+
+class Block(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm, self.project = nn.LayerNorm(64), nn.Linear(64, 3 * 64)
+        self.feed = nn.Sequential(nn.LayerNorm(64), nn.Linear(64, 256), nn.GELU(), nn.Linear(256, 64))
+
+    def forward(self, x: Tensor) -> Tensor:
+        heads = self.project(self.norm(x)).unflatten(-1, (3, 4, 16)).permute(2, 0, 3, 1, 4)
+        x = x + F.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
+        return x + self.feed(x)
+
+
+def encoder() -> tuple[nn.Module, Tensor]:
+    return nn.Sequential(Block(), Block()), randn(4, 48, 64)
+
+
+def convolutions() -> tuple[nn.Module, Tensor]:
+    layers: list[nn.Module] = []
+    for inputs, outputs in [(3, 16), (16, 32), (32, 64)]:
+        layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.ReLU(), nn.MaxPool2d(2)]
+    return nn.Sequential(*layers).eval(), randn(2, 3, 32, 32)
+
+
+Network = Callable[[], tuple[nn.Module, Tensor]]
+
+
+@pytest.mark.parametrize("options", [{}, {"dynamic": True}, {"freeze": True}], ids=str)
+@pytest.mark.parametrize("network", [encoder, convolutions])
+def test_a_steady_call_allocates_only_its_result(network: Network, options: dict[str, bool]) -> None:
+    model, x = network()
+    compiled = fusee.compile(model, strict=True, **options)
+    compiled(x)
+    result = compiled(x)
+    assert allocations_of(lambda: compiled(x)) == [result.nbytes, -result.nbytes]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("network", [encoder, convolutions])
+def test_the_peak_is_no_higher_than_eagers(network: Network, dynamic: bool) -> None:
+    model, x = network()
+    compiled = fusee.compile(model, strict=True, dynamic=dynamic)
+    compiled(x)
+    assert peak_bytes_of(lambda: compiled(x)) <= peak_bytes_of(lambda: model(x))
+
+
+def test_intermediates_use_a_large_result_before_it_is_written() -> None:
+    model = nn.Sequential(nn.Linear(32, 512), nn.GELU(), nn.Linear(512, 32), nn.LayerNorm(32), nn.Linear(32, 2000))
+    x = randn(50, 32)
+    compiled = fusee.compile(model, strict=True)
+    compiled(x)
+    assert peak_bytes_of(lambda: compiled(x)) < 50 * (2000 + 64) * 4
+    assert_same(compiled(x), model(x))
+
+
+def test_the_programs_of_a_function_share_one_arena() -> None:
+    model = nn.Sequential(nn.Linear(32, 512), nn.ReLU(), nn.Linear(512, 32))
+    compiled = fusee.compile(model, strict=True, dynamic=False)
+    largest = randn(100, 32)
+    kept = bytes_kept_by(lambda: [compiled(largest[:rows]).shape for rows in (100, 100, 90, 90, 80, 80)])
+    assert compiled.stats.programs == 3
+    assert 100 * 512 * 4 <= kept < 2 * 80 * 512 * 4
