@@ -41,8 +41,8 @@ CASES: dict[str, Case] = {
 TRANSPOSED: dict[str, Case] = {
     "doubling": ((2, 18, 4, 5), (18, 16, 2, 2), {"stride": 2}),
     "overlapping": ((1, 6, 5, 7), (6, 5, 4, 4), {"stride": 2, "padding": 1, "output_padding": 1}),
-    "unstrided": ((2, 5, 4, 19), (5, 3, 3, 2), {"padding": (1, 0)}),
-    "line": ((2, 7, 11), (7, 6, 9), {"stride": 3, "padding": 4}),
+    "unstrided": ((2, 5, 4, 19), (5, 3, 2, 1), {"padding": (1, 0)}),
+    "line": ((2, 7, 11), (7, 6, 6), {"stride": 3, "padding": 4}),
 }
 
 

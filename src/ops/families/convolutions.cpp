@@ -72,7 +72,8 @@ Value transposed_convolution(Value x, Value weight, std::optional<Value> bias, c
   Exprs plain{x.size(0), kernel[0]};
   Ints margins;
   for (int dim = 2; dim < x.rank(); ++dim) {
-    decline_unless(sym::mod(weight.size(dim), phases[dim - 2]) == 0);
+    // ATen sums each tap on its own, which is more accurate where many overlap.
+    decline_unless(weight.size(dim) == phases[dim - 2] || weight.size(dim) == 2 * phases[dim - 2]);
     kernel.push_back(sym::floor_div(weight.size(dim), phases[dim - 2]));
     margins.push_back(kernel[dim].value() - 1);
     plain.push_back(x.size(dim) + margins.back());
