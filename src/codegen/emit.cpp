@@ -1,6 +1,9 @@
 #include "codegen/emit.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/TargetParser/Triple.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include <bit>
@@ -25,6 +28,7 @@ class KernelEmitter {
   KernelEmitter(llvm::Function& function, const loops::Nest& nest, MathFeatures features)
       : function_(function),
         nest_(nest),
+        has_avx512_(features.avx512),
         ir_(new_block()),
         arithmetic_(ir_, features),
         indices_(ir_),
@@ -165,9 +169,20 @@ class KernelEmitter {
       case Kind::Store: memory_.store(access(), operands, instruction.op); break;
       case Kind::Accumulate: accumulate(instruction, operands); break;
       case Kind::Require: require(operands[0], instruction.number); break;
+      case Kind::Vacate: vacate_registers(); break;
       case Kind::Loop: loop(nest_.loops[instruction.number]); break;
     }
     return nullptr;
+  }
+
+  /// LLVM hoists an epilogue's constants out of all loops, and would then rather spill a tile's sums than those.
+  void vacate_registers() {
+    const bool is_x86 = llvm::Triple(function_.getParent()->getTargetTriple()).isX86();
+    llvm::SmallVector<std::string, 32> clobbers;
+    for (int i = 0; i < (is_x86 && !has_avx512_ ? 16 : 32); ++i)
+      clobbers.push_back((is_x86 ? "~{xmm" : "~{q") + std::to_string(i) + "}");
+    ir_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(ir_.getVoidTy(), /*isVarArg=*/false), "",
+                                        llvm::join(clobbers, ","), /*hasSideEffects=*/true));
   }
 
   Value* constant(const Instruction& instruction) {
@@ -205,6 +220,7 @@ class KernelEmitter {
 
   llvm::Function& function_;
   const loops::Nest& nest_;
+  bool has_avx512_;
   llvm::IRBuilder<> ir_;
   Arithmetic arithmetic_;
   Indices indices_;

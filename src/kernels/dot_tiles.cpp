@@ -32,6 +32,7 @@ class DotTiles {
 
   void build() {
     product_.open_tasks(kTasksPerThread);
+    builder_.vacate_registers();
     const int64_t width = columns_.tiles_per_block * columns_.tile;
     const int sums = product_.local(rows_.tiles_per_block * rows_.tile * width);
     const Expr first_column = columns_.first_tile(product_.column_block) * columns_.tile;

@@ -142,6 +142,7 @@ class RowTiles {
 
   void multiply(const Expr& row, const Expr& tile, const Expr& slot) {
     const scalar::DType dtype = product_.matmul.dtype;
+    builder_.vacate_registers();
     const Expr j = open_columns(columns_.tile);
     const std::vector<Ref> sums = product_.accumulators(rows_.tile);
     Expr k = builder_.open({.extent = chunk_size(periods_.back())}) * periods_.back();

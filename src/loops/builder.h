@@ -49,6 +49,7 @@ class Builder {
   void store(int buffer, const sym::Expr& index, Ref value, scalar::Op combine = scalar::Op::Cast);
   void require(Ref condition, Flag otherwise);
 
+  void vacate_registers() { pin({.kind = Instruction::Kind::Vacate}); }
   Ref accumulator(scalar::Op reduction, scalar::DType dtype);
   /// Takes in one value, or the product of two.
   void accumulate(Ref accumulator, std::vector<Ref> factors);

@@ -80,6 +80,7 @@ class NestPrinter {
       case Kind::Total: out_ << "total"; break;
       case Kind::Totals: out_ << "totals"; break;
       case Kind::Require: out_ << "flag " << number << " unless"; break;
+      case Kind::Vacate: out_ << "vacate"; break;
       case Kind::Loop: break;
     }
   }

@@ -69,6 +69,7 @@ struct Instruction {
     Total,        ///< (accumulator): its value, its lanes combined unless this stands in a vector loop.
     Totals,       ///< (accumulators...), one per lane: lane i gets the total of accumulator i.
     Require,      ///< (condition): raises the Flag `number` where it is false.
+    Vacate,       ///< No vector stays in a register past here, so that a tile that follows has them all.
     Loop,         ///< Runs loop `number`.
   };
 

@@ -23,6 +23,7 @@ std::vector<bool> find_live(const Nest& nest) {
       case Instruction::Kind::Accumulate: live[ref] = live[instruction.operands[0]]; break;
       case Instruction::Kind::Bind: live[ref] = symbols.contains(instruction.number); break;
       case Instruction::Kind::Prefetch:
+      case Instruction::Kind::Vacate:
       case Instruction::Kind::Require: live[ref] = true; break;
       default: break;
     }
