@@ -102,6 +102,14 @@ def test_winograd_at_changing_sizes_and_with_infinities() -> None:
     assert compiled.stats.eager_calls == 1
 
 
+def test_a_strided_kernel_of_symbolic_size() -> None:
+    compiled = fusee.compile(lambda x, w: F.conv2d(x, w, stride=2, padding=2), dynamic=True, strict=True)
+    for size in (4, 9):
+        x, w = torch.randn(2, 3, size, size + 1), torch.randn(5, 3, 3, 3) / 8
+        assert_same(compiled(x, w), F.conv2d(x, w, stride=2, padding=2))
+    assert (compiled.stats.traces, compiled.stats.compiled_calls) == (1, 1)
+
+
 def layer(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> nn.Module:
     norm = nn.BatchNorm2d(outputs)
     for statistic in (norm.running_mean, norm.running_var, norm.weight.data, norm.bias.data):

@@ -38,13 +38,19 @@ Value with_pinned_sizes(Value x, int first, int end) {
   return respell(x, sizes);
 }
 
+/// A stride over a kernel of symbolic size leaves a huge offset in a size, which a product of such sizes overflows.
+bool can_be_multiplied(const Exprs& sizes) {
+  constexpr int64_t kMinOffset = -(1 << 16);
+  return std::ranges::all_of(sizes, [](const Expr& size) { return size.offset() >= kMinOffset; });
+}
+
 Value convolve(const Convolution& convolution) {
   const int64_t outputs = convolution.outputs_per_group();
   const bool is_narrow = outputs < kFewChannels;
   const bool has_rows = convolution.image.type().strides.back() == 1 && convolution.stride.back() <= 2;
   const int64_t most_taps = is_narrow ? kMaxStencilTaps : has_rows ? kFewTaps : 0;
   if (convolution.inputs_per_group() == 1 && convolution.depth() <= most_taps) return stencil(convolution);
-  decline_unless(!convolution.image.is_half());
+  decline_unless(!convolution.image.is_half() && can_be_multiplied(convolution.sizes));
   if (is_narrow && has_rows && convolution.sizes.back().estimate() > outputs) return product_along_rows(convolution);
   // A depthwise product would use one lane. ATen's run across the groups.
   decline_unless(outputs > 1 || convolution.groups() == 1);
@@ -57,6 +63,7 @@ bool suits_winograd(const Convolution& convolution) {
   const Value weight = convolution.weight;
   if (weight.rank() != 4 || weight.size(2) != 3 || weight.size(3) != 3 || weight.is_half()) return false;
   if (convolution.groups() != 1 || convolution.stride != Ints{1, 1} || convolution.dilation != Ints{1, 1}) return false;
+  if (!can_be_multiplied(sizes)) return false;
   const int64_t tiles = (sizes[0] * sym::ceil_div(sizes[2], 2) * sym::ceil_div(sizes[3], 2)).estimate();
   return std::min(convolution.inputs_per_group(), convolution.outputs_per_group()) >= kMinWinogradChannels &&
          tiles >= kMinWinogradTiles;
