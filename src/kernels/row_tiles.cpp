@@ -1,4 +1,4 @@
-// A block is usually one tile wide. Its part of b, a *panel*, is taken in *chunks* of the depth that stay near the
+// The columns of b under one tile, a *panel*, are taken in *chunks* of the depth that stay near the
 // first cache while all rows of the block pass. A chunk whose rows are not contiguous, or lie far apart, is first
 // packed on the stack. Meanwhile the next chunk is fetched, a line or so with each step, so that a weight comes from
 // memory for free.
@@ -41,12 +41,12 @@ class RowTiles {
     sums_ = product_.local(tiles * rows_.tile * columns_.tile);
 
     chunk_index_ = builder_.open({.extent = chunks()});
-    const Expr across = builder_.open({.extent = columns_.tiles_in(product_.column_block)});
-    column_ = columns_.start_of(columns_.first_tile(product_.column_block) + across);
+    across_ = builder_.open({.extent = columns_.tiles_in(product_.column_block)});
+    column_ = columns_.start_of(columns_.first_tile(product_.column_block) + across_);
     if (packed_ >= 0) pack();
     const Expr down = builder_.open({.extent = rows_.tiles_in(product_.row_block)});
     const Expr row = rows_.start_of(rows_.first_tile(product_.row_block) + down);
-    const Expr slot = chunks() == 1 ? 0 : (across * rows_.tiles_per_block + down) * rows_.tile;
+    const Expr slot = chunks() == 1 ? 0 : (across_ * rows_.tiles_per_block + down) * rows_.tile;
     multiply(row, down, slot);
     finish(row, slot);
     builder_.close();
@@ -72,15 +72,15 @@ class RowTiles {
     rows_.limit_tile(std::clamp<int64_t>((registers - vectors - 1) / vectors, 1, kMaxRows));
   }
 
-  /// Few rows leave the product waiting for b. If that is row-major, memory is fastest when its rows are read through.
-  bool sweeps_rows() const {
-    return rows_.planned <= kFewRows && product_.streams_b() && product_.b.column_stride() == 1;
-  }
+  /// Memory is fastest when the rows of such a b are read in long runs, so its blocks are many tiles wide.
+  bool streams_rows() const { return product_.streams_b() && product_.b.column_stride() == 1; }
+  /// Few rows leave the product waiting for b, which is then read in place, a few rows at a time.
+  bool sweeps_rows() const { return streams_rows() && rows_.planned <= kFewRows; }
 
   void choose_block() {
     const int64_t tiles = product_.elements_in(kMaxSumBytes) / (rows_.tile * columns_.tile);
     rows_.limit_block(tiles);
-    if (!sweeps_rows()) return;
+    if (!streams_rows()) return;
     columns_.limit_block(tiles / rows_.tiles_per_block);
     columns_.cut_into(product_.target.threads);
   }
@@ -123,20 +123,29 @@ class RowTiles {
     builder_.close();
   }
 
-  /// The tiles of a block share the lines of the next chunk, which at the end of a panel is the next panel's first.
+  /// The first row and column of the part of b that follows this one. The last is followed by the next block's first.
+  std::pair<Expr, Expr> next_chunk() const {
+    const Expr width = columns_.tiles_in(product_.column_block);
+    const Expr wraps = sweeps_rows() ? 1 : sym::max(across_ + 2 - width, 0);
+    const Expr ends = sym::floor_div(chunk_index_ + wraps, chunks());
+    const Expr move = sweeps_rows() ? 0 : 1 + (ends - wraps) * width;
+    return {sym::mod(chunk_index_ + wraps, chunks()) * chunk_, column_ + move * columns_.tile};
+  }
+
+  /// The tiles of a block share the lines of the next chunk.
   void prefetch(const Expr& tile, const Expr& k) {
     const int64_t line = product_.elements_in(loops::kCacheLine);
     const int64_t lines = divide_up(columns_.tile, line);
     const int64_t at_once = divide_up(lines, std::min(rows_.tiles_per_block, rows_.planned_tiles()));
-    const Expr first = sym::mod(chunk_index_ + 1, chunks()) * chunk_;
-    const Expr column = sweeps_rows() ? column_ : column_ + sym::floor_div(chunk_index_ + 1, chunks()) * columns_.tile;
+    const auto [first, column] = next_chunk();
+    const bool is_transposed = product_.b.row_stride() == 1;
+    const int64_t per_run = is_transposed ? divide_up(chunk_, line) : lines;
     for (int64_t i = 0; i < at_once; ++i) {
-      const Expr part = sym::mod(tile * at_once + i, lines) * line;
-      if (product_.b.row_stride() == 1) {
-        product_.b.prefetch(first + sym::floor_div(k, line) * line, column + part + sym::mod(k, line));
-      } else {
-        product_.b.prefetch(first + k, column + part);
-      }
+      const Expr number = (sym::mod(tile, divide_up(lines, at_once)) * chunk_ + k) * at_once + i;
+      const Expr run = sym::floor_div(number, per_run);
+      // A weight mapped from a file is not aligned. Then the line that a run starts in has come with the run before.
+      const Expr last = sym::mod(number, per_run) * line + line - 1;
+      is_transposed ? product_.b.prefetch(first + last, column + run) : product_.b.prefetch(first + run, column + last);
     }
   }
 
@@ -185,6 +194,7 @@ class RowTiles {
   int64_t chunk_ = 1;
   int packed_ = -1;
   int sums_ = -1;
+  Expr across_;
   Expr column_;
   Expr chunk_index_;
 };
