@@ -39,7 +39,7 @@ test-cpp: build
 	$(BUILD)/fusee_tests --gtest_brief=1
 
 test-python: build
-	$(BIN)/pytest $(ARGS)
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
 
 test-cases: build
 ifeq ($(wildcard $(CASES)),)

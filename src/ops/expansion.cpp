@@ -13,10 +13,10 @@ bool are_native(const graph::Graph& graph, const std::vector<graph::ValueId>& va
                              [&](graph::ValueId id) { return id == graph::kNone || graph.type(id).is_native(); });
 }
 
-graph::Graph run_formula(const Formula& formula, const graph::Graph& graph, const graph::Node& call, bool freezes) {
+graph::Graph run_formula(const Formula& formula, const graph::Graph& graph, const graph::Node& call) {
   graph::Graph primitives;
   primitives.scope = graph.scope;
-  Site site(graph, call, primitives, freezes);
+  Site site(graph, call, primitives);
   const Values results = formula(site);
   decline_unless(results.size() == call.results.size());
   for (size_t i = 0; i < results.size(); ++i) {
@@ -32,7 +32,7 @@ graph::Graph run_formula(const Formula& formula, const graph::Graph& graph, cons
 
 }  // namespace
 
-std::optional<graph::Graph> expansion(const graph::Graph& graph, const graph::Node& call, bool freezes) {
+std::optional<graph::Graph> expansion(const graph::Graph& graph, const graph::Node& call) {
   const Formula* formula = Table::instance().find(call.call->op.operator_name());
   if (formula == nullptr || call.call->has_guessed_sizes ||
       std::ranges::any_of(call.call->arguments, &graph::Argument::written) || !are_native(graph, call.inputs) ||
@@ -40,7 +40,7 @@ std::optional<graph::Graph> expansion(const graph::Graph& graph, const graph::No
     return std::nullopt;
   }
   try {
-    return run_formula(*formula, graph, call, freezes);
+    return run_formula(*formula, graph, call);
   } catch (const Declined&) {
     return std::nullopt;
   } catch (const sym::NotConstant&) {

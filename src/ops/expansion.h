@@ -11,7 +11,7 @@ namespace fusee::ops {
 ///
 /// The inputs and outputs of the expansion are the call's inputs and results, without the kNone among them. Each output
 /// has the declared sizes, but the dtype that it was computed in, and any strides. It shares the graph's scope, which
-/// is that of `passes::instantiate`, and may add assumptions to it. `freezes` tells that weights will be folded.
-std::optional<graph::Graph> expansion(const graph::Graph& graph, const graph::Node& call, bool freezes);
+/// is that of `passes::instantiate`, and may add assumptions to it.
+std::optional<graph::Graph> expansion(const graph::Graph& graph, const graph::Node& call);
 
 }  // namespace fusee::ops

@@ -16,8 +16,8 @@ sym::Number symbolic(const c10::Scalar& scalar) {
 
 }  // namespace
 
-Site::Site(const graph::Graph& graph, const graph::Node& call, graph::Graph& expansion, bool freezes)
-    : source_(&graph), call_(&call), expansion_(&expansion), results_(call.results), freezes_(freezes) {
+Site::Site(const graph::Graph& graph, const graph::Node& call, graph::Graph& expansion)
+    : source_(&graph), call_(&call), expansion_(&expansion), results_(call.results) {
   using enum graph::Argument::Form;
   auto input = call.inputs.begin();
   for (const graph::Argument& given : call.call->arguments) {

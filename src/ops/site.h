@@ -15,7 +15,7 @@ using OptionalValues = std::vector<std::optional<Value>>;
 class Site {
  public:
   /// `call` is a node of `graph`. Its tensors become the inputs of `expansion`, in order and without the gaps.
-  Site(const graph::Graph& graph, const graph::Node& call, graph::Graph& expansion, bool freezes);
+  Site(const graph::Graph& graph, const graph::Node& call, graph::Graph& expansion);
 
   /// The call of `op` that a `_foreach_*` operator makes for one item of its lists.
   Site item(size_t index, const c10::FunctionSchema& op) const;
@@ -28,8 +28,6 @@ class Site {
   Scalar answer() const;
   /// The datum that takes the answer, if the trace did not rely on its value.
   std::optional<int> answer_datum() const;
-  /// Whether what a formula computes from this tensor of the call alone is likely to be folded. For speed only.
-  bool is_frozen(size_t tensor) const { return freezes_ && source_->definition(call_->inputs[tensor]) == nullptr; }
   /// The result, with `number` in every element.
   Value filled(Value number) const { return full(graph(), result(), number); }
 
@@ -83,7 +81,6 @@ class Site {
   graph::Graph* expansion_;
   std::span<const graph::ValueId> results_;
   std::vector<Argument> arguments_;
-  bool freezes_ = false;
   ScalarType promoted_ = ScalarType::Undefined;
 };
 

@@ -72,11 +72,10 @@ bool has_large_product(const Node& call, const Graph& expansion, int64_t max_mul
 
 }  // namespace
 
-Graph lower(const Graph& graph, int64_t max_multiplications, bool freezes) {
+Graph lower(const Graph& graph, int64_t max_multiplications) {
   graph::Rewriter rewriter(graph);
   for (const Node& node : graph.nodes()) {
-    const std::optional<Graph> expansion =
-        node.kind == Kind::Call ? ops::expansion(graph, node, freezes) : std::nullopt;
+    const std::optional<Graph> expansion = node.kind == Kind::Call ? ops::expansion(graph, node) : std::nullopt;
     if (expansion && !has_large_product(node, *expansion, max_multiplications)) {
       splice(graph, node, *expansion, rewriter);
     } else {

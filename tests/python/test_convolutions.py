@@ -90,18 +90,6 @@ def test_other_convolutions_are_left_to_aten(dtype: torch.dtype, convolve: Calla
     assert_compiles(convolve, *args, aten_ops=["aten::convolution"])
 
 
-def test_winograd_at_changing_sizes_and_with_infinities() -> None:
-    convolution = nn.Conv2d(128, 128, 3, padding=(1, 0)).requires_grad_(False)
-    compiled = fusee.compile(convolution, dynamic=True, freeze=True)
-    for sizes in [(2, 128, 20, 20), (3, 128, 7, 5), (2, 128, 4, 9)]:
-        x = torch.randn(sizes)
-        assert_same(compiled(x), convolution(x))
-    assert (compiled.stats.traces, compiled.stats.compiled_calls, compiled.stats.eager_calls) == (1, 2, 0)
-    x[1, 5, 2, 3] = torch.inf
-    assert_same(compiled(x), convolution(x))
-    assert compiled.stats.eager_calls == 1
-
-
 def test_a_strided_kernel_of_symbolic_size() -> None:
     compiled = fusee.compile(lambda x, w: F.conv2d(x, w, stride=2, padding=2), dynamic=True, strict=True)
     for size in (4, 9):

@@ -5,7 +5,6 @@
 #include "ops/convolution.h"
 #include "ops/movement.h"
 #include "ops/table.h"
-#include "ops/winograd.h"
 
 namespace fusee::ops {
 namespace {
@@ -13,8 +12,6 @@ namespace {
 constexpr int64_t kMaxStencilTaps = 49;
 constexpr int64_t kFewTaps = 9;
 constexpr int64_t kFewChannels = 12;
-constexpr int64_t kMinWinogradChannels = 128;
-constexpr int64_t kMinWinogradTiles = 16;
 
 /// An entry for each dimension of x's pixels, from a list that may have one for all of them.
 Ints for_each_dim(Ints list, Value x) {
@@ -22,10 +19,10 @@ Ints for_each_dim(Ints list, Value x) {
   return list;
 }
 
-/// x with this many zeros on both sides of each dimension of its pixels, and any `extra` ones at the end.
-Value padded(Value x, const Ints& padding, const Ints& extra = {0, 0, 0}) {
+/// x with this many zeros on both sides of each dimension of its pixels.
+Value padded(Value x, const Ints& padding) {
   Exprs sizes = x.sizes();
-  for (int dim = 2; dim < x.rank(); ++dim) sizes[dim] = sizes[dim] + 2 * padding[dim - 2] + extra[dim - 2];
+  for (int dim = 2; dim < x.rank(); ++dim) sizes[dim] = sizes[dim] + 2 * padding[dim - 2];
   Exprs map = axes(sizes);
   for (int dim = 2; dim < x.rank(); ++dim) map[dim] = map[dim] - padding[dim - 2];
   return pad(x, std::move(sizes), std::move(map), 0);
@@ -55,18 +52,6 @@ Value convolve(const Convolution& convolution) {
   // A depthwise product would use one lane. ATen's run across the groups.
   decline_unless(outputs > 1 || convolution.groups() == 1);
   return product_along_channels(convolution);
-}
-
-/// For a weight that is transformed only once. Transforming the image pays where the channels are many.
-bool suits_winograd(const Convolution& convolution) {
-  const Exprs& sizes = convolution.sizes;
-  const Value weight = convolution.weight;
-  if (weight.rank() != 4 || weight.size(2) != 3 || weight.size(3) != 3 || weight.is_half()) return false;
-  if (convolution.groups() != 1 || convolution.stride != Ints{1, 1} || convolution.dilation != Ints{1, 1}) return false;
-  if (!can_be_multiplied(sizes)) return false;
-  const int64_t tiles = (sizes[0] * sym::ceil_div(sizes[2], 2) * sym::ceil_div(sizes[3], 2)).estimate();
-  return std::min(convolution.inputs_per_group(), convolution.outputs_per_group()) >= kMinWinogradChannels &&
-         tiles >= kMinWinogradTiles;
 }
 
 /// A pixel's *phase* is its place modulo the stride. Each phase has taps of its own, and is a plain convolution with
@@ -113,12 +98,7 @@ Value convolution(const Site& site, Value x, Value weight, std::optional<Value> 
   for (Ints* list : {&stride, &padding, &dilation}) *list = for_each_dim(*list, x);
   Exprs pinned = sizes;
   pinned[1] = transposed ? weight.size(1) * groups : weight.size(0);
-  if (!transposed) {
-    Convolution plain{padded(x, padding), weight, bias, stride, dilation, pinned};
-    if (!site.is_frozen(1) || !suits_winograd(plain)) return convolve(plain);
-    plain.image = padded(x, padding, {sym::mod(sizes[2], 2) != 0, sym::mod(sizes[3], 2) != 0});
-    return winograd(plain);
-  }
+  if (!transposed) return convolve({padded(x, padding), weight, bias, stride, dilation, pinned});
   decline_unless(groups == 1 && std::ranges::max(dilation) == 1 &&
                  std::ranges::equal(for_each_dim(output_padding, x), padding, std::less_equal()));
   return transposed_convolution(x, weight, bias, stride, padding, pinned);
