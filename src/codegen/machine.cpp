@@ -82,7 +82,7 @@ Machine describe_machine(const std::string& cpu) {
     target = {.vector_bytes = 16, .vector_registers = 32};
   }
   // That BLAS is Intel's. On AMD's cores the generated kernels were measured to beat it at every size.
-  if (target.vector_bytes >= 32 && llvm::sys::getHostCPUName().starts_with("znver")) target.max_matmul = INT64_MAX;
+  if (target.vector_bytes >= 32 && llvm::sys::getHostCPUName().starts_with("znver")) target.large_product = INT64_MAX;
   return {std::move(builder), target, {.fma = has("fma") || has("neon"), .avx512 = avx512}, is_foreign};
 }
 

@@ -48,7 +48,7 @@ void run_passes(graph::Graph& graph, std::initializer_list<Pass> passes) {
 
 schedule::Schedule make_nests(const graph::Graph& traced, std::span<const int64_t> free, const loops::Target& target,
                               const LastPass& freeze) {
-  const auto lower = [&](const graph::Graph& functional) { return passes::lower(functional, target.max_matmul); };
+  const auto lower = [&](const graph::Graph& functional) { return passes::lower(functional, target.large_product); };
   graph::Graph graph = timed("instantiate", [&] { return passes::instantiate(traced, free); });
   run_passes(graph, {{"lower", lower},
                      {"forward-updates", passes::forward_updates},

@@ -19,8 +19,8 @@ struct Target {
   int vector_bytes = 16;
   int vector_registers = 16;
   int threads = 1;
-  /// The most multiplications for which a generated matrix product is preferred to the BLAS under ATen.
-  int64_t max_matmul = int64_t{1} << 26;
+  /// A matrix product whose rows, columns and depth are all at least this is left to the BLAS under ATen.
+  int64_t large_product = 512;
 };
 
 }  // namespace fusee::loops

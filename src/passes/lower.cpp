@@ -61,22 +61,23 @@ void splice(const Graph& from, const Node& call, const Graph& expansion, graph::
 }
 
 /// A convolution has no BLAS to go to, and ATen's own would undo the layout and the fusion around it.
-bool has_large_product(const Node& call, const Graph& expansion, int64_t max_multiplications) {
+bool has_large_product(const Node& call, const Graph& expansion, int64_t large_product) {
   if (call.call->op.operator_name().name == "aten::convolution") return false;
   return std::ranges::any_of(expansion.nodes(), [&](const Node& node) {
     if (node.kind != Kind::Matmul) return false;
-    const sym::Expr depth = expansion.type(node.inputs[0]).sizes.back();
-    return (expansion.type(node.result()).numel() * depth).estimate() > max_multiplications;
+    const sym::Exprs& left = expansion.type(node.inputs[0]).sizes;
+    const sym::Expr& columns = expansion.type(node.result()).sizes.back();
+    return std::min({left.end()[-2].estimate(), left.back().estimate(), columns.estimate()}) >= large_product;
   });
 }
 
 }  // namespace
 
-Graph lower(const Graph& graph, int64_t max_multiplications) {
+Graph lower(const Graph& graph, int64_t large_product) {
   graph::Rewriter rewriter(graph);
   for (const Node& node : graph.nodes()) {
     const std::optional<Graph> expansion = node.kind == Kind::Call ? ops::expansion(graph, node) : std::nullopt;
-    if (expansion && !has_large_product(node, *expansion, max_multiplications)) {
+    if (expansion && !has_large_product(node, *expansion, large_product)) {
       splice(graph, node, *expansion, rewriter);
     } else {
       rewriter.keep(rewriter.translate(node));

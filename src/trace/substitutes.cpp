@@ -51,11 +51,28 @@ bool upsample_by_sizes(Symbols& symbols, const c10::OperatorHandle& op, torch::j
   return true;
 }
 
+/// ATen takes its fused attention, whose result has other strides, only where it can see without asking that the mask
+/// broadcasts. So that is asked first.
+void settle_attention_mask(std::span<const c10::IValue> arguments) {
+  if (!arguments[3].isTensor() || !arguments[3].toTensor().defined()) return;
+  const at::Tensor& query = arguments[0].toTensor();
+  const at::Tensor& key = arguments[1].toTensor();
+  const at::Tensor& mask = arguments[3].toTensor();
+  if (key.dim() < 2 || query.dim() < mask.dim()) return;
+  for (int64_t dim = -mask.dim(); dim < 0; ++dim) {
+    const c10::SymInt size = mask.sym_size(dim);
+    if (size.is_symbolic() && size != (dim == -1 ? key.sym_size(-2) : query.sym_size(dim)))
+      size.guard_int(__FILE__, __LINE__);
+  }
+}
+
 }  // namespace
 
 bool run_substitute(Symbols& symbols, const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   const auto& [name, overload] = op.operator_name();
   if (name == "aten::is_nonzero") return ask_only_truth(stack);
+  if (name == "aten::scaled_dot_product_attention")
+    settle_attention_mask(std::span(stack).last(op.schema().arguments().size()));
   const bool upsamples =
       overload == "vec" && (name.starts_with("aten::upsample_") || name.starts_with("aten::_upsample_"));
   return upsamples && !op.hasKernelForDispatchKey(c10::DispatchKey::AutocastCPU) &&

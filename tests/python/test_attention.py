@@ -246,3 +246,12 @@ def test_encoder_layer(activation, norm_first):
     assert_compiles(layer, randn(2, 11, 48))
     calls = [(randn(2, length, 48), torch.arange(length) > torch.tensor([[6], [-1]])) for length in (11, 12, 30)]
     assert_follows(lambda x, padding: layer(x, src_key_padding_mask=padding), calls, traces=2)
+
+
+def test_a_symbolic_mask_that_broadcasts_keeps_eagers_strides() -> None:
+    compiled = fusee.compile(F.scaled_dot_product_attention, dynamic=True, strict=True)
+    for batch, length in [(2, 20), (3, 33)]:
+        query, key, value = (torch.randn(batch, length, 3, 16).transpose(1, 2) for _ in range(3))
+        arguments = query, key, value, torch.randn(batch, 1, 1, length)
+        assert_same(compiled(*arguments), F.scaled_dot_product_attention(*arguments))
+    assert (compiled.stats.traces, compiled.stats.compiled_calls) == (1, 1)
