@@ -210,3 +210,22 @@ def test_a_chain_on_one_element_that_uses_each_value_twice_compiles():
         return x
 
     assert_compiles(fn, randn(5000), randn(()))
+
+
+@pytest.mark.parametrize("length", [100_000, 100_003])
+def test_a_long_histogram_is_the_same_on_every_run_and_any_threads(length):
+    def histogram(bins, weights):
+        return weights.new_zeros(50).index_add_(0, bins, weights)
+
+    bins, weights = torch.randint(50, (length,)), torch.rand(length)
+    compiled = fusee.compile(histogram, strict=True)
+    compiled(bins, weights)
+    first = compiled(bins, weights)
+    torch.testing.assert_close(first, histogram(bins, weights.double()).float())
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        assert torch.equal(compiled(bins, weights), first)
+    finally:
+        torch.set_num_threads(threads)
+    assert (compiled.stats.compiled_calls, compiled.stats.aten_ops) == (2, [])
