@@ -1,6 +1,7 @@
 #include "driver/freeze.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/ops/from_blob.h>
 #include <fusee/error.h>
 
 #include <algorithm>
@@ -8,7 +9,6 @@
 #include "driver/compile.h"
 #include "passes/fold_constants.h"
 #include "passes/pack_weights.h"
-#include "runtime/geometry.h"
 #include "runtime/pages.h"
 
 namespace fusee::driver {
@@ -19,24 +19,25 @@ constexpr int kMaxChanges = 3;
 /// Past this many, nothing is.
 constexpr int kMaxChangesInAll = 8;
 
-/// A tensor for each output. They share one block of memory, so that small ones get huge pages too.
+/// A tensor for each output. They share one block of memory, so that small ones get huge pages too, but not a storage,
+/// within which `as_strided` could reach another.
 std::vector<at::Tensor> allocate_outputs(const graph::Graph& graph) {
-  std::vector<runtime::Geometry> places;
-  int64_t bytes = 0;
+  std::vector<int64_t> starts{0};
+  for (const graph::ValueId output : graph.outputs) {
+    const sym::Expr bytes =
+        graph.type(output).span() * static_cast<int64_t>(c10::elementSize(graph.type(output).dtype));
+    starts.push_back(starts.back() + sym::ceil_div(bytes, loops::kCacheLine).value() * loops::kCacheLine);
+  }
+  const at::Tensor block = at::detail::empty_cpu({starts.back()}, c10::kByte);
+  runtime::prefer_huge_pages(block.mutable_data_ptr(), starts.back());
+  std::vector<at::Tensor> tensors;
+  tensors.reserve(graph.outputs.size());
   for (const graph::ValueId output : graph.outputs) {
     const graph::Type& type = graph.type(output);
-    runtime::Geometry& place = places.emplace_back();
-    place.dtype = type.dtype;
-    place.sizes = sym::values(type.sizes);
-    place.strides = sym::values(type.strides);
-    place.offset = bytes / place.itemsize();
-    bytes += sym::ceil_div(type.span() * place.itemsize(), loops::kCacheLine).value() * loops::kCacheLine;
+    tensors.push_back(at::from_blob(
+        block.mutable_data_ptr<uint8_t>() + starts[tensors.size()], sym::values(type.sizes), sym::values(type.strides),
+        [block](void* /*memory*/) {}, at::dtype(type.dtype)));
   }
-  const at::Tensor block = at::detail::empty_cpu({bytes}, c10::kByte);
-  runtime::prefer_huge_pages(block.mutable_data_ptr(), bytes);
-  std::vector<at::Tensor> tensors;
-  tensors.reserve(places.size());
-  for (const runtime::Geometry& place : places) tensors.push_back(runtime::alias(block, place));
   return tensors;
 }
 

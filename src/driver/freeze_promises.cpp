@@ -1,6 +1,7 @@
 #include "driver/freeze_promises.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace fusee::driver {
 namespace {
@@ -11,18 +12,29 @@ uint32_t version_of(const at::Tensor& tensor) {
   return counter.enabled() ? counter.current_version() : 0;
 }
 
+/// Some writes bump no version, as a batch norm's to its statistics, and a fused optimiser's. They do change nearly
+/// every element.
+uint64_t first_bytes_of(const at::Tensor& tensor) {
+  uint64_t bytes = 0;
+  if (!tensor.is_cpu() || tensor.numel() == 0) return bytes;
+  const size_t available = tensor.is_non_overlapping_and_dense() ? tensor.nbytes() : tensor.itemsize();
+  std::memcpy(&bytes, tensor.const_data_ptr(), std::min(sizeof(bytes), available));
+  return bytes;
+}
+
 }  // namespace
 
 Promise::Promise(const at::Tensor& tensor)
     : tensor_(tensor.getIntrusivePtr()),
       storage_(tensor.storage().getWeakStorageImpl()),
       data_(tensor.const_data_ptr()),
-      version_(version_of(tensor)) {}
+      version_(version_of(tensor)),
+      first_bytes_(first_bytes_of(tensor)) {}
 
 bool Promise::is_about(const at::Tensor& tensor) const {
   return tensor.unsafeGetTensorImpl() == tensor_._unsafe_get_target() &&
          tensor.storage().unsafeGetStorageImpl() == storage_._unsafe_get_target() && tensor.const_data_ptr() == data_ &&
-         version_of(tensor) == version_;
+         version_of(tensor) == version_ && first_bytes_of(tensor) == first_bytes_;
 }
 
 const Promise& Promises::about(const at::Tensor& tensor) {

@@ -1,4 +1,4 @@
-// `freeze` is the user's word that tensors keep their values. This is what can be checked of it at no cost.
+// `freeze` is the user's word that tensors keep their values. This is what can be checked of it at next to no cost.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -30,6 +30,7 @@ class Promise {
   c10::weak_intrusive_ptr<c10::StorageImpl> storage_;
   const void* data_;
   uint32_t version_;
+  uint64_t first_bytes_;
   std::atomic<bool> is_broken_ = false;
 };
 

@@ -11,7 +11,7 @@ constexpr int64_t kMaxTileRows = 6;
 constexpr int64_t kMinTileRows = 4;
 constexpr int64_t kMaxTileVectors = 8;
 /// Up to here, totalling the lanes of each score costs less than transposing the keys.
-constexpr int64_t kFewRows = 8;
+constexpr int64_t kFewQueries = 8;
 constexpr int64_t kMaxChunk = 256;
 /// These stay in the second cache.
 constexpr int64_t kMaxChunkBytes = 128 << 10;
@@ -77,8 +77,8 @@ AttentionPlan::AttentionPlan(const Attention& attention, const loops::Target& ta
   padded_width = divide_up(attention.width, value_tile) * value_tile;
 
   const int column = static_cast<int>(attention.batch.size()) + 1;
-  packs_keys = rows.planned > kFewRows || attention.k.address.stride(column) != 1;
-  packs_values = rows.planned > kFewRows || padded_width != attention.width;
+  packs_keys = rows.planned > kFewQueries || attention.k.address.stride(column) != 1;
+  packs_values = rows.planned > kFewQueries || padded_width != attention.width;
 
   const int64_t element = size_of(attention.dtype);
   const int64_t fitting = std::min(kMaxChunk, kMaxChunkBytes / element / (attention.depth + padded_width));

@@ -77,6 +77,12 @@ double cost(const Matmul& matmul, const loops::Target& target) {
   return products * (rows + 1) / rows * size_of(matmul.dtype) / target.vector_bytes;
 }
 
+int64_t fit_width(int64_t width, int64_t columns, int64_t lanes) {
+  const auto covered = [&](int64_t by) { return divide_up(columns, by) * by; };
+  while (width > lanes && covered(width) * 7 > covered(lanes) * 8) width /= 2;
+  return width;
+}
+
 int64_t panel_width(scalar::DType dtype, const loops::Target& target) {
   return int64_t{target.vector_registers} / 8 * target.vector_bytes / size_of(dtype);
 }

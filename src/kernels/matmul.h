@@ -46,5 +46,7 @@ loops::Nest build(const Matmul& matmul, const loops::Target& target, sym::Scope*
 double cost(const Matmul& matmul, const loops::Target& target);
 /// A b that is laid out in advance is fastest as panels of this many columns, each contiguous and row by row.
 int64_t panel_width(scalar::DType dtype, const loops::Target& target);
+/// `width`, halved down to `lanes` for as long as it would leave much of the last panel empty.
+int64_t fit_width(int64_t width, int64_t columns, int64_t lanes);
 
 }  // namespace fusee::kernels

@@ -63,9 +63,8 @@ class RowTiles {
       columns_.may_overlap = false;
     } else {
       // With few rows, it takes more columns to keep the multipliers busy.
-      int64_t tile = lanes * registers / (rows_.planned <= 3 && !sweeps_rows() ? 4 : 8);
-      const auto covered = [&](int64_t width) { return divide_up(columns_.planned, width) * width; };
-      while (tile > lanes && covered(tile) * 7 > covered(lanes) * 8) tile /= 2;
+      const int64_t widest = lanes * registers / (rows_.planned <= 3 && !sweeps_rows() ? 4 : 8);
+      const int64_t tile = fit_width(widest, columns_.planned, lanes);
       columns_.tile = std::min(tile, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(columns_.planned))));
     }
     const int64_t vectors = divide_up(columns_.tile, lanes);

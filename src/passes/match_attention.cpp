@@ -6,6 +6,7 @@
 #include "graph/rewriter.h"
 #include "ops/attention.h"
 #include "ops/movement.h"
+#include "passes/exposure.h"
 #include "passes/simplify.h"
 
 namespace fusee::passes {
@@ -227,8 +228,7 @@ std::vector<int> count_uses(const Graph& graph) {
       if (input != graph::kNone) ++uses[input];
     }
   }
-  for (const ValueId output : graph.outputs) ++uses[output];
-  for (const graph::Write& write : graph.writes) ++uses[write.value];
+  for (const ValueId value : leaving_values(graph)) ++uses[value];
   return uses;
 }
 

@@ -38,14 +38,10 @@ bool is_worth_packing(const Graph& graph, const Node& product, const loops::Targ
          weight.numel() != 0 && !is_broadcast(graph, product.inputs[1]);
 }
 
-/// The widest that does not leave much of the last panel empty.
 int64_t width_for(const Type& weight, const loops::Target& target) {
   const int64_t columns = weight.sizes.back().value();
-  const int64_t lanes = lanes_for(weight, target);
-  const auto covered = [&](int64_t width) { return sym::ceil_div(columns, width).value() * width; };
-  int64_t width = kernels::panel_width(graph::native_dtype(weight.dtype).value(), target);
-  while (width > lanes && covered(width) * 7 > covered(lanes) * 8) width /= 2;
-  return std::min(width, columns);
+  const int64_t widest = kernels::panel_width(graph::native_dtype(weight.dtype).value(), target);
+  return std::min(kernels::fit_width(widest, columns, lanes_for(weight, target)), columns);
 }
 
 ValueId add_packed(Graph& graph, ValueId weight, const Node& product, const loops::Target& target) {

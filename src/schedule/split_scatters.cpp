@@ -19,8 +19,10 @@ constexpr int64_t kMinScattered = 1 << 15;
 /// With this many independent elements, threads share those instead.
 constexpr int64_t kEnoughIndependent = 32;
 
-bool starts_plain(const graph::Graph& graph, const Node& scatter) {
+bool keeps_special_values(const graph::Graph& graph, const Node& scatter) {
   if (!c10::isFloatingType(graph.type(scatter.result()).dtype)) return true;
+  // A later part may overflow, where eager's product has long been zero.
+  if (scatter.op == scalar::Op::Mul) return false;
   const Node* base = graph.definition(scatter.inputs[0]);
   if (base == nullptr || base->kind != Kind::Constant) return false;
   const double number = base->constant.toScalar().toDouble();
@@ -30,7 +32,7 @@ bool starts_plain(const graph::Graph& graph, const Node& scatter) {
 /// The longest dimension of the source whose iterations may meet, if it is worth cutting.
 std::optional<int> dim_to_cut(const graph::Graph& graph, const Node& node) {
   if (node.kind != Kind::Scatter || node.op == scalar::Op::Cast) return std::nullopt;
-  if (!starts_plain(graph, node)) return std::nullopt;
+  if (!keeps_special_values(graph, node)) return std::nullopt;
   const Type& source = graph.type(node.inputs[1]);
   const int64_t scattered = source.numel().estimate();
   if (scattered < kMinScattered || 2 * kParts * graph.type(node.result()).numel().estimate() > scattered)

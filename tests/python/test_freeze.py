@@ -231,3 +231,28 @@ def test_the_back_end_freezes_parameters_and_buffers() -> None:
     assert is_folded(frozen, x, network[0].weight)
     assert is_folded(frozen, x, network[1].running_var)
     assert not is_folded(frozen, x, x)
+
+
+def test_folded_tensors_do_not_share_a_storage():
+    first, second = torch.randn(64), torch.randn(64)
+
+    def patch(x):
+        return [torch.as_strided_scatter(table.sin(), x, (2, 2), (1, 2), 1) for table in (first, second)]
+
+    compiled = fusee.compile(patch, freeze=True, strict=True)
+    for _ in range(3):
+        x = torch.randn(2, 2)
+        assert_same(compiled(x), patch(x))
+    assert compiled.stats.compiled_calls == 2
+
+
+@torch.no_grad()
+def test_new_statistics_of_a_batch_norm_are_noticed():
+    model = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)).eval()
+    compiled = fusee.compile(model, freeze=True, strict=True)
+    for _ in range(3):
+        x = torch.randn(6, 8)
+        assert_same(compiled(x), model(x))
+        model.train()(x + 1)
+        model.eval()
+    assert (compiled.stats.traces, compiled.stats.compiled_calls) == (1, 2)

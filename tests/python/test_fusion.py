@@ -229,3 +229,10 @@ def test_a_long_histogram_is_the_same_on_every_run_and_any_threads(length):
     finally:
         torch.set_num_threads(threads)
     assert (compiled.stats.compiled_calls, compiled.stats.aten_ops) == (2, [])
+
+
+def test_a_long_scattered_product_that_starts_at_zero_stays_there():
+    def arguments():
+        return torch.arange(40_000) % 4, torch.where(torch.arange(40_000) < 100, 0.0, 2.0)
+
+    assert_compiles(lambda at, x: torch.ones(4).scatter_reduce(0, at, x, "prod"), *arguments(), remake=arguments)
