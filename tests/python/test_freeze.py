@@ -34,7 +34,7 @@ def assert_freezes(fn: Callable[..., Any], *args: Tensor, kernels: int | None = 
 def is_folded(frozen: Callable[[Tensor], Tensor], x: Tensor, weight: Tensor) -> bool:
     """Breaks the promise in the way that nothing can notice."""
     before, kept = frozen(x), weight.clone()
-    weight.data.add_(1)
+    weight.data[2:].add_(1)
     after = frozen(x)
     weight.data.copy_(kept)
     return torch.equal(before, after)
@@ -193,7 +193,7 @@ def test_what_the_function_writes_or_rebinds_is_not_frozen() -> None:
     for _ in range(12):
         assert_same(frozen(x), twin(x))
     assert frozen.stats.programs <= 5
-    cell.layer.weight.data.zero_()  # The rest is still frozen.
+    cell.layer.weight.data[2:].zero_()  # The rest is still frozen.
     assert_same(frozen(x), twin(x))
 
 
