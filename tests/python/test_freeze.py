@@ -34,7 +34,7 @@ def assert_freezes(fn: Callable[..., Any], *args: Tensor, kernels: int | None = 
 def is_folded(frozen: Callable[[Tensor], Tensor], x: Tensor, weight: Tensor) -> bool:
     """Breaks the promise in the way that nothing can notice."""
     before, kept = frozen(x), weight.clone()
-    weight.data[2:].add_(1)
+    weight.data.view(-1)[2:].add_(1)
     after = frozen(x)
     weight.data.copy_(kept)
     return torch.equal(before, after)
