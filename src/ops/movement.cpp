@@ -94,7 +94,7 @@ Value view(Value x, Exprs sizes, Expr offset) {
 }
 
 Value cat(std::span<const Value> parts, int64_t dim) {
-  const Value first = *std::ranges::find_if_not(parts, &Value::is_empty);
+  Value first = *std::ranges::find_if_not(parts, &Value::is_empty);
   graph::Node node;
   node.kind = Kind::Cat;
   node.dims = {first.wrap(dim)};

@@ -183,7 +183,7 @@ class AttentionWriter {
   }
 
   Value operand(const Node& node, size_t index) const {
-    const Value x = input(node, index);
+    Value x = input(node, index);
     const sym::Exprs& sizes = from_.type(node.result()).sizes;
     if (sizes == sizes_) return x;
     return x.numel() == 1 ? reshape(x, {}) : regrouped(expand(x, sizes));

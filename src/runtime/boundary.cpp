@@ -145,7 +145,7 @@ void Boundary::give_numbers(Words& words) const {
 }
 
 std::string Boundary::explain(Mismatch mismatch, const Tensors& inputs, const Words& words) const {
-  const std::string clause = guards.explain(mismatch, {inputs.data(), inputs.size()});
+  std::string clause = guards.explain(mismatch, {inputs.data(), inputs.size()});
   if (mismatch.cause != Mismatch::Cause::Condition) return clause;
   return c10::str(clause, ": ", parameters.entry.explain({words.data(), words.size()}));
 }

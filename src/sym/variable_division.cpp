@@ -39,7 +39,7 @@ Division as_atoms(const Division& division, const Expr& b) {
 }  // namespace
 
 Division divide_by_variable(const Expr& a, const Expr& b) {
-  const Division division = a == b ? Division{1, 0} : b.is_uniform() ? divide(a, b) : Division{0, a};
+  Division division = a == b ? Division{1, 0} : b.is_uniform() ? divide(a, b) : Division{0, a};
   if (division.rest == 0) return division;
   if (std::optional<Division> settled = settle(division, b)) return *std::move(settled);
   if (!b.is_uniform()) return as_atoms(division, b);

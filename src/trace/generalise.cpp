@@ -46,6 +46,7 @@ std::vector<std::optional<graph::Placed>> generalise(Ledger& ledger, const Param
   if (!is_symbolic && !may_bind) return real;
 
   std::vector<std::optional<graph::Placed>> operands;
+  operands.reserve(step.operands.size());
   for (const AliasId alias : step.operands) {
     operands.push_back(alias == kNoAlias ? std::nullopt : std::optional(ledger.placed(alias)));
   }

@@ -41,6 +41,7 @@ bool upsample_by_sizes(Symbols& symbols, const c10::OperatorHandle& op, torch::j
 
   if (has_scales) {
     std::vector<c10::SymInt> sizes;
+    sizes.reserve(rank);
     for (size_t dim = 0; dim < rank; ++dim)
       sizes.push_back(scale_size(symbols, input.sym_sizes()[dim + 2], scales[dim]));
     arguments[1] = sizes;
