@@ -42,6 +42,7 @@ std::string assembly_of(const graph::Graph& graph, std::span<const int64_t> free
   const codegen::Jit jit = jit_for("neoverse-n1");
   const schedule::Schedule schedule = driver::make_nests(graph, free, jit.target());
   std::vector<const loops::Nest*> nests;
+  nests.reserve(schedule.steps.size());
   for (const schedule::Step& step : schedule.steps) nests.push_back(&std::get<schedule::KernelStep>(step).nest);
   std::string text = jit.assembly(nests);
   EXPECT_THAT(text, Not(HasSubstr("\tbl\t")));

@@ -111,7 +111,8 @@ Values attend(const Values& inputs, int64_t heads, const Linear& in, const Linea
 Values multi_head_attention(Value query, Value key, Value value, int64_t /*width*/, int64_t heads, Value in_weight,
                             Value in_bias, Value out_weight, Value out_bias, std::optional<Value> mask,
                             bool /*gives_weights*/, bool averages, std::optional<int64_t> mask_kind) {
-  Values results = attend({query, key, value}, heads, {in_weight, in_bias}, {out_weight, out_bias}, {mask, mask_kind});
+  Values results =
+      attend({query, key, value}, heads, {in_weight, in_bias}, {out_weight, out_bias}, {std::move(mask), mask_kind});
   if (averages) results[1] = squeeze(mean(results[1], {1}), Dims{1});
   return results;
 }

@@ -88,7 +88,7 @@ Value transposed_convolution(Value x, Value weight, std::optional<Value> bias, c
   return bias ? spread + along(bias->widened(), 1, x.rank()) : spread;
 }
 
-Value convolution(const Site& site, Value x, Value weight, std::optional<Value> bias, Ints stride, Ints padding,
+Value convolution(const Site& site, Value x, Value weight, const std::optional<Value>& bias, Ints stride, Ints padding,
                   Ints dilation, bool transposed, const Ints& output_padding, int64_t groups) {
   const Exprs& sizes = site.result().sizes;
   decline_unless(x.is_float() && !x.is_empty() && !weight.is_empty() && sym::product(sizes) != 0);

@@ -17,7 +17,7 @@ ScalarType stepping_dtype(ScalarType dtype) {
 }
 
 Value range(const Site& site, const Scalar& start, const Scalar& step) {
-  const Value steps = counting(site).to(stepping_dtype(site.result().dtype));
+  Value steps = counting(site).to(stepping_dtype(site.result().dtype));
   if (start.is_always(0) && step.is_always(1)) return steps;
   return multiply_add(steps, fitting(step, steps.dtype()), fitting(start, steps.dtype()));
 }

@@ -77,13 +77,13 @@ Value binary_cross_entropy(Value x, Value target, std::optional<Value> weight, i
   require((x >= 0) & (x <= 1) & (target >= 0) & (target <= 1));
   constexpr int kLowestLog = -100;
   const Value losses = (target - 1) * at_least(log1p(-x), kLowestLog) - target * at_least(log(x), kLowestLog);
-  return reduce_loss(weighted(losses, weight), reduction);
+  return reduce_loss(weighted(losses, std::move(weight)), reduction);
 }
 
 Value binary_cross_entropy_with_logits(Value x, Value target, std::optional<Value> weight,
                                        std::optional<Value> positive_weight, int64_t reduction) {
   const Value surprise = positive_weight ? log_sigmoid(x) * ((*positive_weight - 1) * target + 1) : log_sigmoid(x);
-  return reduce_loss(weighted((1 - target) * x - surprise, weight), reduction);
+  return reduce_loss(weighted((1 - target) * x - surprise, std::move(weight)), reduction);
 }
 
 }  // namespace

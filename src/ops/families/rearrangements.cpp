@@ -91,7 +91,7 @@ Value diagonal_number(Value x) {
 }
 
 Value embed_diagonal(const Site& site, Value x, int64_t offset, int64_t row_dim, int64_t column_dim) {
-  const Value zeros = site.filled(0);
+  Value zeros = site.filled(0);
   if (x.is_empty()) return zeros;
   const int row = zeros.wrap(row_dim);
   const int column = zeros.wrap(column_dim);

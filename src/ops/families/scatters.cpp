@@ -21,7 +21,7 @@ Value scatter_reducing(Value x, const Selection& selection, Value source, const 
                        bool include_self) {
   const Op op = combiner(reduction);
   const Value start = include_self ? x : scatter(x, selection, x.constant(neutral(op, x.dtype())));
-  const Value total = scatter(start, selection, source, op);
+  Value total = scatter(start, selection, source, op);
   if (reduction != "mean") return total;
   const Value initial = full(x.graph(), graph::Type::contiguous(x.dtype(), x.sizes()), include_self);
   const Value counted = scatter(initial, selection, x.constant(1), Op::Add);
