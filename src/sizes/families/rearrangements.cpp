@@ -57,7 +57,7 @@ Exprs block_diagonal(Site& /*site*/, const Tensors& blocks) {
 Result padded(Site& site, const Tensor& x, const Exprs& padding,
               c10::function_ref<void(const Expr&, const Expr&, const Expr&)> check) {
   Result result = same_format(site, x);
-  for (int i = 0; 2 * i < std::ssize(padding); ++i) {
+  for (int64_t i = 0; 2 * i < std::ssize(padding); ++i) {
     Expr& size = result.sizes[x.wrap(-1 - i)];
     check(size, padding[2 * i], padding.at(2 * i + 1));
     size = site.require_size(size + padding[2 * i] + padding[2 * i + 1]);
