@@ -13,6 +13,9 @@
 namespace fusee::ops {
 namespace {
 
+constexpr int64_t kWidestVector = 16;
+constexpr int64_t kTinyHead = 8;
+
 double usual_scale(Value q) { return 1 / std::sqrt(static_cast<double>(Scalar(q.graph(), q.size(-1)).pin())); }
 
 void require_finite(Value x) { require(abs(x) < kInfinity); }
@@ -31,7 +34,10 @@ Value for_each_head(Value x, const Expr& heads) {
 Values flash_attention(Value query, Value key, Value value, double dropout, bool is_causal, std::optional<Value> mask,
                        std::optional<double> scale) {
   decline_unless(dropout == 0 && !query.is_empty() && !key.is_empty());
-  const Value q = query.widened();
+  // BLAS's order for a tiny product cannot be matched, and the softmax magnifies that. No order beats rounding once.
+  const bool is_tiny = query.size(3).bounds().hi <= kTinyHead && Scalar(query.graph(), key.size(2)) < kWidestVector;
+  const ScalarType computed = is_tiny && !query.is_half() ? c10::kDouble : query.widened().dtype();
+  const Value q = query.to(computed);
   Scoring scoring(q);
   scoring.scale = q.constant(scale ? *scale : usual_scale(q));
   if (mask) scoring.bias = mask->to(q.dtype());
@@ -44,13 +50,12 @@ Values flash_attention(Value query, Value key, Value value, double dropout, bool
     if (mask) require(*mask < kInfinity);
   }
   // In a row that is shorter than one of its vectors, eager takes scores that are all NaN for masked ones.
-  constexpr int64_t kWidestVector = 16;
   if (!mask && Scalar(q.graph(), key.size(2)) < kWidestVector) {
     require_finite(query);
     require_finite(key);
   }
-  const Value k = for_each_head(key.widened(), q.size(1));
-  const Value v = for_each_head(value.widened(), q.size(1));
+  const Value k = for_each_head(key.to(computed), q.size(1));
+  const Value v = for_each_head(value.to(computed), q.size(1));
   return {attention(q, k, v, scoring), squeeze(attention_log_sum(q, k, scoring), Dims{3})};
 }
 
