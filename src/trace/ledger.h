@@ -68,6 +68,12 @@ class Ledger {
   /// One per buffer.
   std::vector<Usage> usages;
   std::vector<Outsider> outsiders;
+  /// Set while fusee runs a backward pass that the function did not ask for: how many buffers there were before it.
+  /// That pass must leave no mark, so an operator that would write to one of those or to an outsider, or have any other
+  /// lasting effect, throws in the place of running.
+  std::optional<size_t> rehearsal;
+  /// Whether the function itself has run a backward pass.
+  bool ran_backward = false;
 
   /// The outsider that `tensor` is, or -1.
   int find_outsider(const at::Tensor& tensor) const;

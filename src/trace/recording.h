@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "graph/graph.h"
@@ -55,6 +56,8 @@ struct Step {
   std::vector<graph::Binding> bindings;
   bool has_guessed_sizes = false;
   bool may_draw = false;
+  /// An earlier step whose random numbers it draws again, as a checkpoint's second run does. It has that step's values.
+  std::optional<size_t> repeats;
   /// False if the views are all that it does.
   bool computes = true;
 };

@@ -217,6 +217,12 @@ void Tracer::run(c10::function_ref<void()> function, std::function<std::string()
   state.check_modes_after_run();
 }
 
+void Tracer::notice(const at::Tensor& /*tensor*/) {}
+
+bool Tracer::needs_gradient(std::span<const at::Tensor> /*results*/) const { return false; }
+
+std::exception_ptr Tracer::differentiate(std::span<const at::Tensor> /*results*/) { return {}; }
+
 void Tracer::state(const at::Tensor& tensor) { state_->declare_bare(tensor, Role::State); }
 
 void Tracer::count_as_state(const at::Tensor& argument) {

@@ -5,9 +5,11 @@
 #include <ATen/core/Tensor.h>
 #include <c10/util/FunctionRef.h>
 
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -64,6 +66,18 @@ class Tracer {
   const std::shared_ptr<Symbols>& symbols() const;
   /// Records while `function` runs. `locate` gives the user's current line, as "train.py:41".
   void run(c10::function_ref<void()> function, std::function<std::string()> locate = {});
+  /// Inside `run`: the function can now reach this closed-over tensor, and has not yet. What it does to the tensor's
+  /// `.grad` and `requires_grad` from here on is done again by each call.
+  void notice(const at::Tensor& tensor);
+
+  /// Inside `run`, once the function has returned: whether it has given one of its results a history.
+  bool needs_gradient(std::span<const at::Tensor> results) const;
+
+  /// Then this records the backward pass. `results` are those that the entrance will declare. It runs the backward
+  /// methods of custom Functions and the hooks on intermediates, and leaves no other mark. The entrance must have let
+  /// go of its locks. Whatever is thrown in there refuses the trace, and is given back.
+  std::exception_ptr differentiate(std::span<const at::Tensor> results);
+
   /// Declares a closed-over tensor that the entrance will pass on each call. Those that the function used and that
   /// nobody declares are held by reference.
   void state(const at::Tensor& tensor);
