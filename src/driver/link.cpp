@@ -49,10 +49,13 @@ class Linker {
   runtime::Program::Plan link(Kernels kernels) && {
     const size_t steps = schedule_.steps.size();
     std::vector<std::vector<runtime::Instruction>> before(steps + 1);
+    std::vector<int> output_in(graph_.value_count(), -1);
+    for (int output = 0; output < std::ssize(schedule_.outputs); ++output)
+      output_in[schedule_.outputs[output]] = output;
     for (const auto& [buffer, allocation] : memory_.buffers) {
       if (allocation.origin == Origin::Fresh) {
         before[allocation.first_step].emplace_back(
-            runtime::Allocate{slots_.at(buffer), shape_of(graph_.type(buffer), calculator_)});
+            runtime::Allocate{slots_.at(buffer), shape_of(graph_.type(buffer), calculator_), output_in[buffer]});
       }
       const bool is_made = allocation.origin == Origin::Fresh || allocation.origin == Origin::Result;
       if (is_made && std::cmp_less(allocation.last_step, steps)) {

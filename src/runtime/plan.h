@@ -26,6 +26,8 @@ struct Operand {
 struct Allocate {
   int slot;
   Shape shape;
+  /// Which output it is, or -1.
+  int output = -1;
 };
 
 struct Release {

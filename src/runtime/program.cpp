@@ -29,15 +29,42 @@ Outcome outcome_of(uint32_t flags) {
   return flags == 0 ? Outcome::Done : Outcome::Failed;
 }
 
+at::Tensor tensor_over(c10::Storage storage, const Layout& layout, int64_t offset) {
+  const c10::DispatchKeySet keys(c10::computeDispatchKey(layout.dtype, c10::kStrided, layout.device));
+  at::Tensor tensor =
+      at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys, c10::scalarTypeToTypeMeta(layout.dtype));
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(layout.sizes, layout.strides, offset);
+  return tensor;
+}
+
+/// Whether the storage of `spare` is as good as the one that `allocate_tensor` would make.
+bool can_hold(const at::Tensor& spare, const Layout& layout) {
+  if (!spare.defined() || !spare.has_storage() || !spare.is_cpu() || !layout.device.is_cpu()) return false;
+  const c10::Storage& storage = spare.storage();
+  return storage.resizable() && storage.data_ptr().get_deleter() == c10::GetCPUAllocator()->raw_deleter() &&
+         storage.nbytes() ==
+             at::detail::computeStorageNbytes(layout.sizes, layout.strides, c10::elementSize(layout.dtype));
+}
+
+at::Tensor allocate_tensor(const Layout& layout) {
+  if (!layout.device.is_cpu())
+    return at::empty_strided(layout.sizes, layout.strides, at::dtype(layout.dtype).device(layout.device));
+  at::Tensor made = at::detail::empty_strided_cpu(layout.sizes, layout.strides, layout.dtype);
+  // The allocator takes a large result from the system anew on most calls, and its pages are then faulted in.
+  if (made.nbytes() >= kLargeResult) prefer_huge_pages(made.mutable_data_ptr(), made.nbytes());
+  return made;
+}
+
 /// One call of a program. Each instruction gives how it ended.
 class Run {
  public:
   Run(const Program::Plan& plan, std::span<const at::Tensor> inputs, std::span<int64_t> free,
-      std::span<int64_t> registers, std::byte* arena)
+      std::span<int64_t> registers, const Tensors& spares, std::byte* arena)
       : plan_(plan),
         inputs_(inputs),
         free_(free),
         registers_(registers),
+        spares_(spares),
         first_made_(static_cast<int>(inputs.size() + plan.literals.size())),
         made_(plan.made_tensors) {
     pointers_.resize_for_overwrite(first_made_ + plan.made_tensors + plan.regions.size());
@@ -64,13 +91,9 @@ class Run {
 
   Outcome operator()(const Allocate& allocate) {
     const Layout& layout = allocate.shape.at(registers_, scratch_);
+    const bool has_spare = !spares_.empty() && allocate.output >= 0 && can_hold(spares_[allocate.output], layout);
     keep(allocate.slot,
-         layout.device.is_cpu()
-             ? at::Tensor(at::detail::empty_strided_cpu(layout.sizes, layout.strides, layout.dtype))
-             : at::empty_strided(layout.sizes, layout.strides, at::dtype(layout.dtype).device(layout.device)));
-    // The allocator takes a large result from the system anew on most calls, and its pages are then faulted in.
-    const at::Tensor& made = made_[allocate.slot - first_made_];
-    if (made.nbytes() >= kLargeResult && made.is_cpu()) prefer_huge_pages(pointers_[allocate.slot], made.nbytes());
+         has_spare ? tensor_over(spares_[allocate.output].storage(), layout, 0) : allocate_tensor(layout));
     return Outcome::Done;
   }
 
@@ -174,17 +197,14 @@ class Run {
           static_cast<size_t>(plan_.regions[operand.slot - first_made_ - plan_.made_tensors].bytes.at(registers_));
       storage = c10::Storage(c10::Storage::use_byte_size_t(), bytes, at::DataPtr(pointers_[operand.slot], c10::kCPU));
     }
-    const c10::DispatchKeySet keys(c10::computeDispatchKey(layout.dtype, c10::kStrided, layout.device));
-    at::Tensor view =
-        at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys, c10::scalarTypeToTypeMeta(layout.dtype));
-    view.unsafeGetTensorImpl()->set_sizes_and_strides(layout.sizes, layout.strides, offset);
-    return view;
+    return tensor_over(std::move(storage), layout, offset);
   }
 
   const Program::Plan& plan_;
   std::span<const at::Tensor> inputs_;
   std::span<int64_t> free_;
   std::span<int64_t> registers_;
+  const Tensors& spares_;
   int stage_ = 0;
   int first_made_;
   Tensors made_;
@@ -214,13 +234,14 @@ Outcome Program::run(std::span<const at::Tensor> inputs, std::span<int64_t> free
     if (const sym::Fit fit = plan.calculator.run(0, free, registers); fit != sym::Fit::Holds) return outcome_of(fit);
   }
   const Arena::Lease scratch(arena, plan.arena_bytes.at(registers));
-  Run run(plan, inputs, free, registers, scratch.get());
+  Run run(plan, inputs, free, registers, outputs, scratch.get());
   for (const Instruction& instruction : plan.instructions) {
     if (const Outcome outcome = std::visit(run, instruction); outcome != Outcome::Done) {
       run.undo();
       return outcome;
     }
   }
+  outputs.clear();
   for (const int slot : plan.outputs) outputs.push_back(run.take(slot));
   return Outcome::Done;
 }

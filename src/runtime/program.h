@@ -18,7 +18,10 @@ class Program {
   ~Program();
 
   /// `inputs` have the types of the graph's inputs. Makes the graph's writes, though it bumps no version counter, and
-  /// appends the graph's outputs to `outputs`.
+  /// leaves the graph's outputs in `outputs`.
+  /// `outputs` arrives empty, or with an entry for each output. A defined entry is a *spare*: a tensor whose storage
+  /// nobody else reads, and which is no input. If that storage has the size that the output needs, the output is a new
+  /// tensor in it. A run that is not Done leaves `outputs` as it came, but may have overwritten the spares' elements.
   /// `free` has a word for each free parameter of the graph's scope: the inputs' are read, and the data's written.
   Outcome run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs, Arena& arena) const;
   /// Likewise, with scratch memory for this run alone.
