@@ -99,6 +99,25 @@ bool is_composite(const c10::OperatorHandle& op, c10::DispatchKeySet below) {
          !op.hasKernelForDispatchKey(below.remove(c10::DispatchKey::BackendSelect).highestPriorityTypeId());
 }
 
+void tell_listener(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) {
+  const auto restore = c10::make_scope_exit([was = std::exchange(is_in_heard_call, true)] { is_in_heard_call = was; });
+  current_listener->on_call(op, stack, run);
+}
+
+/// Derivatives make zeros that have no memory. These get some, and keep the key by which ATen knows, above the hook,
+/// that their product with a NaN is zero.
+void make_marked_zeros(c10::DispatchKeySet below, torch::jit::Stack& stack) {
+  static const c10::OperatorHandle zeros = c10::Dispatcher::singleton().findSchemaOrThrow("aten::zeros", "");
+  tell_listener(zeros, stack, [&] {
+    zeros.redispatchBoxed(below, &stack);
+    const at::Tensor plain = torch::jit::pop(stack).toTensor();
+    const at::Tensor marked = at::detail::make_tensor<c10::TensorImpl>(
+        c10::Storage(plain.storage()), plain.key_set().add(c10::DispatchKey::ZeroTensor), plain.dtype());
+    marked.unsafeGetTensorImpl()->set_sizes_contiguous(plain.sizes());
+    stack.emplace_back(marked);
+  });
+}
+
 void handle(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
   const c10::DispatchKeySet below = keys & kBelowKey;
   if (current_listener != nullptr && is_composite(op, below)) {
@@ -108,8 +127,8 @@ void handle(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit:
   const auto run = [&] { op.redispatchBoxed(below, stack); };
   // Autograd's worker threads inherit the key, but have no listener.
   if (current_listener == nullptr) return run();
-  const auto restore = c10::make_scope_exit([was = std::exchange(is_in_heard_call, true)] { is_in_heard_call = was; });
-  current_listener->on_call(op, *stack, run);
+  if (name_of(op) == "aten::_efficientzerotensor") return make_marked_zeros(below, *stack);
+  tell_listener(op, *stack, run);
 }
 
 void oversee(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {

@@ -30,8 +30,11 @@ bool is_plain(const at::Tensor& tensor) {
                                          c10::autocast_dispatch_keyset | c10::backend_bitset_mask |
                                          c10::DispatchKeySet(c10::DispatchKey::Dense);
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
-  return (impl.key_set() | kPlain) == kPlain && impl.unsafe_storage() && !impl.has_symbolic_sizes_strides() &&
-         impl.device().supports_as_strided();
+  const c10::Storage& storage = impl.unsafe_storage();
+  if (!storage || impl.has_symbolic_sizes_strides() || !impl.device().supports_as_strided()) return false;
+  // The zeros that the hook makes have memory, unlike ATen's.
+  const bool is_marked = impl._is_zerotensor() && (storage.data() != nullptr || storage.nbytes() == 0);
+  return ((is_marked ? impl.key_set().remove(c10::DispatchKey::ZeroTensor) : impl.key_set()) | kPlain) == kPlain;
 }
 
 void require_plain(const at::Tensor& tensor) {

@@ -75,6 +75,7 @@ Recorder::Recorder(Ledger& ledger, const Parameters& parameters, Copies& copies,
       generators_(&generators),
       tape_(&tape),
       verdict_(&verdict),
+      accumulations_(verdict),
       graph_task_(torch::autograd::get_current_graph_task_id()),
       default_dtype_(c10::get_default_dtype_as_scalartype()) {}
 
@@ -82,11 +83,13 @@ void Recorder::on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, 
   const Proxies::Alert quiet(*ledger_->proxies, nullptr);
   const size_t count = op.schema().arguments().size();
   Numbers numbers = take_numbers(std::span(stack).last(count));
-  if (verdict_->is_abandoned() || is_annotation(op)) return run();
+  if (is_annotation(op)) return run();
   if (lift_literal(op, stack)) return;
+  if (is_in_backward() && !ledger_->rehearsal) ledger_->ran_backward = true;
 
   std::optional<Pending> pending;
   verdict_->attempt([&] { pending = begin(op, torch::jit::last(stack, count), std::move(numbers)); });
+  if (ledger_->rehearsal) check_rehearsal(pending);
   try {
     run();
   } catch (...) {
@@ -110,11 +113,13 @@ void Recorder::on_hidden_item() { verdict_->refuse_for(kReadsMemory); }
 void Recorder::on_memory_access(AliasId alias) {
   const std::string& op = Hook::enclosing_operator();
   if (!op.empty()) return on_unheard_read(op);
-  if (!literals_->accept_raw_access(alias)) verdict_->refuse_for(kReadsMemory);
+  if (literals_->accept_raw_access(alias)) return;
+  if (is_in_backward()) return accumulations_.suspect(alias, kReadsMemory);
+  verdict_->refuse_for(kReadsMemory);
 }
 
 void Recorder::on_storage_access(AliasId alias) {
-  if (Hook::enclosing_operator().empty()) on_memory_access(alias);
+  if (Hook::enclosing_operator().empty() && !accumulations_.excuses_storage_access(alias)) on_memory_access(alias);
 }
 
 void Recorder::on_data_assigned() {
@@ -148,10 +153,21 @@ bool Recorder::lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& st
   return true;
 }
 
-void Recorder::check_context(const c10::OperatorHandle& op) const {
-  if (torch::autograd::get_current_graph_task_id() != graph_task_) {
-    throw Untraceable("runs a backward pass, which fusee cannot compile yet. Move that out of the function.");
+bool Recorder::is_in_backward() const { return torch::autograd::get_current_graph_task_id() != graph_task_; }
+
+/// An operator that is not recorded may do anything.
+void Recorder::check_rehearsal(const std::optional<Pending>& pending) const {
+  TORCH_CHECK(pending, verdict_->reason());
+  const std::string& op = pending->step.source->op;
+  TORCH_CHECK(!has_lasting_effect(pending->step.op), "the backward pass calls ", op, ", which cannot be undone");
+  for (const at::Tensor& tensor : pending->written) {
+    const BufferId buffer = ledger_->buffer_of(ledger_->use(tensor));
+    TORCH_CHECK(std::cmp_greater_equal(buffer, *ledger_->rehearsal) && !ledger_->usages[buffer].is_outsider,
+                "the backward pass lets ", op, " write to a tensor that it did not make");
   }
+}
+
+void Recorder::check_context(const c10::OperatorHandle& op) const {
   if (c10::get_default_dtype_as_scalartype() != default_dtype_) {
     throw Untraceable("runs with another default dtype than it was called with. Set that outside the function.");
   }
@@ -206,6 +222,7 @@ void Recorder::add_operand(Pending& pending, const at::Tensor& tensor, bool writ
   const AliasId alias = tensor.defined() ? ledger_->use(tensor) : kNoAlias;
   pending.step.operands.push_back(alias);
   pending.operands.push_back(tensor);
+  accumulations_.on_operand(alias);
   if (alias != kNoAlias && !returns_views(pending.step.op)) literals_->settle(tensor, alias);
   if (!written) return;
   pending.written.push_back(tensor);
@@ -216,7 +233,7 @@ void Recorder::add_operand(Pending& pending, const at::Tensor& tensor, bool writ
 void Recorder::check_gradients(const Pending& pending, Arguments arguments) {
   if (!c10::GradMode::is_enabled() || !needs_gradient(arguments) || updates_statistics(pending.step.op)) return;
   for (const at::Tensor& tensor : pending.written) {
-    if (ledger_->usage_of(ledger_->use(tensor)).is_outsider) verdict_->refuse_for(kNeedsGradient);
+    if (ledger_->usage_of(ledger_->use(tensor)).is_outsider) verdict_->refuse_for(kGivesHistory);
   }
 }
 
@@ -285,7 +302,11 @@ at::Tensor Recorder::add_result(Pending& pending, at::Tensor tensor, const Gener
   if (std::ranges::any_of(pending.operands, [&](const at::Tensor& operand) { return operand.is_same(tensor); })) {
     return tensor;
   }
-  if (tensor.requires_grad()) throw Untraceable(std::string(kNeedsGradient));
+  if (tensor.requires_grad()) {
+    throw Untraceable(
+        c10::str("needs a gradient through ", step.source->op,
+                 ", which has no derivative of its own. Give it one with torch.library.register_autograd."));
+  }
 
   if (const std::optional<BufferId> buffer = viewed_buffer(step, tensor)) {
     step.views.push_back(ledger_->add_view(*buffer, tensor, may_stray(step.op), placed));

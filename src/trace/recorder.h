@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "trace/accumulation.h"
 #include "trace/copies.h"
 #include "trace/generator_watch.h"
 #include "trace/hook.h"
@@ -20,6 +21,10 @@ namespace fusee::tracing {
 inline constexpr std::string_view kNeedsGradient =
     "computes a tensor that needs a gradient, and fusee cannot compile those yet. If no gradient is wanted, call it "
     "under torch.no_grad() or torch.inference_mode().";
+
+inline constexpr std::string_view kGivesHistory =
+    "writes a value that needs a gradient into a tensor from outside, which makes that a part of autograd's graph. "
+    "Write to a clone, or detach() the value.";
 
 /// Lives for as long as the function runs.
 class Recorder final : public Listener, public ProxyObserver {
@@ -55,7 +60,9 @@ class Recorder final : public Listener, public ProxyObserver {
 
   bool lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& stack);
   Numbers take_numbers(std::span<c10::IValue> arguments) const;
+  bool is_in_backward() const;
   void check_context(const c10::OperatorHandle& op) const;
+  void check_rehearsal(const std::optional<Pending>& pending) const;
   Pending begin(const c10::OperatorHandle& op, Arguments arguments, Numbers numbers);
   void add_argument(Pending& pending, const c10::IValue& value, bool written);
   void add_operand(Pending& pending, const at::Tensor& tensor, bool written);
@@ -75,6 +82,7 @@ class Recorder final : public Listener, public ProxyObserver {
   GeneratorWatch* generators_;
   TapeWriter* tape_;
   Verdict* verdict_;
+  AccumulationWatch accumulations_;
   /// The backward pass that the function was called from, if any.
   int graph_task_;
   c10::ScalarType default_dtype_;
