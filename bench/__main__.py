@@ -10,12 +10,12 @@ from pathlib import Path
 
 import torch
 
-from bench import report, results
+from bench import memory, report, results
 from bench.limits import Machine, measure_machine
 from bench.program import Kind, Program
-from bench.race import race, race_changing, start_up
+from bench.race import race, race_changing, race_memory, start_up
 from bench.results import Race, Run
-from bench.runners import CONTESTANTS, OURS
+from bench.runners import CONTESTANTS, ON_TWIN, OURS
 from bench.suite import AUTOTUNED, KINDS
 from bench.symbols import COMPARISONS
 from bench.text import duration
@@ -30,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("select", nargs="*", help=f"kinds ({kinds}), their first word, parts of programs' names, or KIND/PART")
     add("--held-out", action="store_true", help="also race the programs that are set aside; not while tuning")
     add("--runners", nargs="+", choices=list(CONTESTANTS), help="by default, those that each kind has goals against")
+    add("--memory-only", action="store_true", help="time nothing: measure the peaks of the kinds that have them")
     add("--rounds", type=int, default=15, help="the most turns that each runner is timed (default: 15)")
     add("--seconds", type=float, default=4, help="a program's time for rounds after the third (default: 4)")
     add("--inductor-cache", type=Path, help="a cache folder to keep; first times are recorded only while it is new")
@@ -44,10 +45,17 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def kinds_named(word: str) -> list[Kind]:
+    """The kind of that name, or else those whose first word it is."""
+    named = [kind for kind in SELECTABLE if kind.name == word]
+    return named or [kind for kind in SELECTABLE if kind.name.partition("-")[0] == word]
+
+
 def matches(word: str, kind: Kind, program: Program) -> bool:
-    kind_names = (kind.name, kind.name.partition("-")[0])
     prefix, slash, part = word.rpartition("/")
-    return word in kind_names or (part in program.name and (not slash or prefix in kind_names))
+    if slash:
+        return kind in kinds_named(prefix) and part in program.name
+    return kind in kinds_named(word) if kinds_named(word) else word in program.name
 
 
 def select(kind: Kind, words: list[str], held_out: bool) -> list[Program]:
@@ -55,11 +63,13 @@ def select(kind: Kind, words: list[str], held_out: bool) -> list[Program]:
     return [program for program in allowed if not words or any(matches(word, kind, program) for word in words)]
 
 
-def runners_for(kind: Kind, program: Program, named: list[str] | None) -> list[str]:
+def runners_for(kind: Kind, program: Program, named: list[str] | None, memory_only: bool) -> list[str]:
+    if memory_only:
+        return [name for name in memory.RUNNERS if kind.measures_memory and name in (named or kind.runners)]
     if kind not in KINDS:
         return list(kind.runners) if named is None or "fusee" in named else []
     usual = [*kind.runners, "inductor-autotune"] if (kind.name, program.name) in AUTOTUNED else kind.runners
-    return [name for name in CONTESTANTS if name in (named or usual)]
+    return [name for name in CONTESTANTS if name in (named or usual) and (name != ON_TWIN or program.twin)]
 
 
 def configure_environment(scratch: Path, inductor_cache: Path | None) -> None:
@@ -74,19 +84,22 @@ def progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def describe_setting(machine: Machine, start_ups: dict[str, float]) -> str:
+def describe_setting(machine: Machine | None, start_ups: dict[str, float]) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = f"{model[1] if model else platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
     paid = ", ".join(f"{name} {duration(seconds)}" for name, seconds in start_ups.items())
     return (
-        f"torch {torch.__version__} on {torch.get_num_threads()} threads of {processor}: {machine}.\n"
+        f"torch {torch.__version__} on {torch.get_num_threads()} threads of {processor}: {machine or 'not timed'}.\n"
         f"Start-up, paid once per process and not counted below: {paid or 'none'}."
     )
 
 
-def race_aloud(kind: Kind, program: Program, runners: list[str], budget: Budget, machine: Machine) -> Race:
+def race_aloud(kind: Kind, program: Program, runners: list[str], budget: Budget, machine: Machine | None) -> Race:
+    """Without a machine to time on, only memory is measured."""
     progress(f"Racing {program.name} ({kind.name}) ...")
-    if kind.changes:
+    if machine is None:
+        result = race_memory(program, runners)
+    elif kind.changes:
         result = race_changing(program, runners)
     else:
         result = race(program, runners, budget, machine, kind.measures_memory)
@@ -101,14 +114,14 @@ def measure(arguments: argparse.Namespace, scratch: Path) -> Run:
         (kind, program, runners)
         for kind in SELECTABLE
         for program in select(kind, arguments.select, arguments.held_out)
-        if (runners := runners_for(kind, program, arguments.runners))
+        if (runners := runners_for(kind, program, arguments.runners, arguments.memory_only))
     ]
     earlier = results.load(arguments.save) if arguments.save and arguments.save.exists() else []
     is_cache_warm = arguments.inductor_cache and any(arguments.inductor_cache.glob("*"))
     configure_environment(scratch, arguments.inductor_cache)
 
     progress("Starting up ...")
-    machine = measure_machine(scratch)
+    machine = None if arguments.memory_only else measure_machine(scratch)
     compilers = [name for name in ("inductor", "fusee") if any(name in runners for _, _, runners in plan)]
     run = Run(describe_setting(machine, {name: start_up(name) for name in compilers}))
     for kind, program, runners in plan:

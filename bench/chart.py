@@ -27,7 +27,7 @@ class _Axis:
 def draw(goals: Sequence[Goal], records: Sequence[Record]) -> str:
     shown = [goal for goal in goals if goal.measure is speed and not goal.holds_for_each]
     rows = [(goal, scores) for goal in shown if (scores := goal.scores(records))]
-    ratios = [1, *(score.ratio for _, scores in rows for score in scores)]
+    ratios = [1, *(score.figure for _, scores in rows for score in scores)]
     axis = _Axis(min(ratios) / 1.25, max(ratios) * 1.25)
     bottom = TOP + ROW * len(rows)
     height = bottom + 52
@@ -52,12 +52,12 @@ def _grid(axis: _Axis, bottom: float) -> Iterator[str]:
 
 
 def _row(axis: _Axis, y: float, goal: Goal, scores: Sequence[Score]) -> Iterator[str]:
-    yield _text(LEFT - 10, y + 4, f"{goal.subject} vs {goal.rival}", "end")
-    for index, score in enumerate(sorted(scores, key=lambda score: score.ratio)):
-        colour = WIN if score.ratio >= 1 else LOSS
+    yield _text(LEFT - 10, y + 4, goal.title, "end")
+    for index, score in enumerate(sorted(scores, key=lambda score: score.figure)):
+        colour = WIN if score.figure >= 1 else LOSS
         offset = 6 * ((index + 1) % 3 - 1)  # Keeps neighbours from hiding each other.
         fill = PAPER if score.held_out else colour
-        yield f'<circle cx="{axis(score.ratio)}" cy="{y + offset}" r="2.5" fill="{fill}" stroke="{colour}"/>'
+        yield f'<circle cx="{axis(score.figure)}" cy="{y + offset}" r="2.5" fill="{fill}" stroke="{colour}"/>'
     mean = goal.result(scores)
     yield _upright(axis(mean), y - 10, y + 10, INK, width=2)
     yield _text(WIDTH - 16, y + 4, factor(mean), "end")

@@ -4,11 +4,12 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from bench.program import Kind
+from bench.program import Kind, Program
 from bench.results import Entry, Record
+from bench.text import factor
 
 Measure = Callable[[Entry, Entry], float | None]
-"""Maps the rival's entry and ours to a ratio, if both have the figure."""
+"""Maps the rival's entry and ours to a figure, if both have what it is made of."""
 
 
 def speeds(rival: Entry, ours: Entry) -> list[float]:
@@ -16,8 +17,12 @@ def speeds(rival: Entry, ours: Entry) -> list[float]:
     return [theirs / mine for theirs, mine in zip(rival.times, ours.times, strict=True)]
 
 
-def speed(rival: Entry, ours: Entry) -> float:
-    return statistics.median(speeds(rival, ours))
+def speed(rival: Entry, ours: Entry) -> float | None:
+    return statistics.median(speeds(rival, ours)) if ours.times else None
+
+
+def extra_microseconds(rival: Entry, ours: Entry) -> float:
+    return 1e6 * statistics.median(mine - theirs for theirs, mine in zip(rival.times, ours.times, strict=True))
 
 
 def first_results(rival: Entry, ours: Entry) -> float | None:
@@ -32,7 +37,7 @@ def peak_memory(rival: Entry, ours: Entry) -> float | None:
 class Score:
     program: str
     held_out: bool
-    ratio: float
+    figure: float
 
 
 @dataclass(frozen=True)
@@ -46,40 +51,83 @@ class Goal:
     measure: Measure = speed
     holds_for_each: bool = False
     """Whether the target is for the worst program instead."""
+    stand_in: str | None = None
+    """The rival on a program that the first one cannot run."""
+    only: Program | None = None
+    """The one program of the kinds that the goal is about."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.subject} vs {self.rival}"
+
+    def own(self, records: Sequence[Record]) -> list[Record]:
+        own = [record for record in records if any(kind.name == record.newest.kind for kind in self.kinds)]
+        return [record for record in own if not self.only or record.newest.program == self.only.name]
 
     def scores(self, records: Sequence[Record]) -> list[Score]:
         """A program on which either runner failed has no score."""
-        scores = []
-        for record in self._own(records):
-            races = [race for race in record.races if race.ran(self.rival, self.ours)]
-            if not races or races[-1].failures.keys() & {self.rival, self.ours}:
-                continue
-            pairs = [race.entries for race in races if {self.rival, self.ours} <= race.entries.keys()]
-            # The newest race may lack the figure, as it does the first results when it ran with a kept cache.
-            if ratios := [ratio for pair in pairs if (ratio := self.measure(pair[self.rival], pair[self.ours]))]:
-                scores.append(
-                    Score(f"{record.newest.program} ({record.newest.kind})", record.newest.held_out, ratios[-1])
-                )
-        return scores
+        return [
+            Score(record.title, record.newest.held_out, figure)
+            for record in self.own(records)
+            if (figure := self._figure(record)) is not None
+        ]
 
     def result(self, scores: Sequence[Score]) -> float:
-        ratios = [score.ratio for score in scores]
+        ratios = [score.figure for score in scores]
         return min(ratios) if self.holds_for_each else statistics.geometric_mean(ratios)
 
+    def is_reached(self, result: float) -> bool:
+        return self.target is None or result >= self.target
+
+    def describe(self, result: float) -> str:
+        return factor(result)
+
+    def describe_target(self) -> str:
+        return f"{self.target:g}x" if self.target else ""
+
     def programs(self) -> int:
-        return sum(len(kind.programs) for kind in self.kinds)
+        return 1 if self.only else sum(len(kind.programs) for kind in self.kinds)
 
     def verdict(self, records: Sequence[Record]) -> str:
         """Our failure on any program misses the goal. A rival's failure leaves that program out."""
         if self.target is None:
             return ""
-        scores = self.scores(records)
-        if self.result(scores) < self.target or self._failures(records, self.ours):
+        scores, own = self.scores(records), self.own(records)
+        if any(record.failed(self.ours) for record in own) or not self.is_reached(self.result(scores)):
             return "no"
-        return "yes" if len(scores) + self._failures(records, self.rival) == self.programs() else "so far"
+        left_out = sum(record.failed(self.rival_on(record)) for record in own)
+        return "yes" if len(scores) + left_out == self.programs() else "so far"
 
-    def _own(self, records: Sequence[Record]) -> list[Record]:
-        return [record for record in records if any(kind.name == record.newest.kind for kind in self.kinds)]
+    def rival_on(self, record: Record) -> str:
+        return self.stand_in if self.stand_in and record.failed(self.rival) else self.rival
 
-    def _failures(self, records: Sequence[Record], runner: str) -> int:
-        return sum(runner in race.failures for record in self._own(records) if (race := record.race_of(runner)))
+    def _figure(self, record: Record) -> float | None:
+        rival = self.rival_on(record)
+        # The newest race may lack the figure, as it does the first results when it ran with a kept cache.
+        for race in reversed(record.races):
+            if not race.ran(rival, self.ours):
+                continue
+            if race.failures.keys() & {rival, self.ours}:
+                return None
+            if (figure := self.measure(race.entries[rival], race.entries[self.ours])) is not None:
+                return figure
+        return None
+
+
+@dataclass(frozen=True)
+class Surcharge(Goal):
+    """Its target is the most microseconds that our call may take beyond the rival's."""
+
+    measure: Measure = extra_microseconds
+
+    def result(self, scores: Sequence[Score]) -> float:
+        return max(score.figure for score in scores)
+
+    def is_reached(self, result: float) -> bool:
+        return self.target is None or result <= self.target
+
+    def describe(self, result: float) -> str:
+        return f"{result:+.2f} µs"
+
+    def describe_target(self) -> str:
+        return f"{self.target:+g} µs"

@@ -5,12 +5,14 @@ import math
 import torch
 import torch.nn.functional as F
 import transformers
-from torch import Tensor, nn, rand, randint, randn
+from torch import Tensor, nn, optim, rand, randint, randn
 
 from bench.decoding import DECODING, Step, token_and_past
 from bench.fusion import FUSION
 from bench.models import batched, images, padded_text
+from bench.program import Function
 from bench.small import SMALL
+from bench.train import descend, perceptron, trains
 from examples.pretrained import IMAGENET_LABELS
 
 
@@ -135,3 +137,65 @@ def gpt_neox() -> nn.Module:
         vocab_size=16000, hidden_size=512, intermediate_size=2048, num_hidden_layers=4, num_attention_heads=8
     )
     return Step(transformers.GPTNeoXForCausalLM(config))
+
+
+class Autoencoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = perceptron(nn.SiLU, 196, 128, 2 * 16)
+        self.decoder = perceptron(nn.SiLU, 16, 128, 196)
+
+    def forward(self, image: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        mean, log_variance = self.encoder(image).chunk(2, dim=-1)
+        return self.decoder(mean + noise * (log_variance / 2).exp()), mean, log_variance
+
+
+@trains(Autoencoder, lambda: (rand(128, 196), randn(128, 16)), held_out=True)
+def variational_autoencoder(model: nn.Module) -> Function:
+    def loss(image: Tensor, noise: Tensor) -> Tensor:
+        logits, mean, log_variance = model(image, noise)
+        divergence: Tensor = (mean**2 + log_variance.exp() - log_variance - 1).sum() / 2
+        return (F.binary_cross_entropy_with_logits(logits, image, reduction="sum") + divergence) / len(image)
+
+    return descend(loss, optim.Adam(model.parameters(), lr=1e-3))
+
+
+class GraphNetwork(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList([nn.Linear(64, 32), nn.Linear(32, 32)])
+        self.head = nn.Linear(32, 7)
+
+    def forward(self, x: Tensor, edges: Tensor) -> Tensor:
+        source, target = edges
+        degree = torch.ones(len(x)).index_add(0, target, torch.ones(len(target)))
+        for layer in self.layers:
+            x = layer(x)
+            x = F.elu(x.index_add(0, target, x[source]) / degree[:, None])
+        return F.log_softmax(self.head(x), dim=-1)
+
+
+@trains(GraphNetwork, lambda: (randn(1000, 64), randint(1000, (2, 4000)), randint(7, (1000,))), held_out=True)
+def node_classifier(model: nn.Module) -> Function:
+    optimiser = optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
+    return descend(lambda x, edges, labels: F.nll_loss(model(x, edges), labels), optimiser)
+
+
+class Forecaster(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.cell = nn.GRUCell(4, 48)
+        self.head = nn.Linear(48, 4)
+
+    def forward(self, series: Tensor) -> Tensor:
+        hidden = series.new_zeros(len(series), 48)
+        for reading in series.unbind(1):
+            hidden = self.cell(reading, hidden)
+        forecast: Tensor = self.head(hidden)
+        return forecast
+
+
+@trains(Forecaster, lambda: (randn(32, 8, 4), randn(32, 4)), held_out=True)
+def recurrent_forecaster(model: nn.Module) -> Function:
+    optimiser = optim.RMSprop(model.parameters(), lr=1e-3)
+    return descend(lambda series, future: F.mse_loss(model(series), future), optimiser, max_norm=1.0)

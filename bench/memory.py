@@ -2,27 +2,28 @@
 
 import gc
 import itertools
-from typing import Any
+from collections.abc import Sequence
 
 from torch.autograd.profiler import profile
 
-from bench.program import Function
-from bench.runners import Runner
+from bench.program import Arguments, Function
 
 RUNNERS = ("eager", "fusee")
 
 
-def peak_bytes(runner: type[Runner], function: Function, inputs: tuple[Any, ...]) -> int:
-    """The most that a call's tensors take at once, plus the tensors and the arena that are kept between calls."""
-    call = runner(function).call
-    kept = sum(_allocations(call, inputs, calls=2))
-    return kept + max(itertools.accumulate(_allocations(call, inputs, calls=1), initial=0))
+def peak_bytes(call: Function, first: Sequence[Arguments]) -> int:
+    """The most that a call's tensors take at once, plus the tensors and the arena that are kept between calls.
+
+    `call` must be new, and steady once it has been called on each of `first`.
+    """
+    kept = sum(_allocations(call, first))
+    return kept + max(itertools.accumulate(_allocations(call, first[-1:]), initial=0))
 
 
-def _allocations(call: Function, inputs: tuple[Any, ...], calls: int) -> list[int]:
+def _allocations(call: Function, batches: Sequence[Arguments]) -> list[int]:
     """In bytes and in order. A release is negative."""
     with profile(profile_memory=True) as profiled:
-        for _ in range(calls):
+        for inputs in batches:
             call(*inputs)
         gc.collect()
     assert profiled.kineto_results is not None

@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 from torch import nn
 
 Function = Callable[..., Any]
-Inputs = Callable[[], tuple[Any, ...]]
+Arguments = tuple[Any, ...]
+Inputs = Callable[[], Arguments]
 MakeModule = Callable[[], nn.Module]
+MakeStep = Callable[[Any], Function]
 F = TypeVar("F", bound=Function)
 
 
@@ -18,9 +20,21 @@ class Program:
     build: Callable[[], Function]
     """Makes the function or module. It is put off until the race, as it may load weights."""
     inputs: Inputs
-    """Makes new random arguments, of the same sizes each time unless its kind changes. They must not be written to."""
+    """Makes new random arguments, which must not be written to. Only several batches or a changing kind vary sizes."""
     held_out: bool = False
     """Whether it is kept from those who tune fusee, so that it shows what their work is worth on unseen code."""
+    batches: int = 1
+    """How many inputs the timed calls take in turn."""
+    twin: "Program | None" = None
+    """The same job on plain tensors, which the runner "fusee-plain" does instead."""
+    make_step: MakeStep | None = None
+    """Given the built model, makes an optimiser and the step that trains with it. That step returns its loss."""
+    compiles_step: bool = False
+    """Whether the runners compile that whole step, or only the model within it."""
+
+    @property
+    def trains(self) -> bool:
+        return self.make_step is not None
 
 
 @dataclass

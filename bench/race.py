@@ -2,22 +2,18 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from bench import memory
 from bench.limits import Machine
-from bench.program import Function, Program
+from bench.program import Program
 from bench.results import Entry, Race
-from bench.runners import RUNNERS, Runner
-from bench.timing import Budget, Stopwatch, quiet_turn, time_interleaved
+from bench.runners import ON_TWIN, RUNNERS, Runner
+from bench.tasks import Inference, Task, build, check, task_of, timed_call
+from bench.timing import Budget, Stopwatch, time_interleaved
 
 CHANGING_CALLS = 100
-
-TOLERANCE = 1e-4
-"""The error allowed, as a fraction of the largest element of eager's result. The tests hold the tighter line."""
 
 
 def start_up(runner: str) -> float:
@@ -29,7 +25,6 @@ def start_up(runner: str) -> float:
     return time.perf_counter() - start
 
 
-@torch.no_grad()
 def race(
     program: Program,
     runners: Sequence[str],
@@ -38,32 +33,31 @@ def race(
     measures_memory: bool = False,
 ) -> Race:
     """A runner that raises, or whose result is not eager's, is recorded as a failure and has no times."""
-    function = _build(program)
-    traced, timed = program.inputs(), program.inputs()
-    expected = function(*timed)
+    result = Race(program.name, held_out=program.held_out)
+    with torch.set_grad_enabled(program.trains):
+        task = task_of(program)
+        tasks = {name: task_of(program.twin) if name == ON_TWIN and program.twin else task for name in runners}
+        # The bytes and FLOPs of an optimiser or of a subclass cannot be told from the arguments and the operators.
+        if machine and isinstance(task, Inference) and not program.twin:
+            result.limits = machine.limits(task.function, task.timed[0])
+        _time(result, tasks, budget)
+        if measures_memory:
+            _measure_memory(result, task)
+    return result
 
-    result = Race(program.name, held_out=program.held_out, limits=machine.limits(function, timed) if machine else {})
-    running: dict[str, Runner] = {}
-    stopwatches: dict[str, Stopwatch] = {}
-    for name in runners:
-        with result.attempt(name):
-            runner = running[name] = RUNNERS[name](function)
-            result.entries[name] = Entry(_first_results(runner, traced, timed, expected))
-            stopwatches[name] = Stopwatch(runner, runner.arguments(timed))
 
-    for name, times in time_interleaved(stopwatches, budget).items():
-        with result.attempt(name):
-            result.entries[name].times = times
-            result.entries[name].code = running[name].inspect()
-            if measures_memory and name in memory.RUNNERS:
-                result.entries[name].peak_bytes = memory.peak_bytes(RUNNERS[name], function, timed)
+def race_memory(program: Program, runners: Sequence[str]) -> Race:
+    """Nothing is timed, so the load on the machine does not matter."""
+    result = Race(program.name, {name: Entry(None) for name in runners}, held_out=program.held_out, is_timed=False)
+    with torch.set_grad_enabled(program.trains):
+        _measure_memory(result, task_of(program))
     return result
 
 
 @torch.no_grad()
 def race_changing(program: Program, runners: Sequence[str]) -> Race:
     """The runners take turns on ever new inputs, from their first call on. Every result is checked."""
-    function = _build(program)
+    function = build(program)
     result = Race(program.name, held_out=program.held_out)
     running = {name: RUNNERS[name](function, changes=True) for name in runners}
     times: dict[str, list[float]] = {name: [] for name in runners}
@@ -72,9 +66,9 @@ def race_changing(program: Program, runners: Sequence[str]) -> Race:
         expected = function(*inputs)
         for name, runner in running.items():
             with result.attempt(name):
-                got, seconds = _timed_call(runner, inputs)
+                got, seconds = timed_call(runner, inputs)
                 times[name].append(seconds)
-                _check(got, expected)
+                check(got, expected)
         running = {name: runner for name, runner in running.items() if name not in result.failures}
 
     for name, runner in running.items():
@@ -83,28 +77,26 @@ def race_changing(program: Program, runners: Sequence[str]) -> Race:
     return result
 
 
-def _build(program: Program) -> Function:
-    torch.compiler.reset()  # Or a module would get dynamic sizes from an earlier one of its class.
-    torch.manual_seed(0)
-    return program.build()
+def _time(result: Race, tasks: dict[str, Task], budget: Budget) -> None:
+    running: dict[str, Runner] = {}
+    stopwatches: dict[str, Stopwatch] = {}
+    for name, task in tasks.items():
+        with result.attempt(name):
+            running[name], seconds = task.first_results(RUNNERS[name])
+            result.entries[name] = Entry(seconds, running[name].inspect())
+            stopwatches[name] = Stopwatch(running[name], task.timed)
+
+    for name, times in time_interleaved(stopwatches, budget).items():
+        with result.attempt(name):
+            first, code = result.entries[name], running[name].inspect()
+            # One that compiled again later had not reached its steady state.
+            result.entries[name] = Entry(first.first_results if code == first.code else None, code, times)
 
 
-def _timed_call(runner: Runner, inputs: tuple[Any, ...]) -> tuple[Any, float]:
-    arguments = runner.arguments(inputs)
-    with quiet_turn(runner):
-        start = time.perf_counter()
-        got = runner.call(*arguments)
-        return got, time.perf_counter() - start
-
-
-def _first_results(runner: Runner, traced: tuple[Any, ...], timed: tuple[Any, ...], expected: Any) -> float:
-    _, first = _timed_call(runner, traced)
-    got, second = _timed_call(runner, timed)
-    _check(got, expected)
-    return first + second
-
-
-def _check(got: Any, expected: Any) -> None:
-    for actual, wanted in zip(pytree.tree_leaves(got), pytree.tree_leaves(expected), strict=True):
-        allowed = TOLERANCE * float(wanted.abs().max()) if wanted.is_floating_point() else 0
-        torch.testing.assert_close(torch.as_tensor(actual), wanted, rtol=0, atol=allowed)
+def _measure_memory(result: Race, task: Task) -> None:
+    for name in memory.RUNNERS:
+        if name in result.entries:
+            with result.attempt(name):
+                runner = task.start(RUNNERS[name])
+                result.entries[name].peak_bytes = memory.peak_bytes(runner.call, task.first)
+                runner.inspect()

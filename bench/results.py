@@ -21,7 +21,7 @@ class Entry:
     """One runner's results on one program."""
 
     first_results: float | None
-    """Seconds that the first two calls took, so that deferring work gains nothing. None if a kept cache helped."""
+    """Seconds that the calls took up to a steady one, so that deferring gains nothing. None if a kept cache helped."""
     code: Code | None = None
     times: list[float] = field(default_factory=list)
     """Seconds per call, in each round. For changing inputs there is one figure: the seconds that all calls took."""
@@ -39,6 +39,8 @@ class Race:
     held_out: bool = False
     limits: dict[str, float] = field(default_factory=dict)
     """The least seconds that a call can take, by each of the machine's limits."""
+    is_timed: bool = True
+    """Otherwise only memory was measured."""
 
     @contextmanager
     def attempt(self, runner: str) -> Iterator[None]:
@@ -72,9 +74,20 @@ class Record:
     def newest(self) -> Race:
         return self.races[-1]
 
+    @property
+    def title(self) -> str:
+        return f"{self.newest.program} ({self.newest.kind})"
+
     def race_of(self, *runners: str) -> Race | None:
         """The newest race that all these runners were in."""
         return next((race for race in reversed(self.races) if race.ran(*runners)), None)
+
+    def failed(self, runner: str) -> bool:
+        race = self.race_of(runner)
+        return race is not None and runner in race.failures
+
+    def timed(self) -> "Record":
+        return Record([race for race in self.races if race.is_timed])
 
 
 def records_of(runs: Sequence[Run]) -> list[Record]:

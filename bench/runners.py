@@ -1,6 +1,6 @@
 """The contestants, behind one interface."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar
 
@@ -9,22 +9,24 @@ import torch
 import fusee
 import fusee.backend
 from bench.onnx_export import export, tensors_in
-from bench.program import Function
+from bench.program import Arguments, Function
 from bench.results import Code
 
 MAX_CHANGING_TRACES = 3
+ON_TWIN = "fusee-plain"
+"""The runner that races on a program's twin."""
 
 
 class Runner:
     """One function, as eager PyTorch runs it. The subclasses compile it, by their first call.
 
-    `changes` says that the calls will have different floats or sizes.
+    `changes` says that the calls will have different floats, sizes or state, so that several traces are allowed.
     """
 
     def __init__(self, function: Function, changes: bool = False) -> None:
         self.call = function
 
-    def arguments(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    def arguments(self, inputs: Arguments) -> Arguments:
         """What to pass to `call` for these inputs of the function. This is not timed."""
         return inputs
 
@@ -33,7 +35,7 @@ class Runner:
         return nullcontext()
 
     def inspect(self) -> Code | None:
-        """After the last call, describes the code that ran. Raises if it was not compiled, or too often."""
+        """Describes the code that has run. Raises if it was not compiled, or too often."""
         return None
 
 
@@ -78,14 +80,14 @@ class OnnxRuntime(Runner):
         self._function = function
         self._session: Any = None
 
-    def arguments(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    def arguments(self, inputs: Arguments) -> Arguments:
         if self._session is None:
             self._session = self._open(inputs)
             self.call = self._session.run
         names = [value.name for value in self._session.get_inputs()]
         return None, {name: tensor.numpy() for name, tensor in zip(names, tensors_in(inputs), strict=True)}
 
-    def _open(self, example: tuple[Any, ...]) -> Any:
+    def _open(self, example: Arguments) -> Any:
         import onnxruntime  # Only `make bench` installs it.
 
         options = onnxruntime.SessionOptions()
@@ -103,7 +105,7 @@ class Fusee(Runner):
         self._max_traces = MAX_CHANGING_TRACES if changes else 1
 
     def inspect(self) -> Code:
-        return _code(self._compiled.stats, self._max_traces)
+        return _code([self._compiled.stats], self._max_traces)
 
 
 class FrozenFusee(Fusee):
@@ -112,17 +114,25 @@ class FrozenFusee(Fusee):
 
 class Backend(Runner):
     def __init__(self, function: Function, changes: bool = False) -> None:
-        self.call = torch.compile(function, backend="fusee", fullgraph=not changes, options={"strict": True})
+        self._graphs: list[Any] = []
+        self.call = torch.compile(function, backend=self._compile, fullgraph=not changes)
         self._max_traces = MAX_CHANGING_TRACES if changes else 1
 
+    def _compile(self, graph: torch.fx.GraphModule, example_inputs: Sequence[object]) -> Function:
+        compiled = fusee.backend.backend(graph, example_inputs, options={"strict": True})
+        self._graphs.append(compiled)
+        return compiled
+
     def inspect(self) -> Code:
-        return _code(fusee.backend.stats()[-1], self._max_traces)
+        return _code([graph.stats for graph in self._graphs], self._max_traces)
 
 
-def _code(stats: fusee.Stats, max_traces: int) -> Code:
-    if stats.traces > max_traces or stats.eager_calls or not stats.compiled_calls:
-        raise AssertionError(f"expected at most {max_traces} trace(s) and then only compiled calls: {stats}")
-    return Code(stats.kernels, stats.aten_ops)
+def _code(parts: Sequence[fusee.Stats], max_traces: int) -> Code:
+    """A part may have run only once, as one does that makes an optimiser's state."""
+    is_steady = all(part.traces <= max_traces and not part.eager_calls for part in parts)
+    if not is_steady or not any(part.compiled_calls for part in parts):
+        raise AssertionError(f"expected at most {max_traces} trace(s) and then only compiled calls: {parts}")
+    return Code(sum(part.kernels for part in parts), sorted({name for part in parts for name in part.aten_ops}))
 
 
 class SymbolicSizes(Fusee):
@@ -143,7 +153,7 @@ class ConstantFloats(Fusee):
         super().__init__(lambda *inputs: function(*inputs, *floats), changes)
         self._floats = floats
 
-    def arguments(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    def arguments(self, inputs: Arguments) -> Arguments:
         self._floats[:] = [value for value in inputs if isinstance(value, float)]
         return inputs[: len(inputs) - len(self._floats)]
 
@@ -153,6 +163,7 @@ CONTESTANTS: dict[str, type[Runner]] = {
     "eager": Runner,
     "inductor": Inductor,
     "fusee": Fusee,
+    ON_TWIN: Fusee,
     "backend": Backend,
     "inductor-freeze": FrozenInductor,
     "inductor-autotune": AutotunedInductor,

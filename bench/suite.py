@@ -4,13 +4,15 @@ import bench.held_out  # noqa: F401 (It adds programs to the kinds.)
 from bench.changing import CHANGING
 from bench.decoding import DECODING
 from bench.fusion import FUSION
-from bench.goals import Goal, first_results, peak_memory
+from bench.goals import Goal, Surcharge, first_results, peak_memory
 from bench.models import BATCH_1, BATCH_8
 from bench.small import OVERHEAD, SMALL
+from bench.subclass import INT8, JAGGED, SUBCLASS, TORCH_FUNCTION
+from bench.train import TRAIN, TRAIN_MODEL
 
 MODELS = [BATCH_1, BATCH_8, DECODING]
 STEADY = [FUSION, SMALL, *MODELS, OVERHEAD]
-KINDS = [*STEADY, CHANGING]
+KINDS = [*STEADY, CHANGING, TRAIN, TRAIN_MODEL, SUBCLASS]
 
 AUTOTUNED = {(BATCH_1.name, "minilm"), (DECODING.name, "llama")}
 """Tuning is slow, so "inductor-autotune" joins only these races unless the command names it."""
@@ -33,4 +35,17 @@ GOALS = [
     Goal("worst program", STEADY, "eager", 1, holds_for_each=True),
     Goal("worst program", STEADY, "inductor", 1, holds_for_each=True),
     Goal("worst model's peak memory", MODELS, "eager", 1, measure=peak_memory, holds_for_each=True),
+    Goal("train", [TRAIN], "eager"),
+    Goal("train", [TRAIN], "inductor", 2.5, stand_in="eager"),
+    Goal("train, worst program", [TRAIN], "inductor", 1.3, holds_for_each=True, stand_in="eager"),
+    Goal("train, time to first results", [TRAIN], "inductor", 15, measure=first_results),
+    Goal("train, worst peak memory", [TRAIN], "eager", 1, measure=peak_memory, holds_for_each=True),
+    Goal("train, back end", [TRAIN], "inductor", ours="backend", stand_in="eager"),
+    Goal("train-model", [TRAIN_MODEL], "eager"),
+    Goal("train-model", [TRAIN_MODEL], "inductor", stand_in="eager"),
+    Goal("train-model, back end", [TRAIN_MODEL], "inductor", ours="backend", stand_in="eager"),
+    Surcharge("a subclass's call", [SUBCLASS], "fusee-plain", 3, only=TORCH_FUNCTION),
+    Goal("int8 decoding", [SUBCLASS], "fusee-plain", 2, only=INT8),
+    Goal("jagged block", [SUBCLASS], "fusee-plain", 1.6, only=JAGGED),
+    Goal("jagged block", [SUBCLASS], "inductor", 1.5, only=JAGGED),
 ]

@@ -1,15 +1,21 @@
 """Turns records into the rows of tables. A ratio "vs" a rival is its time over ours: above 1, fusee is faster."""
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from bench.goals import Goal, speed, speeds
+from bench.goals import Goal, speeds
 from bench.program import Comparison
 from bench.results import Entry, Record
 from bench.text import Row, duration, factor, three_digits
 
 HELD_OUT_MARK = " †"
+
+CONTESTS = {
+    "fusee": ("eager", "inductor", "fusee-plain"),
+    "fusee-freeze": ("inductor-freeze", "inductor-autotune", "onnxruntime"),
+}
+"""Whose times are shown beside each of ours."""
 
 
 @dataclass(frozen=True)
@@ -18,9 +24,12 @@ class Column:
     describe: Callable[..., str]
     """Takes the entry of each runner, all from one race."""
     runners: tuple[str, ...]
+    beside: tuple[str, ...] = ()
+    """Others that must have been in that race."""
+    needs_times: bool = True
 
     def __call__(self, record: Record) -> str:
-        race = record.race_of(*self.runners)
+        race = (record.timed() if self.needs_times else record).race_of(*self.runners, *self.beside)
         if race is None:
             return ""
         if race.failures.keys() & set(self.runners):
@@ -33,29 +42,33 @@ class Share:
     """How near the runner is to the limit that it is nearest to."""
 
     runner: str
+    beside: tuple[str, ...]
     title: str = "of limit"
 
     def __call__(self, record: Record) -> str:
-        race = record.race_of(self.runner)
+        race = record.timed().race_of(self.runner, *self.beside)
         if race is None or not race.limits or self.runner in race.failures:
             return ""
         name, seconds = max(race.limits.items(), key=lambda limit: limit[1])
         return f"{seconds / statistics.median(race.entries[self.runner].times):.0%} {name}"
 
 
-def speed_rows(records: Sequence[Record]) -> list[Row]:
-    backend = Column("back end vs inductor", _speed_with_spread, ("inductor", "backend"))
-    return _rows(records, [*_contest("fusee", ["eager", "inductor"]), backend])
-
-
-def frozen_rows(records: Sequence[Record]) -> list[Row]:
-    return _rows(records, _contest("fusee-freeze", ["inductor-freeze", "inductor-autotune", "onnxruntime"]))
+def speed_tables(records: Sequence[Record]) -> Iterator[list[Row]]:
+    """The times in a row come from one race, so rivals that were last raced apart are in different tables."""
+    for ours, rivals in CONTESTS.items():
+        fields: dict[tuple[str, ...], list[Record]] = {}
+        for record in records:
+            for field in _fields(record.timed(), ours, rivals):
+                fields.setdefault(field, []).append(record)
+        for field, own in fields.items():
+            yield _rows(own, _speed_columns(ours, field))
 
 
 def cost_rows(records: Sequence[Record]) -> list[Row]:
     columns = [Column(f"{name} first", _first_results, (name,)) for name in ("inductor", "fusee")]
     columns += [Column(f"{name} kernels", _kernels, (name,)) for name in ("inductor", "fusee")]
-    return _rows(records, columns + [Column(f"{name} memory", _memory, (name,)) for name in ("eager", "fusee")])
+    columns += [Column(f"{name} memory", _memory, (name,), needs_times=False) for name in ("eager", "fusee")]
+    return _rows(records, columns)
 
 
 def comparison_rows(comparison: Comparison, records: Sequence[Record]) -> list[Row]:
@@ -70,7 +83,8 @@ def comparison_verdict(comparison: Comparison, records: Sequence[Record]) -> str
     """The cost is the symbolic time over the constant time. The goal is not met if any program failed."""
     constant, symbolic = comparison.kind.runners
     races = [record.newest for record in records]
-    costs = [speed(race.entries[symbolic], race.entries[constant]) for race in races if not race.failures]
+    finished = [race.entries for race in races if not race.failures]
+    costs = [statistics.median(speeds(entries[symbolic], entries[constant])) for entries in finished]
     if not costs:
         return "Every program failed."
     mean = statistics.geometric_mean(costs)
@@ -84,15 +98,25 @@ def summary_rows(goals: Sequence[Goal], records: Sequence[Record]) -> list[Row]:
     for goal in goals:
         if scores := goal.scores(records):
             held_out = [score for score in scores if score.held_out]
-            row = [f"{goal.subject} vs {goal.rival}", f"{len(scores)} of {goal.programs()}"]
-            row += [factor(goal.result(scores)), factor(goal.result(held_out)) if held_out else ""]
-            rows.append([*row, f"{goal.target:g}x" if goal.target else "", goal.verdict(records)])
+            row = [goal.title, f"{len(scores)} of {goal.programs()}"]
+            row += [goal.describe(goal.result(part)) if part else "" for part in (scores, held_out)]
+            rows.append([*row, goal.describe_target(), goal.verdict(records)])
     return rows
 
 
-def _contest(ours: str, rivals: Sequence[str]) -> list[Column | Share]:
-    times = [Column(name, _time, (name,)) for name in (*rivals, ours)]
-    return [*times, *(Column(f"vs {name}", _speed_with_spread, (name, ours)) for name in rivals), Share(ours)]
+def _fields(record: Record, ours: str, rivals: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """For each race that no later one has outdated, the runners to show of it."""
+    for race in record.races:
+        met = [rival for rival in rivals if (record.race_of(rival, ours) or record.race_of(rival)) is race]
+        if met or record.race_of(ours) is race:
+            yield (*met, ours) if race.ran(ours) else tuple(met)
+
+
+def _speed_columns(ours: str, field: tuple[str, ...]) -> list[Column | Share]:
+    times = [Column(name, _time, (name,), field) for name in field]
+    ratios = [Column(f"vs {name}", _speed_with_spread, (name, ours), field) for name in field if name != ours]
+    backend = [Column("back end vs inductor", _speed_with_spread, ("inductor", "backend"))] * ("inductor" in field)
+    return [*times, *ratios, Share(ours, field), *backend]
 
 
 def _rows(records: Sequence[Record], columns: Sequence[Column | Share]) -> list[Row]:
@@ -111,7 +135,7 @@ def _time(entry: Entry) -> str:
 
 def _speed_with_spread(rival: Entry, ours: Entry) -> str:
     if len(ours.times) == 1:
-        return factor(speed(rival, ours))
+        return factor(speeds(rival, ours)[0])
     low, median, high = statistics.quantiles(speeds(rival, ours), method="inclusive")
     return f"{factor(median)} ±{(high - low) / 2 / median:.0%}"
 

@@ -4,12 +4,12 @@ import math
 import threading
 import time
 import timeit
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from bench.program import Arguments
 from bench.runners import Runner
 
 TURN_SECONDS = 0.03
@@ -56,9 +56,13 @@ def _another_thread_runs() -> bool:
 
 
 class Stopwatch:
-    def __init__(self, runner: Runner, arguments: tuple[Any, ...]) -> None:
-        self._runner = runner
-        self._timer = timeit.Timer("f(*args)", globals={"f": runner.call, "args": arguments})
+    def __init__(self, runner: Runner, batches: Sequence[Arguments]) -> None:
+        self._runner, self._batches = runner, len(batches)
+        # The calls are written out, since a loop would add to those that take a microsecond.
+        arguments = {f"args{index}": runner.arguments(inputs) for index, inputs in enumerate(batches)}
+        self._timer = timeit.Timer(
+            "; ".join(f"f(*{name})" for name in arguments), globals={"f": runner.call, **arguments}
+        )
         with quiet_turn(runner):
             once = self._timer.timeit(1)
             self._is_slow = once > SLOW_CALL_SECONDS
@@ -68,7 +72,7 @@ class Stopwatch:
         with quiet_turn(self._runner):
             if not self._is_slow:
                 self._timer.timeit(1)
-            return self._timer.timeit(self._calls) / self._calls
+            return self._timer.timeit(self._calls) / (self._calls * self._batches)
 
 
 def time_interleaved(stopwatches: dict[str, Stopwatch], budget: Budget) -> dict[str, list[float]]:

@@ -1,0 +1,44 @@
+"""A small transformer, as people write their own."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+HEAD_WIDTH = 32
+
+
+class Block(nn.Module):
+    """It takes a jagged batch as well as a dense one."""
+
+    def __init__(self, width: int, is_causal: bool = False) -> None:
+        super().__init__()
+        self.is_causal = is_causal
+        self.norm = nn.LayerNorm(width)
+        self.project = nn.Linear(width, 3 * width)
+        self.merge = nn.Linear(width, width)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        parts = self.project(self.norm(x)).chunk(3, dim=-1)
+        query, key, value = (
+            part.unflatten(-1, (part.shape[-1] // HEAD_WIDTH, HEAD_WIDTH)).transpose(1, 2) for part in parts
+        )
+        attended = F.scaled_dot_product_attention(query, key, value, mask, is_causal=self.is_causal)
+        x = x + self.merge(attended.transpose(1, 2).flatten(-2))
+        result: Tensor = x + self.feed_forward(x)
+        return result
+
+
+class LanguageModel(nn.Module):
+    def __init__(self, vocabulary: int, length: int, width: int, layers: int) -> None:
+        super().__init__()
+        self.tokens = nn.Embedding(vocabulary, width)
+        self.positions = nn.Embedding(length, width)
+        blocks = [Block(width, is_causal=True) for _ in range(layers)]
+        self.layers = nn.Sequential(*blocks, nn.LayerNorm(width), nn.Linear(width, vocabulary, bias=False))
+
+    def forward(self, text: Tensor) -> Tensor:
+        logits: Tensor = self.layers(self.tokens(text) + self.positions(torch.arange(text.shape[1])))
+        return logits
