@@ -5,7 +5,9 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
+#include <ranges>
 #include <utility>
 
 #include "sym/expr.h"
@@ -13,6 +15,14 @@
 namespace fusee::kernels {
 
 inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+inline int64_t power_of_two_from(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
+
+/// The digits of a task's number, the fastest last: one for each of the extents.
+inline sym::Exprs decode_task(sym::Expr task, sym::Exprs extents) {
+  for (sym::Expr& extent : std::views::reverse(extents))
+    extent = sym::mod(std::exchange(task, sym::floor_div(task, extent)), extent);
+  return extents;
+}
 
 struct Cut {
   /// A size that varies may grow, and narrow tiles would then cost more than wide ones waste now.

@@ -1,6 +1,6 @@
 // A few rows of the weight stay in the first cache while all rows of the block pass, and the next few are fetched.
 #include <algorithm>
-#include <bit>
+#include <numeric>
 #include <vector>
 
 #include "kernels/product.h"
@@ -16,13 +16,12 @@ constexpr int64_t kMaxBlockColumns = 128;
 constexpr int64_t kMaxRowBytes = 384 << 10;
 constexpr int64_t kMaxBlockRows = 192;
 
-int64_t power_of_two_from(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
-
 class DotTiles {
  public:
   explicit DotTiles(Product& product)
       : product_(product), builder_(product.builder), rows_(product.rows), columns_(product.columns) {
-    rows_.limit_tile(product.target.vector_registers >= 32 ? 6 : 3);
+    // Decoding takes the registers of a row.
+    rows_.limit_tile((product.target.vector_registers >= 32 ? 6 : 3) - (product.matmul.decoder ? 1 : 0));
     const int64_t block_rows = product.elements_in(kMaxRowBytes) / product.matmul.depth.estimate();
     rows_.limit_block(divide_up(std::clamp<int64_t>(block_rows, 1, kMaxBlockRows), rows_.tile));
     columns_.tile = std::min<int64_t>(rows_.tile == 1 ? 8 : 4, power_of_two_from(columns_.planned));
@@ -74,12 +73,22 @@ class DotTiles {
 
   bool is_in_stretches() const { return product_.matmul.depth.bounds().hi > stretch(); }
 
+  /// The length of the runs into which the depth is cut, so that a decoder loads each scale once. Zero for none.
+  int64_t steps_per_scale() const {
+    const int64_t group = product_.matmul.decoder ? product_.matmul.decoder->group : 0;
+    const int64_t run = is_in_stretches() ? std::gcd(group, stretch()) : group;
+    return group > 0 && sym::mod(product_.matmul.depth, run) == 0 ? run : 0;
+  }
+
   /// An accumulator for each element of the tile, row by row, over a stretch of the depth.
   std::vector<Ref> sum_stretch(const Expr& row, const Expr& column, const Expr& start, const Expr& extent) {
     const int64_t width = std::min(columns_.tile, columns_.planned);
     std::vector<Ref> sums = product_.accumulators(rows_.tile * columns_.tile);
-    const auto lanes = static_cast<int>(power_of_two_from(std::min(product_.lanes, extent.bounds().hi)));
-    const Expr k = start + builder_.open({.extent = extent, .lanes = lanes});
+    const int64_t group = steps_per_scale();
+    const Expr run = group > 0 ? group : extent;
+    const Expr first = start + builder_.open({.extent = group > 0 ? sym::floor_div(extent, group) : 1}) * run;
+    const auto lanes = static_cast<int>(power_of_two_from(std::min(product_.lanes, run.bounds().hi)));
+    const Expr k = first + builder_.open({.extent = run, .lanes = lanes});
     for (int64_t j = 0; j < columns_.tile; ++j) {
       if (product_.streams_b()) product_.b.prefetch(k, column + columns_.tile + j);
       const Ref b = product_.b.load(k, columns_.at(column, j));
@@ -89,7 +98,7 @@ class DotTiles {
                   : void(sum = sums[i * columns_.tile]);
       }
     }
-    builder_.close();
+    close(2);
     return sums;
   }
 

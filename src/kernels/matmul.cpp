@@ -2,6 +2,7 @@
 #include "kernels/matmul.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "kernels/product.h"
@@ -19,7 +20,10 @@ constexpr int64_t kDepthPerRow = 10;
 bool suits_dot_tiles(const Product& product) {
   const Cut& rows = product.rows;
   const Cut& columns = product.columns;
-  if (product.a.column_stride() != 1 || product.b.row_stride() != 1) return false;
+  if (product.a.column_stride() != 1) return false;
+  // The few columns of a row-major b are picked apart by shuffles.
+  if (product.b.row_stride() != 1)
+    return product.b.row_stride() == columns.planned && 4 * columns.planned <= product.lanes;
   if (rows.planned <= 4 || 2 * columns.planned <= product.lanes || !product.b.column_stride()) return true;
   return product.matmul.depth.estimate() >= kDepthPerRow * rows.planned && rows.planned < kRowsToPack;
 }
@@ -37,14 +41,14 @@ Matmul transposed(const Matmul& matmul) {
                      return id == rank - 2 ? Expr::index(rank - 1, rows) : Expr::index(rank - 2, columns);
                    })};
   };
-  return {matmul.dtype,
-          flipped(matmul.sizes),
-          matmul.depth,
-          transpose(matmul.b, matmul.depth, matmul.sizes.back()),
-          transpose(matmul.a, matmul.sizes[rank - 2], matmul.depth),
-          [&matmul, flipped](loops::Builder& builder, const sym::Exprs& at, loops::Ref sum) {
-            matmul.epilogue(builder, flipped(at), sum);
-          }};
+  Matmul result = matmul;
+  result.sizes = flipped(matmul.sizes);
+  result.a = transpose(matmul.b, matmul.depth, matmul.sizes.back());
+  result.b = transpose(matmul.a, matmul.sizes[rank - 2], matmul.depth);
+  result.epilogue = [&matmul, flipped](loops::Builder& builder, const sym::Exprs& at, loops::Ref sum) {
+    matmul.epilogue(builder, flipped(at), sum);
+  };
+  return result;
 }
 
 loops::Nest build_as_it_is(const Matmul& matmul, const loops::Target& target, sym::Scope* scope) {
@@ -67,14 +71,25 @@ loops::Nest build(const Matmul& matmul, const loops::Target& target, sym::Scope*
   const bool has_lanes_down_rows =
       matmul.a.address.stride(rank - 2) == 1 && matmul.sizes[rank - 2].estimate() > columns;
   const bool is_narrow = columns * size_of(matmul.dtype) < target.vector_bytes;
-  return build_as_it_is(has_lanes_down_rows && is_narrow ? transposed(matmul) : matmul, target, scope);
+  return build_as_it_is(has_lanes_down_rows && is_narrow && !matmul.decoder ? transposed(matmul) : matmul, target,
+                        scope);
 }
 
 double cost(const Matmul& matmul, const loops::Target& target) {
   // With few rows it is the loads of b that count.
   const auto rows = static_cast<double>(matmul.sizes.end()[-2].estimate());
-  const auto products = static_cast<double>((sym::product(matmul.sizes) * matmul.depth).estimate());
-  return products * (rows + 1) / rows * size_of(matmul.dtype) / target.vector_bytes;
+  const double each = static_cast<double>(matmul.depth.estimate()) * (rows + 1) / rows + matmul.epilogue_cost;
+  return static_cast<double>(sym::product(matmul.sizes).estimate()) * each * size_of(matmul.dtype) /
+         target.vector_bytes;
+}
+
+std::vector<int64_t> periods_of(const Expr& address, int axis) {
+  std::set<int64_t> periods;
+  address.for_each_atom([&](const sym::Atom& atom) {
+    const bool divides = atom.kind == sym::Atom::Kind::FloorDiv || atom.kind == sym::Atom::Kind::Mod;
+    if (divides && atom.rhs.is_constant() && atom.lhs.stride(axis) == 1) periods.insert(atom.rhs.value());
+  });
+  return {periods.begin(), periods.end()};
 }
 
 int64_t fit_width(int64_t width, int64_t columns, int64_t lanes) {

@@ -13,6 +13,8 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <vector>
 
 #include "loops/builder.h"
 #include "loops/target.h"
@@ -27,6 +29,15 @@ struct Operand {
   sym::Expr address;
 };
 
+/// Computes the elements of a b whose memory holds narrower *codes*, as a quantised weight's does.
+struct Decoder {
+  /// Of the codes.
+  scalar::DType dtype = scalar::DType::I8;
+  /// How many rows share a scale, or whatever else is loaded beside a code. Zero if all do.
+  int64_t group = 0;
+  std::function<loops::Ref(loops::Builder&, const sym::Exprs& coordinates)> element;
+};
+
 /// `a @ b`, in float32 or float64. The result has elements.
 struct Matmul {
   scalar::DType dtype = scalar::DType::F32;
@@ -35,15 +46,21 @@ struct Matmul {
   sym::Expr depth;
   Operand a;
   Operand b;
-  /// Stores what becomes of the sum at these coordinates. It may be run twice for one element, and must not write to
-  /// anything that it or the product reads.
+  std::optional<Decoder> decoder;
+  /// Stores what becomes of the sum at these coordinates. It must not write to anything that the product reads.
   std::function<void(loops::Builder&, const sym::Exprs& coordinates, loops::Ref sum)> epilogue;
+  /// Whether the epilogue may be run twice for one element, which saves the code for the edges.
+  bool may_repeat = true;
+  /// In vector instructions for each vector.
+  double epilogue_cost = 0;
 };
 
 /// `scope` is that of the parameters, if there are any.
 loops::Nest build(const Matmul& matmul, const loops::Target& target, sym::Scope* scope);
 /// In vector instructions.
 double cost(const Matmul& matmul, const loops::Target& target);
+/// The numbers by which an address divides one of its axes, rising.
+std::vector<int64_t> periods_of(const sym::Expr& address, int axis);
 /// A b that is laid out in advance is fastest as panels of this many columns, each contiguous and row by row.
 int64_t panel_width(scalar::DType dtype, const loops::Target& target);
 /// `width`, halved down to `lanes` for as long as it would leave much of the last panel empty.

@@ -1,6 +1,5 @@
 #include "kernels/product.h"
 
-#include <set>
 #include <span>
 #include <utility>
 
@@ -13,31 +12,24 @@ constexpr int64_t kMinStreamedBytes = 128 << 10;
 
 }  // namespace
 
-Product::Matrix::Matrix(Product& product, const Operand& operand)
+Product::Matrix::Matrix(Product& product, const Operand& operand, std::optional<Decoder> decoder)
     : product_(&product),
       rank_(static_cast<int>(product.matmul.sizes.size())),
       buffer_(product.builder.add_buffer({.tag = operand.buffer})),
-      address_(operand.address) {}
-
-std::vector<int64_t> Product::Matrix::column_periods() const {
-  std::set<int64_t> periods;
-  address_.for_each_atom([&](const sym::Atom& atom) {
-    const bool divides = atom.kind == sym::Atom::Kind::FloorDiv || atom.kind == sym::Atom::Kind::Mod;
-    if (divides && atom.rhs.is_constant() && atom.lhs.stride(rank_ - 1) == 1) periods.insert(atom.rhs.value());
-  });
-  return {periods.begin(), periods.end()};
-}
+      address_(operand.address),
+      decoder_(std::move(decoder)) {}
 
 Expr Product::Matrix::at(const Expr& i, const Expr& j) const {
   return address_.substitute(product_->coordinates(i, j));
 }
 
 loops::Ref Product::Matrix::load(const Expr& i, const Expr& j) const {
-  return product_->builder.load(buffer_, product_->matmul.dtype, at(i, j));
+  if (decoder_) return decoder_->element(product_->builder, product_->coordinates(i, j));
+  return product_->builder.load(buffer_, dtype(), at(i, j));
 }
 
 void Product::Matrix::prefetch(const Expr& i, const Expr& j) const {
-  product_->builder.prefetch(buffer_, product_->matmul.dtype, at(i, j));
+  product_->builder.prefetch(buffer_, dtype(), at(i, j));
 }
 
 Product::Product(const Matmul& matmul, const loops::Target& target)
@@ -46,9 +38,11 @@ Product::Product(const Matmul& matmul, const loops::Target& target)
       lanes(elements_in(target.vector_bytes)),
       rows(matmul.sizes.end()[-2]),
       columns(matmul.sizes.back()),
-      a(*this, matmul.a),
-      b(*this, matmul.b),
-      batch_(matmul.sizes.size() - 2) {}
+      a(*this, matmul.a, std::nullopt),
+      b(*this, matmul.b, matmul.decoder),
+      batch_(matmul.sizes.size() - 2) {
+  rows.may_overlap = columns.may_overlap = matmul.may_repeat;
+}
 
 void Product::open_tasks(int64_t tasks_per_thread) {
   const std::span<const Expr> batch = std::span(matmul.sizes).first(batch_.size());
@@ -65,13 +59,12 @@ void Product::open_tasks(int64_t tasks_per_thread) {
       while (is_uneven() && cut->tiles_per_block > (cut == &rows ? 2 : 1)) --cut->tiles_per_block;
     }
   }
-  Expr task = builder.open({.extent = sym::product(batch) * rows.blocks() * columns.blocks(), .threaded = threaded});
-  const auto next = [&](const Expr& extent) {
-    return sym::mod(std::exchange(task, sym::floor_div(task, extent)), extent);
-  };
-  column_block = next(columns.blocks());
-  row_block = next(rows.blocks());
-  for (size_t dim = batch.size(); dim-- > 0;) batch_[dim] = next(batch[dim]);
+  sym::Exprs extents(batch.begin(), batch.end());
+  extents.insert(extents.end(), {rows.blocks(), columns.blocks()});
+  const sym::Exprs task = decode_task(builder.open({.extent = sym::product(extents), .threaded = threaded}), extents);
+  batch_.assign(task.begin(), task.end() - 2);
+  row_block = task.end()[-2];
+  column_block = task.back();
 }
 
 loops::Nest Product::finish() && {

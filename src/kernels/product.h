@@ -21,12 +21,13 @@ class Product {
   /// An operand, within the batch of the task at hand.
   class Matrix {
    public:
-    Matrix(Product& product, const Operand& operand);
+    Matrix(Product& product, const Operand& operand, std::optional<Decoder> decoder);
 
     std::optional<int64_t> row_stride() const { return address_.stride(rank_ - 2); }
     std::optional<int64_t> column_stride() const { return address_.stride(rank_ - 1); }
-    /// The numbers by which its address divides the column, rising.
-    std::vector<int64_t> column_periods() const;
+    std::vector<int64_t> column_periods() const { return periods_of(address_, rank_ - 1); }
+    /// Of its elements as they lie in memory.
+    scalar::DType dtype() const { return decoder_ ? decoder_->dtype : product_->matmul.dtype; }
     loops::Ref load(const sym::Expr& i, const sym::Expr& j) const;
     void prefetch(const sym::Expr& i, const sym::Expr& j) const;
 
@@ -37,6 +38,7 @@ class Product {
     int rank_;
     int buffer_;
     sym::Expr address_;
+    std::optional<Decoder> decoder_;
   };
 
   Product(const Matmul& matmul, const loops::Target& target);

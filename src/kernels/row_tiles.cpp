@@ -3,7 +3,6 @@
 // packed on the stack. Meanwhile the next chunk is fetched, a line or so with each step, so that a weight comes from
 // memory for free.
 #include <algorithm>
-#include <bit>
 #include <numeric>
 #include <ranges>
 #include <vector>
@@ -32,11 +31,7 @@ class RowTiles {
 
   void build() {
     product_.open_tasks(sweeps_rows() ? 1 : kTasksPerThread);
-    const bool is_far_apart = product_.b.row_stride().value_or(INT64_MAX) > 2 * columns_.tile;
-    const bool is_prepacked = !product_.b.column_periods().empty();
-    if (!is_prepacked &&
-        (product_.b.column_stride() != 1 || (is_far_apart && !sweeps_rows() && rows_.tiles_per_block > 4)))
-      packed_ = product_.local(chunk_ * columns_.tile);
+    if (packs()) packed_ = product_.local(chunk_ * columns_.tile);
     const int64_t tiles = chunks() == 1 ? 1 : rows_.tiles_per_block * columns_.tiles_per_block;
     sums_ = product_.local(tiles * rows_.tile * columns_.tile);
 
@@ -55,24 +50,38 @@ class RowTiles {
   }
 
  private:
+  bool is_in_panels() const { return !product_.matmul.decoder && !product_.b.column_periods().empty(); }
+
+  bool packs() const {
+    if (is_in_panels()) return false;
+    if (product_.b.column_stride() != 1) return true;
+    if (product_.matmul.decoder) return rows_.tiles_per_block > 1;
+    const bool is_far_apart = product_.b.row_stride().value_or(INT64_MAX) > 2 * columns_.tile;
+    return is_far_apart && !sweeps_rows() && rows_.tiles_per_block > 4;
+  }
+
   void choose_tile() {
     const int64_t lanes = product_.lanes;
     const int registers = product_.target.vector_registers;
-    if (const std::vector<int64_t> periods = product_.b.column_periods(); !periods.empty()) {
-      columns_.tile = std::max(lanes, std::gcd(periods.front(), panel_width(product_.matmul.dtype, product_.target)));
+    if (is_in_panels()) {
+      const int64_t width = product_.b.column_periods().front();
+      columns_.tile = std::max(lanes, std::gcd(width, panel_width(product_.matmul.dtype, product_.target)));
       columns_.may_overlap = false;
     } else {
       // With few rows, it takes more columns to keep the multipliers busy.
       const int64_t widest = lanes * registers / (rows_.planned <= 3 && !sweeps_rows() ? 4 : 8);
       const int64_t tile = fit_width(widest, columns_.planned, lanes);
-      columns_.tile = std::min(tile, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(columns_.planned))));
+      columns_.tile = std::min(tile, power_of_two_from(columns_.planned));
     }
     const int64_t vectors = divide_up(columns_.tile, lanes);
     rows_.limit_tile(std::clamp<int64_t>((registers - vectors - 1) / vectors, 1, kMaxRows));
   }
 
   /// Memory is fastest when the rows of such a b are read in long runs, so its blocks are many tiles wide.
-  bool streams_rows() const { return product_.streams_b() && product_.b.column_stride() == 1; }
+  bool streams_rows() const {
+    return product_.streams_b() && product_.b.column_stride() == 1 &&
+           columns_.planned > panel_width(product_.matmul.dtype, product_.target);
+  }
   /// Few rows leave the product waiting for b, which is then read in place, a few rows at a time.
   bool sweeps_rows() const { return streams_rows() && rows_.planned <= kFewRows; }
 
@@ -88,8 +97,10 @@ class RowTiles {
   void choose_chunk() {
     const Expr& depth = product_.matmul.depth;
     for (const int64_t period : product_.a.column_periods()) {
-      if (period <= 2 * kMaxChain && period % periods_.back() == 0 && sym::mod(depth, period) == 0)
-        periods_.push_back(period);
+      // A first digit that is too long for one chunk is taken in parts.
+      const int64_t digit = period > 2 * kMaxChain && periods_.size() == 1 ? std::gcd(period, kMaxChain) : period;
+      if (digit > 1 && digit <= 2 * kMaxChain && digit % periods_.back() == 0 && sym::mod(depth, digit) == 0)
+        periods_.push_back(digit);
     }
     const int64_t unit = periods_.back();
     const int64_t most = divide_up(!sweeps_rows() ? kMaxChain : rows_.planned <= 3 ? kSweptRows / 2 : kSweptRows, unit);
@@ -111,11 +122,13 @@ class RowTiles {
   void pack() {
     const Product::Matrix& b = product_.b;
     // Neighbouring rows of a transposed b are loaded together, as tiles.
-    const bool transposes = b.row_stride() == 1 && chunk_size(1).bounds().lo >= loops::kTileColumns;
+    const bool is_whole =
+        chunk_ % loops::kTileColumns == 0 && sym::mod(product_.matmul.depth, loops::kTileColumns) == 0;
+    const bool transposes = b.row_stride() == 1 && (is_whole || chunk_size(1).bounds().lo >= loops::kTileColumns);
     const int64_t together = transposes ? loops::kTileColumns : 1;
     const Expr j = open_columns(b.column_stride() == 1 ? columns_.tile : product_.lanes);
     const Expr step = builder_.open({.extent = sym::ceil_div(chunk_size(1), together)}) * together;
-    const Expr k = transposes ? sym::min(step, chunk_size(1) - together) : step;
+    const Expr k = transposes && !is_whole ? sym::min(step, chunk_size(1) - together) : step;
     for (int64_t i = 0; i < together; ++i)
       builder_.store(packed_, (k + i) * columns_.tile + j, b.load(chunk_start() + k + i, column_ + j));
     builder_.close();
@@ -133,7 +146,7 @@ class RowTiles {
 
   /// The tiles of a block share the lines of the next chunk.
   void prefetch(const Expr& tile, const Expr& k) {
-    const int64_t line = product_.elements_in(loops::kCacheLine);
+    const int64_t line = loops::kCacheLine / size_of(product_.b.dtype());
     const int64_t lines = divide_up(columns_.tile, line);
     const int64_t at_once = divide_up(lines, std::min(rows_.tiles_per_block, rows_.planned_tiles()));
     const auto [first, column] = next_chunk();

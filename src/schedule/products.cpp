@@ -133,6 +133,7 @@ KernelStep product_kernel(const Storage& storage, const Node& product, const Sta
                                graph.type(product.inputs[0]).sizes.back(),
                                operand(0),
                                operand(1),
+                               std::nullopt,
                                finish};
   return {kernels::build(matmul, target, graph.scope.get()), kernels::cost(matmul, target),
           result.numel() * matmul.depth};
