@@ -16,6 +16,7 @@ def peak_bytes(call: Function, first: Sequence[Arguments]) -> int:
 
     `call` must be new, and steady once it has been called on each of `first`.
     """
+    gc.collect()  # Or the release of an earlier runner's tensors would count in this one's favour.
     kept = sum(_allocations(call, first))
     return kept + max(itertools.accumulate(_allocations(call, first[-1:]), initial=0))
 

@@ -47,5 +47,5 @@ GOALS = [
     Surcharge("a subclass's call", [SUBCLASS], "fusee-plain", 3, only=TORCH_FUNCTION),
     Goal("int8 decoding", [SUBCLASS], "fusee-plain", 2, only=INT8),
     Goal("jagged block", [SUBCLASS], "fusee-plain", 1.6, only=JAGGED),
-    Goal("jagged block", [SUBCLASS], "inductor", 1.5, only=JAGGED),
+    Goal("jagged block", [SUBCLASS], "inductor", 1.5, stand_in="eager", only=JAGGED),
 ]

@@ -36,7 +36,7 @@ class Task(ABC):
         """A runner that has not been called yet."""
 
     @abstractmethod
-    def first_results(self, runner: type[Runner]) -> tuple[Runner, float]:
+    def first_results(self, runner: type[Runner]) -> tuple[Runner, float | None]:
         """A runner in its steady state, and the seconds that it took to get there. Raises if a result is wrong."""
 
 
@@ -52,7 +52,7 @@ class Inference(Task):
     def start(self, runner: type[Runner]) -> Runner:
         return runner(self.function, changes=len(self.timed) > 1)
 
-    def first_results(self, runner: type[Runner]) -> tuple[Runner, float]:
+    def first_results(self, runner: type[Runner]) -> tuple[Runner, float | None]:
         started = self.start(runner)
         results, seconds = _call_on_each(started, self.first)
         check(results[1:], self._expected)
@@ -74,13 +74,14 @@ class Training(Task):
     def start(self, runner: type[Runner]) -> Runner:
         return self._start(runner, copy.deepcopy(self._initial))
 
-    def first_results(self, runner: type[Runner]) -> tuple[Runner, float]:
+    def first_results(self, runner: type[Runner]) -> tuple[Runner, float | None]:
         model = copy.deepcopy(self._initial)
         started = self._start(runner, model)
         losses, seconds = _call_on_each(started, self.first)
         check(torch.stack(losses), torch.stack(self._losses))
         self._check_state(model)
-        return started, seconds
+        # A model alone may find its code in the caches, from the race of its whole step.
+        return started, seconds if self._compiles_step else None
 
     def _start(self, runner: type[Runner], model: nn.Module) -> Runner:
         if self._compiles_step:

@@ -14,17 +14,17 @@ class Block(nn.Module):
         super().__init__()
         self.is_causal = is_causal
         self.norm = nn.LayerNorm(width)
-        self.project = nn.Linear(width, 3 * width)
+        # Not one layer, since jagged attention on a CPU refuses the slices of its result. No biases, since the
+        # gradient of the keys' is all rounding error, which Adam would blow up.
+        self.projections = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(3))
         self.merge = nn.Linear(width, width)
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
         )
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        parts = self.project(self.norm(x)).chunk(3, dim=-1)
-        query, key, value = (
-            part.unflatten(-1, (part.shape[-1] // HEAD_WIDTH, HEAD_WIDTH)).transpose(1, 2) for part in parts
-        )
+        normal, heads = self.norm(x), (x.shape[-1] // HEAD_WIDTH, HEAD_WIDTH)
+        query, key, value = (project(normal).unflatten(-1, heads).transpose(1, 2) for project in self.projections)
         attended = F.scaled_dot_product_attention(query, key, value, mask, is_causal=self.is_causal)
         x = x + self.merge(attended.transpose(1, 2).flatten(-2))
         result: Tensor = x + self.feed_forward(x)
