@@ -26,7 +26,10 @@ class Block(nn.Module):
         normal, heads = self.norm(x), (x.shape[-1] // HEAD_WIDTH, HEAD_WIDTH)
         query, key, value = (project(normal).unflatten(-1, heads).transpose(1, 2) for project in self.projections)
         attended = F.scaled_dot_product_attention(query, key, value, mask, is_causal=self.is_causal)
-        x = x + self.merge(attended.transpose(1, 2).flatten(-2))
+        return self._mix_features(x + self.merge(attended.transpose(1, 2).flatten(-2)))
+
+    def _mix_features(self, x: Tensor) -> Tensor:
+        """Dynamo gives up the rest of a function after jagged attention, but compiles another one that it calls."""
         result: Tensor = x + self.feed_forward(x)
         return result
 
