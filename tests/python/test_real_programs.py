@@ -1,11 +1,14 @@
 """The programs of examples/, whose floats and sizes change on every call, need only a few traces."""
 
+import copy
+
 import pytest
 import torch
+import transformers
 
 import fusee
 import fusee.backend
-from examples import adaptive_ode, diffusion_sampler, embed_any_length, sample_text
+from examples import adaptive_ode, diffusion_sampler, embed_any_length, fine_tune, sample_text
 from examples.embed_sentences import make_embedder
 from examples.pretrained import DISTILGPT2, MINILM, load_model
 
@@ -82,6 +85,19 @@ def test_generate_through_the_back_end(gpt2, monkeypatch):
     graphs = fusee.backend.stats()[earlier:]
     assert all((stats.traces, stats.eager_calls) == (1, 0) for stats in graphs), graphs
     assert sum(stats.compiled_calls for stats in graphs) >= 8, graphs
+
+
+def test_fine_tuning_with_dropout_follows_eager():
+    config = transformers.GPT2Config(vocab_size=50, n_positions=16, n_embd=32, n_layer=2, n_head=2)
+    torch.manual_seed(0)
+    model, tokens = transformers.GPT2LMHeadModel(config), torch.arange(200) % 7
+    compiled, eager = (fine_tune.Trainer(copy.deepcopy(model), rate=3e-3) for _ in range(2))
+    step = fusee.compile(compiled.step, strict=True)
+    with torch.enable_grad():
+        got, want = compiled.run(step, tokens, length=16), eager.run(eager.step, tokens, length=16)
+    torch.testing.assert_close(got, want, rtol=1e-4, atol=0)
+    assert want[-1] < want[0] / 2
+    assert_few_traces(step.stats, calls=fine_tune.STEPS, traces=3)
 
 
 def test_a_schedule_computed_with_math_is_traced_once():
