@@ -12,7 +12,6 @@
 #include <utility>
 #include <vector>
 
-#include "api/random_state.h"
 #include "driver/compile.h"
 #include "driver/interpret.h"
 #include "runtime/geometry.h"
@@ -84,7 +83,7 @@ class Verification {
         inputs_(inputs),
         free_(free),
         before_(inputs.begin(), inputs.end()),
-        random_(graph) {
+        start_(driver::checkpoint_for(graph)) {
     for (const graph::Write& write : graph.writes) {
       at::Tensor& input = before_[std::ranges::find(graph.inputs(), write.input) - graph.inputs().begin()];
       input = runtime::copy_as(input, runtime::Geometry::of(input));
@@ -93,7 +92,7 @@ class Verification {
 
   void check(const runtime::Tensors& outputs) const {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    const auto restore = c10::make_scope_exit([after = RandomState(graph_)] { after.restore(); });
+    const auto restore = c10::make_scope_exit([after = driver::checkpoint_for(graph_)] { after.restore(); });
     const std::optional<driver::Evaluation> want = evaluate({});
     if (want && first_difference(outputs, *want) == nullptr) return;
     if (const graph::Node* node = first_difference(outputs, check_each_operator())) {
@@ -104,7 +103,7 @@ class Verification {
  private:
   /// Nothing if it misses or raises.
   std::optional<driver::Evaluation> evaluate(driver::Inspector inspect) const {
-    random_.restore();
+    start_.restore();
     runtime::Words free(free_.begin(), free_.end());
     try {
       return driver::evaluate(graph_, before_, free, inspect);
@@ -128,7 +127,7 @@ class Verification {
 
   /// Gives what the graph comes to with the compiled results of its calls.
   driver::Evaluation check_each_operator() const {
-    random_.restore();
+    start_.restore();
     runtime::Tensors compiled;
     runtime::Words free(free_.begin(), free_.end());
     if (driver::compile(with_calls_exposed(graph_), free)->run(before_, free, compiled) != runtime::Outcome::Done) {
@@ -162,7 +161,7 @@ class Verification {
   /// The program has filled in the data by the time that they are read.
   std::span<const int64_t> free_;
   std::vector<at::Tensor> before_;
-  RandomState random_;
+  runtime::Rollback start_;
 };
 
 }  // namespace

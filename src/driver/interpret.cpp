@@ -1,7 +1,9 @@
 #include "driver/interpret.h"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/zeros.h>
+#include <c10/util/ScopeExit.h>
 #include <fusee/error.h>
 
 #include <algorithm>
@@ -171,6 +173,19 @@ class Interpreter {
 
 }  // namespace
 
+runtime::Rollback checkpoint_for(const graph::Graph& graph) {
+  runtime::Rollback rollback;
+  rollback.save(at::detail::getDefaultCPUGenerator());
+  for (const graph::Node& node : graph.nodes()) {
+    if (!node.call) continue;
+    for (const graph::Argument& argument : node.call->arguments) {
+      const c10::IValue& constant = argument.constant;
+      if (constant.isGenerator() && constant.toGenerator().defined()) rollback.save(constant.toGenerator());
+    }
+  }
+  return rollback;
+}
+
 std::optional<Evaluation> evaluate(const graph::Graph& graph, std::span<const at::Tensor> inputs,
                                    std::span<int64_t> free, Inspector inspect) {
   Interpreter interpreter(graph, inputs, free);
@@ -180,6 +195,7 @@ std::optional<Evaluation> evaluate(const graph::Graph& graph, std::span<const at
 bool find_data(const graph::Graph& graph, std::span<const at::Tensor> inputs, std::span<int64_t> free) {
   const auto binds = [](const graph::Node& node) { return node.call && !node.call->bindings.empty(); };
   const auto last = std::find_if(graph.nodes().rbegin(), graph.nodes().rend(), binds);
+  const auto restore = c10::make_scope_exit([before = checkpoint_for(graph)] { before.restore(); });
   return Interpreter(graph, inputs, free).run(graph.nodes().rend() - last, {});
 }
 

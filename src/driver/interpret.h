@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "runtime/rollback.h"
 #include "runtime/tensors.h"
 
 namespace fusee::driver {
@@ -29,11 +30,14 @@ struct Evaluation {
 using Inspector =
     c10::function_ref<void(const graph::Node&, const runtime::Tensors& operands, runtime::Tensors& results)>;
 
+/// Its `restore` takes back the draws and the collectives of the evaluations that follow.
+runtime::Rollback checkpoint_for(const graph::Graph& graph);
+
 /// The inputs stay as they are; random numbers are drawn, even on a miss, which gives nothing.
 std::optional<Evaluation> evaluate(const graph::Graph& graph, std::span<const at::Tensor> inputs,
                                    std::span<int64_t> free, Inspector inspect = {});
 
-/// Evaluates only as far as the last datum. False on a miss.
+/// Evaluates only as far as the last datum, and leaves no mark. False on a miss.
 bool find_data(const graph::Graph& graph, std::span<const at::Tensor> inputs, std::span<int64_t> free);
 
 /// Evaluates, makes the writes and appends the outputs, as a Program does. False on a miss.

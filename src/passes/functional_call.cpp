@@ -32,7 +32,8 @@ class StepRewriter {
   }
 
   FunctionalCall rewrite() const {
-    FunctionalCall result = step_->written.empty() ? as_it_is() : without_writes();
+    // A collective has run on private copies in the trace too, so its tensors may overlap.
+    FunctionalCall result = step_->written.empty() || tracing::is_collective(step_->op) ? as_it_is() : without_writes();
     result.source = source_of(result.call);
     return result;
   }

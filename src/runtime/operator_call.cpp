@@ -108,11 +108,6 @@ bool unpack_returns(torch::jit::Stack& stack, std::span<const c10::IValue> answe
   return answers.empty();
 }
 
-c10::Scalar scalar_of(sym::Number::Kind kind, int64_t word) {
-  if (kind == sym::Number::Kind::Float) return std::bit_cast<double>(word);
-  return kind == sym::Number::Kind::Bool ? c10::Scalar(word != 0) : c10::Scalar(word);
-}
-
 sym::Number number_of(const c10::IValue& value) {
   if (value.isDouble()) return value.toDouble();
   return value.isBool() ? sym::Number(value.toBool()) : sym::Number(value.toInt());

@@ -9,11 +9,12 @@
 
 #include "runtime/shape.h"
 #include "runtime/tensors.h"
+#include "support/scalar_of.h"
 #include "sym/number.h"
 
 namespace fusee::runtime {
 
-c10::Scalar scalar_of(sym::Number::Kind kind, int64_t word);
+using fusee::scalar_of;
 /// For a bool, an int or a double.
 sym::Number number_of(const c10::IValue& value);
 

@@ -4,6 +4,7 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 
 #include <mutex>
+#include <ranges>
 
 namespace fusee::runtime {
 
@@ -31,9 +32,10 @@ void Rollback::save(at::Generator generator) {
   });
 }
 
-void Rollback::restore() {
+void Rollback::restore() const {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  for (; !actions_.empty(); actions_.pop_back()) actions_.back()();
+  for (const std::function<void()>& action : std::views::reverse(actions_)) action();
+  Journal::rewind(journal_position_);
 }
 
 }  // namespace fusee::runtime

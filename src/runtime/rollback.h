@@ -7,6 +7,8 @@
 #include <functional>
 #include <vector>
 
+#include "runtime/journal.h"
+
 namespace fusee::runtime {
 
 class Rollback {
@@ -16,9 +18,11 @@ class Rollback {
   /// Only the elements at these addresses, counted from its first.
   void save(const at::Tensor& tensor, const at::Tensor& addresses);
   void save(at::Generator generator);
-  void restore();
+  /// It may be called again. Collectives cannot be put back, so the journal is wound back to where it stood at first.
+  void restore() const;
 
  private:
+  size_t journal_position_ = Journal::position();
   std::vector<std::function<void()>> actions_;
 };
 

@@ -32,9 +32,25 @@ Markings& markings() {
   return instance;
 }
 
-EngineState state_of(at::Generator generator) {
+GeneratorState state_of(at::Generator generator) {
   const std::scoped_lock lock(generator.mutex());
-  return generator.get<at::CPUGeneratorImpl>()->engine().data();
+  auto& impl = *generator.get<at::CPUGeneratorImpl>();
+  return {impl.engine().data(), impl.next_float_normal_sample(), impl.next_double_normal_sample()};
+}
+
+void set_state(at::Generator generator, const GeneratorState& state) {
+  const std::scoped_lock lock(generator.mutex());
+  auto& impl = *generator.get<at::CPUGeneratorImpl>();
+  at::mt19937 engine;
+  engine.set_data(state.engine);
+  impl.set_engine(engine);
+  impl.set_next_float_normal_sample(state.spare_float);
+  impl.set_next_double_normal_sample(state.spare_double);
+}
+
+void advance(at::Generator generator) {
+  const std::scoped_lock lock(generator.mutex());
+  generator.get<at::CPUGeneratorImpl>()->random();
 }
 
 bool is_marked(const EngineState& state) { return (state.state_[0] & at::LMASK) == kMark; }
@@ -72,7 +88,26 @@ bool has_changed(const EngineState& before, const EngineState& now) {
          !std::equal(before.state_.begin() + 1, before.state_.end(), now.state_.begin() + 1);
 }
 
+bool has_changed(const GeneratorState& before, const GeneratorState& now) {
+  return has_changed(before.engine, now.engine) || before.spare_float != now.spare_float ||
+         before.spare_double != now.spare_double;
+}
+
 }  // namespace
+
+GeneratorWatch::Rehearsal::Rehearsal(GeneratorWatch& watch) : watch_(&watch) {
+  watch.is_rehearsing_ = true;
+  for (Entry& entry : watch.entries_) entry.begin_rehearsal();
+}
+
+GeneratorWatch::Rehearsal::~Rehearsal() {
+  watch_->is_rehearsing_ = false;
+  for (Entry& entry : watch_->entries_) {
+    entry.compare(state_of(entry.generator));
+    entry.expected = *std::exchange(entry.before_rehearsal, std::nullopt);
+    set_state(entry.generator, entry.expected);
+  }
+}
 
 GeneratorWatch::GeneratorWatch(const std::vector<at::Generator>& others) {
   start(at::detail::getDefaultCPUGenerator());
@@ -82,25 +117,37 @@ GeneratorWatch::GeneratorWatch(const std::vector<at::Generator>& others) {
 void GeneratorWatch::before_draw(const at::Generator& generator) {
   Entry& entry = entry_of(generator);
   entry.handles += generator.defined() ? 1 : 0;
-  entry.compare();
+  entry.before_draw = state_of(entry.generator);
 }
 
-void GeneratorWatch::after_draw(const at::Generator& generator) {
+GeneratorWatch::Draw GeneratorWatch::after_draw(const at::Generator& generator, size_t step,
+                                                c10::function_ref<bool(size_t)> is_like) {
   Entry& entry = entry_of(generator);
-  const EngineState before = std::exchange(entry.expected, state_of(entry.generator));
-  entry.drew = entry.drew || has_changed(before, entry.expected);
+  const GeneratorState now = state_of(entry.generator);
+  const bool is_empty = !has_changed(entry.before_draw, now);
+  if (has_changed(entry.expected, entry.before_draw)) {
+    const auto earlier = std::ranges::find_if(
+        entry.starts, [&](const Start& start) { return !has_changed(start.state, entry.before_draw); });
+    if (earlier != entry.starts.end() && is_empty) return {.is_empty = true, .repeats = std::nullopt};
+    if (earlier != entry.starts.end() && is_like(earlier->step)) return {.repeats = earlier->step};
+  }
+  entry.compare(entry.before_draw);
+  entry.expected = now;
+  if (!is_empty) entry.starts.push_back({entry.before_draw, step});
+  return {.is_empty = is_empty, .repeats = std::nullopt};
 }
 
 void GeneratorWatch::stop() {
   if (std::exchange(stopped_, true)) return;
   for (Entry& entry : entries_) {
-    entry.compare();
+    entry.compare(state_of(entry.generator));
     unmark(entry.generator);
   }
 }
 
 bool GeneratorWatch::saw_jump() const {
-  return std::ranges::any_of(entries_, [](const Entry& entry) { return entry.seeded || (entry.drew && entry.moved); });
+  return std::ranges::any_of(entries_,
+                             [](const Entry& entry) { return entry.seeded || (entry.moved && !entry.starts.empty()); });
 }
 
 bool GeneratorWatch::saw_private_generator() const {
@@ -117,17 +164,28 @@ std::vector<at::Generator> GeneratorWatch::latecomers() const {
   return late;
 }
 
-void GeneratorWatch::Entry::compare() {
-  const EngineState before = std::exchange(expected, state_of(generator));
-  if (!has_changed(before, expected)) return;
+void GeneratorWatch::Entry::compare(const GeneratorState& now) {
+  if (!has_changed(expected, now)) return;
   moved = true;
   // A draw never leaves the position at zero.
-  seeded = seeded || expected.next_ == 0 || expected.seed_ != before.seed_;
+  seeded = seeded || now.engine.next_ == 0 || now.engine.seed_ != expected.engine.seed_;
+}
+
+/// The real pass will find the generator anywhere. Moving it on shows a return to where the function left it.
+void GeneratorWatch::Entry::begin_rehearsal() {
+  before_rehearsal = state_of(generator);
+  compare(*before_rehearsal);
+  advance(generator);
+  expected = state_of(generator);
 }
 
 GeneratorWatch::Entry& GeneratorWatch::start(const at::Generator& generator) {
   mark(generator);
-  return entries_.emplace_back(Entry{.generator = generator, .expected = state_of(generator)});
+  Entry& entry = entries_.emplace_back();
+  entry.generator = generator;
+  entry.expected = state_of(generator);
+  if (is_rehearsing_) entry.begin_rehearsal();
+  return entry;
 }
 
 GeneratorWatch::Entry& GeneratorWatch::entry_of(const at::Generator& generator) {

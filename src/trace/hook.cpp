@@ -10,6 +10,8 @@
 #include <array>
 
 #include "runtime/guards.h"
+#include "trace/collectives.h"
+#include "trace/numbers.h"
 #include "trace/schema.h"
 #include "trace/verdict.h"
 
@@ -28,7 +30,8 @@ constexpr c10::DispatchKeySet kBothKeys({kKey, kUpperKey});
 thread_local Overseer* current_overseer = nullptr;
 thread_local Listener* current_listener = nullptr;
 thread_local std::string outermost_operator;
-thread_local bool is_in_heard_call = false;
+/// The one that the listener is running, if any.
+thread_local const c10::OperatorHandle* heard_operator = nullptr;
 
 /// Composite operators that read an operand through a pointer. Only a proxy would notice that.
 constexpr auto kUnheardReaders = std::to_array<std::string_view>(
@@ -61,9 +64,9 @@ bool cuts_gradient(const at::RecordFunction& call) {
   return (skips_autograd || name == "aten::detach_") && needs_gradient(call.inputs());
 }
 
-bool has_custom_gradient(const at::RecordFunction& call) {
-  return c10::GradMode::is_enabled() && !std::string_view(call.name()).starts_with("aten::") &&
-         needs_gradient(call.inputs());
+bool is_hidden_collective(const at::RecordFunction& call) {
+  return heard_operator != nullptr && !is_collective(*heard_operator) &&
+         std::string_view(call.name()).starts_with("c10d::");
 }
 
 struct Outermost : at::ObserverContext {};
@@ -73,12 +76,13 @@ struct Outermost : at::ObserverContext {};
 at::CallbackHandle observe_operators() {
   const auto enter = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
     if (Hook::is_listening() && cuts_gradient(call)) current_listener->on_unheard_detach();
-    if (current_overseer != nullptr && has_custom_gradient(call)) current_overseer->on_custom_gradient();
+    if (is_hidden_collective(call)) current_listener->on_hidden_collective(name_of(*heard_operator));
     if (!outermost_operator.empty() || !std::string_view(call.name()).starts_with("aten::")) return nullptr;
     outermost_operator = call.name();
     const std::string overload = c10::str(call.name(), ".", call.overload_name());
     // torch.tensor([x]) reads x with the key switched off.
-    const bool is_hidden_item = outermost_operator == "aten::item" && !is_in_heard_call && !Hook::is_listening();
+    const bool is_hidden_item =
+        outermost_operator == "aten::item" && heard_operator == nullptr && !Hook::is_listening();
     if (Hook::is_active() && is_hidden_item) current_listener->on_hidden_item();
     if (Hook::is_active() && std::ranges::count(kUnheardReaders, overload) > 0) {
       current_listener->on_unheard_read(outermost_operator);
@@ -99,8 +103,13 @@ bool is_composite(const c10::OperatorHandle& op, c10::DispatchKeySet below) {
          !op.hasKernelForDispatchKey(below.remove(c10::DispatchKey::BackendSelect).highestPriorityTypeId());
 }
 
+c10::DispatchKeySet keys_hidden_in(const c10::OperatorHandle& op) {
+  return is_builtin(op) ? kBothKeys : c10::DispatchKeySet(kKey);
+}
+
 void tell_listener(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) {
-  const auto restore = c10::make_scope_exit([was = std::exchange(is_in_heard_call, true)] { is_in_heard_call = was; });
+  const c10::impl::ExcludeDispatchKeyGuard unheard(keys_hidden_in(op));
+  const auto restore = c10::make_scope_exit([was = std::exchange(heard_operator, &op)] { heard_operator = was; });
   current_listener->on_call(op, stack, run);
 }
 
@@ -120,21 +129,23 @@ void make_marked_zeros(c10::DispatchKeySet below, torch::jit::Stack& stack) {
 
 void handle(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
   const c10::DispatchKeySet below = keys & kBelowKey;
-  if (current_listener != nullptr && is_composite(op, below)) {
-    return op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
-  }
-  const c10::impl::ExcludeDispatchKeyGuard unheard(is_builtin(op) ? kBothKeys : c10::DispatchKeySet(kKey));
   const auto run = [&] { op.redispatchBoxed(below, stack); };
   // Autograd's worker threads inherit the key, but have no listener.
-  if (current_listener == nullptr) return run();
+  if (current_listener == nullptr) {
+    const c10::impl::ExcludeDispatchKeyGuard unheard(keys_hidden_in(op));
+    return run();
+  }
+  if (is_composite(op, below)) return op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
+  if (is_collective(op) && restate_collective(op, *stack, tell_listener)) return;
   if (name_of(op) == "aten::_efficientzerotensor") return make_marked_zeros(below, *stack);
   tell_listener(op, *stack, run);
 }
 
 void oversee(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
   const auto run = [&] { op.redispatchBoxed(keys & kBelowUpperKey, stack); };
-  if (current_overseer == nullptr) return run();
-  current_overseer->on_entry(op, *stack, run);
+  if (current_overseer != nullptr) return current_overseer->on_entry(op, *stack, run);
+  std::ranges::for_each(std::span(*stack).last(op.schema().arguments().size()), settle_numbers);
+  run();
 }
 
 }  // namespace
@@ -180,6 +191,8 @@ Hook::~Hook() {
 }
 
 Hook::Pause::Pause() : ExcludeDispatchKeyGuard(kBothKeys) {}
+
+void Hook::settle_symbols() { c10::impl::tls_set_dispatch_key_included(kUpperKey, true); }
 
 bool Hook::is_active() { return current_listener != nullptr; }
 

@@ -17,14 +17,16 @@ class Listener {
   virtual ~Listener() = default;
 
   /// Must call `run` once, which replaces the arguments at the end of `stack` by the results. Composite operators
-  /// come as their parts. Operators called from here are not heard.
+  /// come as their parts, and collectives as `restate_collective` puts them. Operators called from here are not heard.
   virtual void on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) = 0;
   /// A composite operator reads an operand's values itself, and not through its parts.
-  virtual void on_unheard_read(const std::string& op) = 0;
+  virtual void on_unheard_read(const std::string& /*op*/) {}
   /// A tensor's value is read by `item()`, with the hook switched off.
-  virtual void on_hidden_item() = 0;
+  virtual void on_hidden_item() {}
+  /// The kernel of a custom operator talks to other processes.
+  virtual void on_hidden_collective(const std::string& /*op*/) {}
   /// A gradient is cut off in a way that `on_call` does not show: by `detach_()`, or by a call from below autograd.
-  virtual void on_unheard_detach() = 0;
+  virtual void on_unheard_detach() {}
 };
 
 class Overseer {
@@ -34,8 +36,6 @@ class Overseer {
   /// Sees each operator before autograd does, composite or not, and those that the kernels of custom operators call.
   /// `run` replaces the arguments at the end of `stack` by the results.
   virtual void on_entry(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) = 0;
-  /// Something other than ATen, such as an autograd Function in Python, is about to add a node to autograd's graph.
-  virtual void on_custom_gradient() = 0;
 };
 
 /// Sends this thread's operator calls to a listener while it lives. Hooks do not nest.
@@ -55,6 +55,9 @@ class Hook {
    public:
     Pause();
   };
+
+  /// Until autograd restores this thread's state, operators get examples in the place of a finished trace's symbols.
+  static void settle_symbols();
 
   static bool is_active();
   /// Active, and not inside an operator that the listener is running.

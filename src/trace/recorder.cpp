@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "trace/draws.h"
 #include "trace/generalise.h"
 #include "trace/limits.h"
 #include "trace/numbers.h"
@@ -83,15 +84,15 @@ void Recorder::on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, 
   const Proxies::Alert quiet(*ledger_->proxies, nullptr);
   const size_t count = op.schema().arguments().size();
   Numbers numbers = take_numbers(std::span(stack).last(count));
-  if (is_annotation(op)) return run();
+  if (is_annotation(op) || pass_by_result(op, stack)) return run();
   if (lift_literal(op, stack)) return;
-  if (is_in_backward() && !ledger_->rehearsal) ledger_->ran_backward = true;
 
   std::optional<Pending> pending;
   verdict_->attempt([&] { pending = begin(op, torch::jit::last(stack, count), std::move(numbers)); });
   if (ledger_->rehearsal) check_rehearsal(pending);
   try {
-    run();
+    // The other processes do not rehearse.
+    ledger_->rehearsal&& is_restated_collective(op) ? torch::jit::drop(stack, count) : run();
   } catch (...) {
     // This matters only if the function goes on: then its path depends on whether the operator raises.
     verdict_->abandon_for(c10::str("catches an error of ", name_of(op), ". Move that call out of the function."));
@@ -109,6 +110,12 @@ void Recorder::on_unheard_read(const std::string& op) {
 void Recorder::on_unheard_detach() { tape_->spoil("calls detach_(), or an operator from below autograd"); }
 
 void Recorder::on_hidden_item() { verdict_->refuse_for(kReadsMemory); }
+
+void Recorder::on_hidden_collective(const std::string& op) {
+  verdict_->refuse_for(c10::str("calls ", op,
+                                ", which runs a collective that fusee could not keep from running twice. "
+                                "Call the collective from the function itself."));
+}
 
 void Recorder::on_memory_access(AliasId alias) {
   const std::string& op = Hook::enclosing_operator();
@@ -153,6 +160,22 @@ bool Recorder::lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& st
   return true;
 }
 
+/// Whether `op` only wraps the result of a functional collective, or waits for it. Those of a trace are ready.
+bool Recorder::pass_by_result(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
+  const std::string& name = op.operator_name().name;
+  if (name == "_c10d_functional::_wrap_tensor_autograd") {
+    ledger_->pin(stack.back().toTensor());
+    return true;
+  }
+  if (name != "_c10d_functional::wait_tensor") return false;
+  verdict_->attempt([&] {
+    const Usage& usage = ledger_->usage_of(ledger_->use(stack.back().toTensor()));
+    if (!usage.is_outsider || usage.written) return;
+    throw Untraceable("waits for a collective that was started outside the function. Wait for it there.");
+  });
+  return true;
+}
+
 bool Recorder::is_in_backward() const { return torch::autograd::get_current_graph_task_id() != graph_task_; }
 
 /// An operator that is not recorded may do anything.
@@ -171,8 +194,10 @@ void Recorder::check_context(const c10::OperatorHandle& op) const {
   if (c10::get_default_dtype_as_scalartype() != default_dtype_) {
     throw Untraceable("runs with another default dtype than it was called with. Set that outside the function.");
   }
-  if (is_collective(op)) {
-    throw Untraceable(c10::str("calls the collective ", name_of(op), ". Move that call out of the function."));
+  if (is_collective(op) && !is_restated_collective(op)) {
+    throw Untraceable(c10::str("calls ", name_of(op),
+                               ", and fusee compiles only collectives of dense tensors in which a whole group takes "
+                               "part. Move that call out of the function."));
   }
 }
 
@@ -207,7 +232,7 @@ void Recorder::add_argument(Pending& pending, const c10::IValue& value, bool wri
       add_operand(pending, item.isNone() ? at::Tensor() : item.toTensor(), written);
     }
   } else {
-    require_constant(value, pending.step.source->op);
+    if (!is_collective(pending.step.op)) require_constant(value, pending.step.source->op);
     argument.constant = value;
   }
   argument.tensors = static_cast<int>(pending.step.operands.size() - first_operand);
@@ -231,7 +256,7 @@ void Recorder::add_operand(Pending& pending, const at::Tensor& tensor, bool writ
 
 /// What happens to the function's own tensors shows in its results. An outsider's history must be caught here.
 void Recorder::check_gradients(const Pending& pending, Arguments arguments) {
-  if (!c10::GradMode::is_enabled() || !needs_gradient(arguments) || updates_statistics(pending.step.op)) return;
+  if (!c10::GradMode::is_enabled() || !needs_gradient(arguments) || hides_writes(pending.step.op)) return;
   for (const at::Tensor& tensor : pending.written) {
     if (ledger_->usage_of(ledger_->use(tensor)).is_outsider) verdict_->refuse_for(kGivesHistory);
   }
@@ -256,11 +281,12 @@ void Recorder::check_storage_access(const Step& step, Arguments arguments) {
 
 void Recorder::end(Pending pending, torch::jit::Stack& stack) {
   Step& step = pending.step;
-  step.may_draw = pending.generator.has_value();
-  if (pending.generator) generators_->after_draw(*pending.generator);
   const std::span<c10::IValue> returns = std::span(stack).last(step.op.schema().returns().size());
+  // A collective leaves every geometry as it is, and checks the sizes itself.
   const std::vector<Generalised> placed =
-      generalise(*ledger_, *parameters_, step, {pending.operands, pending.written, tensors_in(returns)});
+      is_collective(step.op)
+          ? std::vector<Generalised>(pending.written.size())
+          : generalise(*ledger_, *parameters_, step, {pending.operands, pending.written, tensors_in(returns)});
   for (size_t i = 0; i < pending.written.size(); ++i) {
     (only_reshapes(step.op) ? step.views : step.written).push_back(ledger_->note_write(pending.written[i], placed[i]));
   }
@@ -270,6 +296,7 @@ void Recorder::end(Pending pending, torch::jit::Stack& stack) {
                             std::ranges::any_of(step.results, [](AliasId alias) { return alias != kNoAlias; });
   const bool is_view = !step.views.empty() || returns_views(step.op);
   step.computes = makes_values || !is_view || !is_builtin(step.op);
+  if (pending.generator) note_draw(step, *pending.generator);
   check_effects(step);
   tape_->add_step(step, {pending.operands, pending.written, pending.returned});
   const bool is_blank = step.source->op == "aten::empty.memory_format";
@@ -338,6 +365,17 @@ std::optional<BufferId> Recorder::viewed_buffer(const Step& step, const at::Tens
     }
   }
   return std::nullopt;
+}
+
+void Recorder::note_draw(Step& step, const at::Generator& generator) {
+  const std::vector<Step>& steps = ledger_->recording.steps;
+  const GeneratorWatch::Draw draw = generators_->after_draw(
+      generator, steps.size(), [&](size_t earlier) { return draws_alike(*ledger_, steps[earlier], step); });
+  step.may_draw = true;
+  step.repeats = draw.repeats;
+  if (!draw.is_empty || !is_builtin(step.op)) return;
+  // With other sizes it would draw, and nothing shows from which state.
+  for (const AliasId alias : made_by(step)) ledger_->pin(alias);
 }
 
 void Recorder::check_effects(const Step& step) {

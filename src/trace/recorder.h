@@ -35,6 +35,7 @@ class Recorder final : public Listener, public ProxyObserver {
   void on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) override;
   void on_unheard_read(const std::string& op) override;
   void on_hidden_item() override;
+  void on_hidden_collective(const std::string& op) override;
   void on_unheard_detach() override;
 
   void on_memory_access(AliasId alias) override;
@@ -59,6 +60,7 @@ class Recorder final : public Listener, public ProxyObserver {
   };
 
   bool lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& stack);
+  bool pass_by_result(const c10::OperatorHandle& op, const torch::jit::Stack& stack);
   Numbers take_numbers(std::span<c10::IValue> arguments) const;
   bool is_in_backward() const;
   void check_context(const c10::OperatorHandle& op) const;
@@ -73,6 +75,7 @@ class Recorder final : public Listener, public ProxyObserver {
   void add_return(Pending& pending, c10::IValue& value, std::span<const Generalised> placed);
   at::Tensor add_result(Pending& pending, at::Tensor tensor, const Generalised& placed);
   std::optional<BufferId> viewed_buffer(const Step& step, const at::Tensor& tensor) const;
+  void note_draw(Step& step, const at::Generator& generator);
   void check_effects(const Step& step);
 
   Ledger* ledger_;

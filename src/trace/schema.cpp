@@ -28,7 +28,9 @@ std::string name_of(const c10::OperatorHandle& op) {
   return overload.empty() ? name : name + "." + overload;
 }
 
-bool is_builtin(const c10::OperatorHandle& op) { return base_name(op).starts_with("aten::"); }
+bool is_builtin(const c10::OperatorHandle& op) {
+  return base_name(op).starts_with("aten::") || base_name(op).starts_with("fusee::");
+}
 
 bool is_annotation(const c10::OperatorHandle& op) { return base_name(op).starts_with("profiler::"); }
 
@@ -36,6 +38,8 @@ bool is_collective(const c10::OperatorHandle& op) {
   const std::string_view space = op.operator_name().getNamespace().value_or("");
   return space.find("c10d") != std::string_view::npos || space == "symm_mem" || space == "_dtensor";
 }
+
+bool is_restated_collective(const c10::OperatorHandle& op) { return base_name(op) == "fusee_c10d::collective"; }
 
 bool has_lasting_effect(const c10::OperatorHandle& op) {
   if (is_builtin(op)) return base_name(op) == "aten::_print";
@@ -55,8 +59,8 @@ bool needs_gradient(Arguments arguments) {
   });
 }
 
-bool updates_statistics(const c10::OperatorHandle& op) {
-  return std::ranges::count(kBatchNorms, base_name(op)) > 0 && !op.schema().is_mutable();
+bool hides_writes(const c10::OperatorHandle& op) {
+  return is_collective(op) || (std::ranges::count(kBatchNorms, base_name(op)) > 0 && !op.schema().is_mutable());
 }
 
 bool writes(const c10::OperatorHandle& op, Arguments arguments, size_t index) {

@@ -12,12 +12,14 @@ using Arguments = c10::ArrayRef<c10::IValue>;
 /// As "aten::add.Tensor". One that changes a tensor's geometry in place has the name of its view.
 std::string name_of(const c10::OperatorHandle& op);
 
-/// Whether PyTorch itself defines it, so that it does no more than its schema and its tags say.
+/// Whether PyTorch or fusee itself defines it, so that it does no more than its schema and its tags say.
 bool is_builtin(const c10::OperatorHandle& op);
 /// Whether it only tells a profiler something.
 bool is_annotation(const c10::OperatorHandle& op);
 /// Whether it talks to other processes.
 bool is_collective(const c10::OperatorHandle& op);
+/// Whether it is the operator of runtime/collective.h, which stands for such a call.
+bool is_restated_collective(const c10::OperatorHandle& op);
 /// Whether it is there for something that a missed guard cannot undo, such as printing.
 bool has_lasting_effect(const c10::OperatorHandle& op);
 /// Whether this call draws random numbers, by its tag.
@@ -25,8 +27,8 @@ bool is_random(const c10::OperatorHandle& op, Arguments arguments);
 
 /// Whether an argument is, or holds, a tensor that requires a gradient.
 bool needs_gradient(Arguments arguments);
-/// Whether all that it writes are a batch norm's running statistics, which autograd does not follow.
-bool updates_statistics(const c10::OperatorHandle& op);
+/// Whether autograd does not follow its writes, as for a batch norm's running statistics.
+bool hides_writes(const c10::OperatorHandle& op);
 /// Whether this call changes the elements, or the geometry, of the argument at `index`.
 bool writes(const c10::OperatorHandle& op, Arguments arguments, size_t index);
 /// Whether all that it changes is its first argument's sizes, strides or offset.
