@@ -5,6 +5,7 @@
 
 #include "ops/functions.h"
 #include "ops/movement.h"
+#include "ops/product.h"
 #include "ops/reduce.h"
 
 namespace fusee::ops {
@@ -12,15 +13,11 @@ namespace {
 
 using graph::Type;
 
+constexpr int64_t kMaxStencilTaps = 49;
+constexpr int64_t kFewTaps = 9;
+constexpr int64_t kFewChannels = 12;
 /// With fewer channels, the lanes of a stencil do not run along them.
 constexpr int64_t kMinLaneChannels = 8;
-
-Exprs joined(Exprs front, std::span<const Expr> back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
-std::span<const Expr> pixels_of(const Exprs& image) { return std::span(image).subspan(2); }
 
 /// The channel within its group, and the tap, of one term of the sum. Terms are numbered as the weight lies in memory.
 Exprs term_of(Value weight, const Expr& number) {
@@ -58,8 +55,13 @@ Values factors_by_tap(Value weight, int64_t taps) {
   return factors;
 }
 
-}  // namespace
+/// A stride over a kernel of symbolic size leaves a huge offset in a size, which a product of such sizes overflows.
+bool can_be_multiplied(const Exprs& sizes) {
+  constexpr int64_t kMinOffset = -(1 << 16);
+  return std::ranges::all_of(sizes, [](const Expr& size) { return size.offset() >= kMinOffset; });
+}
 
+/// Written out tap by tap, as pointwise operations that follow the image's layout. Needs one input per group.
 Value stencil(const Convolution& convolution) {
   const Value image = convolution.image.widened();
   const Exprs weight_sizes = convolution.weight.sizes();
@@ -82,6 +84,7 @@ Value stencil(const Convolution& convolution) {
   return *total;
 }
 
+/// The windows of all images times the weight. The lanes run along the channels, which end up last in memory.
 Value product_along_channels(const Convolution& convolution) {
   const int64_t outputs = convolution.outputs_per_group();
   const Exprs places = joined({convolution.sizes[0]}, pixels_of(convolution.sizes));
@@ -106,6 +109,7 @@ Value product_along_channels(const Convolution& convolution) {
       {sym::floor_div(at[1], outputs), flatten(joined({at[0]}, pixels_of(at)), places), sym::mod(at[1], outputs)});
 }
 
+/// The weight times the windows of each row of an image. The lanes run along that row.
 Value product_along_rows(const Convolution& convolution) {
   const int64_t outputs = convolution.outputs_per_group();
   const std::span<const Expr> pixels = pixels_of(convolution.sizes);
@@ -134,6 +138,90 @@ Value product_along_rows(const Convolution& convolution) {
   return remap(matmul(weight, windows, bias), convolution.sizes,
                {at[0], sym::floor_div(at[1], outputs), flatten(pixels_of(at).first(cut), pixels.first(cut)),
                 sym::mod(at[1], outputs), flatten(pixels_of(at).subspan(cut), pixels.subspan(cut))});
+}
+
+/// Each tap of a depthwise kernel is a sum of its own, over the places at which it met the image.
+Value gradient_by_sums(const Convolution& convolution, Value gradient) {
+  const Exprs kernel = convolution.weight.sizes();
+  const int rank = gradient.rank();
+  const Exprs sizes = joined(convolution.sizes, pixels_of(kernel));
+  const Exprs at = axes(sizes);
+  const Exprs term = joined({0}, std::span(at).subspan(rank));
+  const Expr group = sym::floor_div(at[1], convolution.outputs_per_group());
+  const Value windows =
+      remap(convolution.image, sizes, source_of(convolution, at[0], group, pixels_of(at).first(rank - 2), term));
+  Dims places = dims_from(gradient, 0);
+  std::erase(places, 1);
+  return reshape(sum(remap(gradient, sizes, axes(convolution.sizes)) * windows, places), kernel);
+}
+
+/// The windows, a row for each term, times the gradient. The depth runs through all places, and the lanes along the
+/// outputs.
+Value gradient_by_product(const Convolution& convolution, Value gradient) {
+  const Exprs kernel = convolution.weight.sizes();
+  const int64_t outputs = convolution.outputs_per_group();
+  const Exprs places = joined({convolution.sizes[0]}, pixels_of(convolution.sizes));
+  // The channel is a term's last digit, as neighbouring rows then share lines of the image.
+  const Exprs digits = joined({kernel.begin() + 2, kernel.end()}, std::span(kernel).subspan(1, 1));
+  const Expr parts = parts_of_depth(convolution.weight.numel(), sym::product(places), places[0]);
+  Exprs part = places;
+  part[0] = sym::floor_div(places[0], parts);
+  const auto place_of = [&](const Expr& index, const Expr& number) {
+    Exprs place = unflatten(number, part);
+    place[0] = place[0] + index * part[0];
+    return place;
+  };
+
+  const Exprs left{parts, convolution.groups(), convolution.depth(), sym::product(part)};
+  const Exprs l = axes(left);
+  Exprs term = unflatten(l[2], digits);
+  std::rotate(term.begin(), term.end() - 1, term.end());
+  const Exprs place = place_of(l[0], l[3]);
+  const Value windows =
+      remap(convolution.image, left, source_of(convolution, place[0], l[1], std::span(place).subspan(1), term));
+
+  const Exprs right{parts, convolution.groups(), sym::product(part), outputs};
+  const Exprs r = axes(right);
+  Exprs output = place_of(r[0], r[2]);
+  output.insert(output.begin() + 1, r[1] * outputs + r[3]);
+
+  const Exprs at = axes(kernel);
+  const Expr row = flatten(joined({at.begin() + 2, at.end()}, std::span(at).subspan(1, 1)), digits);
+  return remap(sum(matmul(windows, remap(gradient, right, output), std::nullopt), {0}), kernel,
+               {0, sym::floor_div(at[0], outputs), row, sym::mod(at[0], outputs)});
+}
+
+}  // namespace
+
+Value padded(Value x, const Ints& before, Exprs sizes) {
+  Exprs map = axes(sizes);
+  for (int dim = 2; dim < x.rank(); ++dim) map[dim] = map[dim] - before[dim - 2];
+  return pad(x, std::move(sizes), std::move(map), 0);
+}
+
+Value padded(Value x, const Ints& padding) {
+  Exprs sizes = x.sizes();
+  for (int dim = 2; dim < x.rank(); ++dim) sizes[dim] = sizes[dim] + 2 * padding[dim - 2];
+  return padded(x, padding, std::move(sizes));
+}
+
+Value convolve(const Convolution& convolution) {
+  const int64_t outputs = convolution.outputs_per_group();
+  const bool is_narrow = outputs < kFewChannels;
+  const bool has_rows = convolution.image.type().strides.back() == 1 && convolution.stride.back() <= 2;
+  const int64_t most_taps = is_narrow ? kMaxStencilTaps : has_rows ? kFewTaps : 0;
+  if (convolution.inputs_per_group() == 1 && convolution.depth() <= most_taps) return stencil(convolution);
+  decline_unless(!convolution.image.is_half() && can_be_multiplied(convolution.sizes));
+  if (is_narrow && has_rows && convolution.sizes.back().estimate() > outputs) return product_along_rows(convolution);
+  // A depthwise product would use one lane. ATen's run across the groups.
+  decline_unless(outputs > 1 || convolution.groups() == 1);
+  return product_along_channels(convolution);
+}
+
+Value weight_gradient(const Convolution& convolution, Value gradient) {
+  decline_unless(can_be_multiplied(convolution.sizes));
+  const bool is_depthwise = convolution.inputs_per_group() == 1 && convolution.outputs_per_group() < kMinLaneChannels;
+  return is_depthwise ? gradient_by_sums(convolution, gradient) : gradient_by_product(convolution, gradient);
 }
 
 }  // namespace fusee::ops

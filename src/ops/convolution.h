@@ -1,4 +1,4 @@
-// The ways in which a convolution is computed. families/convolutions.cpp chooses among them.
+// A convolution in which each result reads one channel is a stencil. The others are matrix products.
 #pragma once
 
 #include "ops/site.h"
@@ -25,13 +25,21 @@ struct Convolution {
   int64_t depth() const { return weight.numel().value() / weight.size(0).value(); }
 };
 
-/// Written out tap by tap, as pointwise operations that follow the image's layout. Needs one input per group.
-Value stencil(const Convolution& convolution);
+/// Declines what ATen does faster.
+Value convolve(const Convolution& convolution);
+/// From the gradient of the result. Reads neither the weight's elements nor the bias.
+Value weight_gradient(const Convolution& convolution, Value gradient);
 
-/// The windows of all images times the weight. The lanes run along the channels, which end up last in memory.
-Value product_along_channels(const Convolution& convolution);
+/// x with this many zeros on both sides of each dimension of its pixels.
+Value padded(Value x, const Ints& padding);
+/// x after this many zeros, which may be fewer than none, cut off or filled up with zeros to `sizes`.
+Value padded(Value x, const Ints& before, Exprs sizes);
 
-/// The weight times the windows of each row of an image. The lanes run along that row.
-Value product_along_rows(const Convolution& convolution);
+inline std::span<const Expr> pixels_of(const Exprs& image) { return std::span(image).subspan(2); }
+
+inline Exprs joined(Exprs front, std::span<const Expr> back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
 
 }  // namespace fusee::ops

@@ -62,7 +62,7 @@ void splice(const Graph& from, const Node& call, const Graph& expansion, graph::
 
 /// A convolution has no BLAS to go to, and ATen's own would undo the layout and the fusion around it.
 bool has_large_product(const Node& call, const Graph& expansion, int64_t large_product) {
-  if (call.call->op.operator_name().name == "aten::convolution") return false;
+  if (call.call->op.operator_name().name.starts_with("aten::convolution")) return false;
   return std::ranges::any_of(expansion.nodes(), [&](const Node& node) {
     if (node.kind != Kind::Matmul) return false;
     const sym::Exprs& left = expansion.type(node.inputs[0]).sizes;

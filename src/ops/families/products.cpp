@@ -2,46 +2,12 @@
 #include "ops/functions.h"
 #include "ops/limits.h"
 #include "ops/movement.h"
+#include "ops/product.h"
 #include "ops/reduce.h"
 #include "ops/table.h"
 
 namespace fusee::ops {
 namespace {
-
-/// Too small for register tiles. Written out, it fuses with its neighbours.
-bool is_tiny(Value a, Value b) {
-  if (a.is_empty() || b.is_empty()) return true;
-  const Expr depth = a.size(-1);
-  return depth.is_constant() && (depth.value() <= 4 || (depth.value() <= 8 && b.size(-1).estimate() <= 8));
-}
-
-/// ATen multiplies a batch of tiny matrices in a plain loop, and others with fused multiply-adds. BLAS's order for one
-/// tiny matrix changes with its shape and cannot be matched, so that is rounded only once, which no order beats.
-Value chain_of_products(Value a, Value b, std::optional<Value> c) {
-  constexpr int64_t kPlainLoopBelow = 400;
-  const bool is_small = (a.size(-2) * a.size(-1) * b.size(-1)).estimate() < kPlainLoopBelow;
-  const ScalarType dtype = a.widened().dtype();
-  const ScalarType wide = is_small && a.rank() == 2 ? ScalarType::Double : dtype;
-  const auto column = [&](int64_t k) { return narrow(a, -1, k, 1).to(wide); };
-  const auto row = [&](int64_t k) { return narrow(b, -2, k, 1).to(wide); };
-  Value sum = column(0) * row(0);
-  for (int64_t k = 1; k < a.size(-1).value(); ++k) {
-    sum = is_small ? sum + column(k) * row(k) : multiply_add(column(k), row(k), sum);
-  }
-  return (c ? sum + c->to(wide) : sum).to(dtype);
-}
-
-/// `a @ b + c`, for operands of one rank. Half types give float.
-Value matrix_product(Value a, Value b, std::optional<Value> c = std::nullopt) {
-  if (a.is_float() && !is_tiny(a, b)) {
-    decline_unless(!a.is_half());
-    return matmul(a, b, c);
-  }
-  if (a.is_float() && !a.is_empty() && !b.is_empty()) return chain_of_products(a, b, c);
-  const Dims depth{a.rank() - 1};
-  const Value product = squeeze(sum(unsqueeze(a.widened(), -1) * unsqueeze(b.widened(), -3), depth), depth);
-  return c ? product + *c : product;
-}
 
 /// `beta * self + alpha * product`. A `beta` of zero leaves self unread, NaNs and all.
 Value blend(Value self, Value product, const Scalar& beta, const Scalar& alpha) {
@@ -68,6 +34,12 @@ Value add_vector_product(Value self, Value matrix, Value vector, const Scalar& b
 
 Value add_outer_product(const Site& site, Value self, Value a, Value b, const Scalar& beta, const Scalar& alpha) {
   return blend(self, scaled(unsqueeze(a, 1), fitting(alpha, site.promoted())) * b, fitting(beta, site.promoted()), 1);
+}
+
+/// The codes have a row for each column of the result, and so a scale.
+Value quantised_product(Value x, Value codes, Value scales) {
+  const Value wide = x.widened();
+  return matrix_product(wide, transpose(codes, 0, 1).to(wide.dtype())) * scales.widened();
 }
 
 Value cross_product(Value a, Value b, int64_t dim) {
@@ -98,6 +70,7 @@ void add_products(Table& table) {
   table.add("mm bmm", [](Value a, Value b) { return matrix_product(a, b); });
   table.add("addmm baddbmm", add_matrix_product);
   table.add("addbmm", add_summed_products);
+  table.add("_weight_int8pack_mm", quantised_product);
   table.add("mv", [](Value a, Value vector) { return reshape(matrix_product(a, unsqueeze(vector, 1)), {a.size(0)}); });
   table.add("addmv", add_vector_product);
   table.add("dot vdot", [](Value a, Value b) { return reshape(sum(a.widened() * b.widened(), {0}), {}); });

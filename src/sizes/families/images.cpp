@@ -76,6 +76,12 @@ Result convolution(Site& site, const Tensor& x, const Tensor& weight, const Opti
   return {std::move(sizes), convolution_order(site, x, weight)};
 }
 
+Results convolution_backward(Site& site, const Tensor& gradient, const Tensor& x, const Tensor& weight) {
+  const Result forward = convolution(site, x, weight, std::nullopt);
+  site.require_equal(gradient.sizes, forward.sizes);
+  return {{x.sizes, forward.order}, {weight.sizes, forward.order}, Exprs{forward.sizes[1]}};
+}
+
 Exprs image_to_columns(Site& site, const Tensor& x, const Ints& kernel) {
   const Exprs taps = sym::constants(kernel);
   return x.sizes_ending(3, {x.size(-3) * sym::product(taps), sym::product(window_counts(site, x, taps, 2))});
@@ -110,6 +116,7 @@ Exprs grid_sample(Site& site, const Tensor& x, const Tensor& grid) {
 
 void add_images(Table& table) {
   table.add("convolution", convolution);
+  table.add("convolution_backward", convolution_backward);
   table.add("im2col", image_to_columns);
   table.add("max_pool2d_with_indices avg_pool2d", pool<2>);
   table.add("max_pool3d_with_indices", pool<3>);

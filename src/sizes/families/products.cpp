@@ -37,6 +37,11 @@ Results list_products(Site& site, const Tensors& a, const Tensors& b) {
   return results;
 }
 
+Exprs quantised_product(Site& site, const Tensor& x, const Tensor& codes, const Tensor& scales) {
+  site.require_equal(scales.size(0), codes.size(0));
+  return matrix_product(site, x, codes.transposed(0, 1));
+}
+
 Exprs cross_product(Site& site, const Tensor& a, const Tensor& b, int64_t dim) {
   site.require_equal(Exprs{a.size(dim), b.size(dim)}, Exprs{3, 3});
   return broadcast(site, a.sizes, b.sizes);
@@ -56,6 +61,7 @@ void add_products(Table& table) {
   table.add("addbmm", added_to<summed_products>);
   table.add("addmv", added_to<vector_product>);
   table.add("addr", add_outer_product);
+  table.add("_weight_int8pack_mm", quantised_product);
   table.add("_foreach_mm", list_products);
   table.add("linalg_cross", cross_product);
   table.add("_cdist_forward _euclidean_dist", distances);

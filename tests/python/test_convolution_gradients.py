@@ -1,0 +1,70 @@
+"""The gradients of convolutions. Operands are small whole numbers, whose sums are exact in any order."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+import torch
+from torch import Tensor
+
+from helpers import assert_compiles, assert_traces
+from test_convolutions import CASES, FORMATS, TRANSPOSED, Case, convolver
+
+STRIDED: dict[str, Case] = {
+    "halving": ((2, 16, 8, 9), (24, 16, 3, 3), {"stride": 2, "padding": 1}),
+    "dilated": ((2, 5, 11, 12), (9, 5, 3, 2), {"stride": (2, 3), "dilation": 2, "padding": 1}),
+    "grouped_strided": ((1, 12, 7, 7), (20, 6, 3, 3), {"stride": 2, "groups": 2}),
+    "in_parts": ((4, 3, 32, 32), (16, 3, 3, 3), {"padding": 1}),
+}
+
+
+def whole(*sizes: int) -> Tensor:
+    return torch.randint(-3, 4, sizes).float()
+
+
+def operands(case: Case, transposed: bool = False) -> tuple[Tensor, Tensor, Tensor]:
+    x, w = whole(*case[0]), whole(*case[1])
+    return whole(*convolver(case, transposed)(x, w, None).shape), x, w
+
+
+def backward(case: Case, transposed: bool = False, mask: tuple[bool, ...] = (True,) * 3) -> Callable[..., Any]:
+    def option(name: str, default: int) -> list[int]:
+        value = case[2].get(name, default)
+        return list(value) if isinstance(value, tuple) else [value] * (len(case[0]) - 2)
+
+    def gradients(gradient: Tensor, x: Tensor, w: Tensor) -> Any:
+        slide = option("stride", 1), option("padding", 0), option("dilation", 1)
+        rest = transposed, option("output_padding", 0), case[2].get("groups", 1), mask
+        results = torch.ops.aten.convolution_backward(gradient, x, w, [gradient.shape[1]], *slide, *rest)
+        return [result for result, is_wanted in zip(results, mask, strict=True) if is_wanted]
+
+    return gradients
+
+
+@pytest.mark.parametrize("name", CASES | STRIDED)
+def test_gradients_of_convolutions(name: str) -> None:
+    case = (CASES | STRIDED)[name]
+    assert_compiles(backward(case), *operands(case))
+
+
+@pytest.mark.parametrize("name", ["square", "halving", "depthwise", "depthwise_strided"])
+def test_gradients_with_the_channels_last(name: str) -> None:
+    case = (CASES | STRIDED)[name]
+    assert_compiles(backward(case), *(tensor.contiguous(memory_format=FORMATS[4]) for tensor in operands(case)))
+
+
+@pytest.mark.parametrize("name", TRANSPOSED)
+def test_gradients_of_transposed_convolutions(name: str) -> None:
+    assert_compiles(backward(TRANSPOSED[name], True), *operands(TRANSPOSED[name], True))
+
+
+@pytest.mark.parametrize("mask", [(True, False, False), (False, True, False), (False, False, True)])
+def test_only_some_gradients(mask: tuple[bool, ...]) -> None:
+    assert_compiles(backward(CASES["square"], mask=mask), *operands(CASES["square"]))
+
+
+@pytest.mark.parametrize("name", ["square", "halving", "depthwise"])
+def test_gradients_at_changing_sizes(name: str) -> None:
+    image, weight, options = case = (CASES | STRIDED)[name]
+    sizes = [(2, image[1], 9, 11), (5, image[1], 14, 6), (4, image[1], 7, 7)]
+    assert_traces(backward(case), [operands((size, weight, options)) for size in sizes], dynamic=True)
