@@ -1,7 +1,7 @@
 // fusee's C++ API.
 //
-//   auto f = fusee::compile([](const at::Tensor& x, const c10::SymFloat& rate) { return x.tanh() * at::Scalar(rate);
-//   }); at::Tensor y = f(x, 0.5);
+//   auto f = fusee::compile([](const at::Tensor& x, c10::SymFloat rate) { return x.tanh() * at::Scalar(rate); });
+//   at::Tensor y = f(x, 0.5);
 //
 // Arguments and results are tensors, numbers, enums, strings, Scalar, SymInt and SymFloat, and any optional, vector,
 // tuple, pair or array of those. Tensors, their `sym_sizes()`, SymInts and SymFloats may vary within one trace: any
@@ -9,12 +9,13 @@
 //
 // Closed-over tensors, a module's parameters and buffers among them, are read afresh on each call, and a module's
 // submodules and their train() or eval() are guarded. All else that the function reads is taken for a constant, and
-// what it does besides operating on tensors happens only while it is traced.
+// what it does besides operating on tensors happens only while it is traced, unless it says so through fusee/state.h.
 #pragma once
 
 #include <fusee/detail/call.h>
 #include <fusee/error.h>
 #include <fusee/options.h>
+#include <fusee/state.h>
 
 namespace fusee {
 

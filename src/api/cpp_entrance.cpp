@@ -3,7 +3,10 @@
 
 #include <algorithm>
 
+#include "api/capture.h"
 #include "api/cpp_numbers.h"
+#include "api/cpp_state.h"
+#include "api/cpp_training.h"
 #include "api/function.h"
 #include "api/traced.h"
 
@@ -34,27 +37,34 @@ struct FlatSignature final : api::Signature {
   std::string arguments;
   api::NumberPattern argument_numbers;
   std::string result;
+  /// Those of the result, then those that are written to the state.
   api::NumberPattern result_numbers;
+  api::StateUse state;
   std::shared_ptr<void> addressed;
+
+  bool recurs() const override { return state.conditions_hold(); }
 };
 
 class FlatInvocation final : public api::Invocation {
  public:
-  explicit FlatInvocation(Call& call) : call_(&call) {}
+  FlatInvocation(Call& call, api::TrainingWatch& training) : call_(&call), training_(&training) {}
 
   bool bind(const api::Signature& signature, runtime::Tensors& inputs, runtime::Words& numbers) override {
     const Flat& arguments = call_->arguments;
     if (constants_of(arguments) != own(signature).arguments) return false;
     for (const at::Tensor* tensor : arguments.tensors) inputs.push_back(*tensor);
-    return own(signature).argument_numbers.match(arguments.numbers, numbers);
+    return own(signature).argument_numbers.match(arguments.numbers, numbers) && own(signature).state.bind(numbers);
   }
 
   void deliver(const api::Signature& signature, runtime::Tensors& results, const runtime::Words& numbers) override {
     const api::Scalars scalars = own(signature).result_numbers.fill(numbers);
     call_->set_result({results.data(), scalars.data(), own(signature).result.data()});
+    own(signature).state.conclude(scalars);
   }
 
-  void run_eagerly() override { call_->run(); }
+  void run_eagerly() override {
+    api::run_with_effects([this] { call_->run(); });
+  }
 
   std::unique_ptr<api::Signature> trace(tracing::Tracer& tracer) override {
     auto signature = std::make_unique<FlatSignature>();
@@ -108,34 +118,55 @@ class FlatInvocation final : public api::Invocation {
     runtime::Tensors tensors = passed.tensors;
     api::Scalars scalars;
     for (const sym::Number& number : passed.numbers) scalars.push_back(api::scalar_for(number, symbols));
-    tracer.run([&] { call_->run_on({tensors.data(), scalars.data(), signature.arguments.data()}, observe); });
+    const auto run_source = [&] {
+      call_->run_on({tensors.data(), scalars.data(), signature.arguments.data()}, observe);
+    };
+    api::StateLog log(tracer);
+    tracer.run([&] {
+      training_->run(tracer, api::span_of(passed.tensors), [&] { log.run(run_source); });
+      // What that throws has refused the trace, and the caller's own backward pass will meet it again.
+      if (tracer.needs_gradient(api::span_of(results.tensors))) tracer.differentiate(api::span_of(results.tensors));
+    });
+    signature.state = std::move(log).finish(results.numbers);
     signature.argument_numbers = api::NumberPattern(passed.numbers);
     signature.result_numbers = api::NumberPattern(results.numbers);
     return results;
   }
 
   Call* call_;
+  api::TrainingWatch* training_;
 };
 
 }  // namespace
 
+bool is_in_trace() { return api::StateLog::current() != nullptr; }
+
+struct FunctionCore::State {
+  State(std::string name, Options options) : function(std::move(name), options) {}
+
+  api::Function function;
+  api::TrainingWatch training;
+};
+
 FunctionCore::FunctionCore(std::string name, Options options)
-    : function_(std::make_shared<api::Function>(std::move(name), options)) {}
+    : state_(std::make_shared<State>(std::move(name), options)) {}
 
 void FunctionCore::operator()(Call& call) const {
-  FlatInvocation invocation(call);
-  (*function_)(invocation);
+  FlatInvocation invocation(call, state_->training);
+  state_->function(invocation);
 }
 
-Stats FunctionCore::stats() const { return function_->stats(); }
+Stats FunctionCore::stats() const { return state_->function.stats(); }
 
 TracedCore::TracedCore(std::string name, Call& call) {
-  FlatInvocation invocation(call);
+  api::TrainingWatch training;
+  FlatInvocation invocation(call, training);
   traced_ = std::make_shared<const api::Traced>(std::move(name), invocation);
 }
 
 void TracedCore::operator()(Call& call) const {
-  FlatInvocation invocation(call);
+  api::TrainingWatch training;
+  FlatInvocation invocation(call, training);
   (*traced_)(invocation);
 }
 

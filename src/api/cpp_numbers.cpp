@@ -1,6 +1,6 @@
 #include "api/cpp_numbers.h"
 
-#include "runtime/operator_call.h"
+#include "support/scalar_of.h"
 
 namespace fusee::api {
 namespace {
@@ -24,7 +24,7 @@ sym::Number number_in(const c10::Scalar& scalar, tracing::Symbols& symbols) {
 }
 
 c10::Scalar scalar_for(const sym::Number& number, tracing::Symbols& symbols) {
-  if (number.is_constant()) return runtime::scalar_of(number.kind(), number.word().value());
+  if (number.is_constant()) return scalar_of(number.kind(), number.word().value());
   if (number.is_float()) return c10::SymFloat(symbols.node(number));
   return c10::SymInt(symbols.node(number));
 }
@@ -42,7 +42,7 @@ Scalars NumberPattern::fill(const runtime::Words& words) const {
   Scalars scalars;
   const int64_t* next = words.begin();
   for (const sym::Number& number : numbers_) {
-    scalars.push_back(runtime::scalar_of(number.kind(), number.is_constant() ? number.word().value() : *next++));
+    scalars.push_back(scalar_of(number.kind(), number.is_constant() ? number.word().value() : *next++));
   }
   return scalars;
 }

@@ -3,6 +3,7 @@
 
 #include <fusee/detail/core.h>
 #include <fusee/detail/parameters.h>
+#include <fusee/state.h>
 
 #include <functional>
 #include <source_location>
@@ -26,14 +27,6 @@ auto call_source(Source& source, Args&... args) {
   }
 }
 
-/// Parameters and buffers need no listing: they are closed-over tensors like any other.
-template <typename Module>
-void add_module_tree(Flat& flat, const Module& module) {
-  flat.add_bits(&module);
-  flat.add(module.is_training());
-  for (const auto& child : module.children()) add_module_tree(flat, *child);
-}
-
 /// Its address tells one list of types from another.
 template <typename... Types>
 inline constexpr char kTypeTag = 0;
@@ -55,10 +48,17 @@ class TypedCall final : public Call {
   using Kept = std::conditional_t<std::is_void_v<Result>, std::tuple<>, Result>;
 
   void run() override {
+    // The trace of a function that calls this one depends on the module too.
+    if constexpr (ModuleHandle<Source>) {
+      if (is_in_trace()) watch(*source_);
+    }
     result_.emplace(std::apply([this](Args&... args) { return run_source(args...); }, args_));
   }
 
   void run_on([[maybe_unused]] Reader given, Observer observe) override {
+    if constexpr (ModuleHandle<Source>) {
+      for (const at::Tensor& parameter : (*source_)->parameters()) watch(parameter);
+    }
     run_on_copies({given.take_argument<std::decay_t<const Args>>()...}, observe, std::index_sequence_for<Args...>());
   }
 

@@ -10,11 +10,12 @@
 #include <vector>
 
 namespace fusee::api {
-class Function;
 class Traced;
 }  // namespace fusee::api
 
 namespace fusee::detail {
+
+bool is_in_trace();
 
 /// One call. It keeps the result.
 class Call {
@@ -44,7 +45,8 @@ class FunctionCore {
   Stats stats() const;
 
  private:
-  std::shared_ptr<api::Function> function_;
+  struct State;
+  std::shared_ptr<State> state_;
 };
 
 class TracedCore {

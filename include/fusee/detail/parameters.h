@@ -3,6 +3,7 @@
 
 #include <c10/core/SymFloat.h>
 #include <c10/core/SymInt.h>
+#include <fusee/detail/module.h>
 
 #include <functional>
 #include <optional>
@@ -10,13 +11,6 @@
 #include <type_traits>
 
 namespace fusee::detail {
-
-/// A torch::nn module's holder, or a pointer to one. Told by its members, to spare every user torch/nn's headers.
-template <typename T>
-concept ModuleHandle = requires(const T& handle) {
-  handle->is_training();
-  handle->children();
-};
 
 // These are only ever named within decltype.
 template <typename Result, typename... Parameters>
