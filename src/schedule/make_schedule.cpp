@@ -1,14 +1,12 @@
 // Walks the graph once, turning each stored value into stages or a step, then builds the kernels.
 
 #include <algorithm>
-#include <map>
 #include <ranges>
-#include <set>
 #include <unordered_set>
 
+#include "schedule/attention.h"
 #include "schedule/build_nest.h"
 #include "schedule/in_place.h"
-#include "schedule/products.h"
 #include "schedule/schedule.h"
 #include "schedule/siblings.h"
 #include "schedule/split_reductions.h"
@@ -38,8 +36,7 @@ class Scheduler {
         journals_(journals),
         target_(target),
         storage_(choose_storage(graph, values_of(journals))),
-        fusable_products_(products_with_one_reader(storage_)),
-        timeline_(target) {
+        timeline_(graph, target) {
     for (const Node& node : graph.nodes()) add(node);
   }
 
@@ -66,6 +63,8 @@ class Scheduler {
         if (nest.body.empty()) continue;
         limit_serial_work(plan);
         entry.work = KernelStep{std::move(nest), plan.cost, plan.work};
+      } else if (const auto* product = std::get_if<FusedProduct>(&entry.work)) {
+        entry.work = product->kernel(is_private, target_);
       }
       may_still_stop = may_stop(steps.emplace_back(std::get<Step>(std::move(entry.work)))) || may_still_stop;
       for (Place& place : entry.overwritten) {
@@ -90,13 +89,11 @@ class Scheduler {
   void add(const Node& node) {
     const auto is_native = [&](ValueId value) { return graph_.type(value).is_native(); };
     if (node.kind == Kind::Literal) return;
-    // A product cannot wait while what it reads may change.
-    while (overwrites_base(node) && !waiting_products_.empty()) run_waiting(waiting_products_.begin());
     if (node.kind == Kind::Call) return add_call(node);
     if (node.kind == Kind::Read)
       return timeline_.add(ReadStep{storage_.place(node.inputs[0]), node.number.word().as_parameter().value()}, {});
     if (!node.results.empty() && !storage_.is_stored(node.result())) return;
-    if (is_product(node)) return add_product(node);
+    if (node.kind == Kind::Matmul || node.kind == Kind::Attention) return add_product(node);
     if (node.kind == Kind::Update && !is_native(node.inputs[1]))
       return add_copy(node, written_by(node), node.inputs[1]);
     if (node.kind == Kind::Elementwise && (!is_native(node.inputs[0]) || !is_native(node.result()))) {
@@ -128,39 +125,16 @@ class Scheduler {
   }
 
   void add_copy(const Node& node, const Place& to, ValueId from) {
-    const Place source = storage_.place(from);
-    if (const auto waiting = waiting_products_.find(source.buffer); waiting != waiting_products_.end())
-      run_waiting(waiting);
-    timeline_.add(CopyStep{to, source}, {&to.buffer, 1}, overwritten_input(node));
+    timeline_.add(CopyStep{to, storage_.place(from)}, {&to.buffer, 1}, overwritten_input(node));
   }
 
   void add_product(const Node& node) {
-    if (graph_.type(node.result()).numel() == 0) return;
-    if (fusable_products_.contains(node.result())) {
-      waiting_products_.emplace(node.result(), &node);
-    } else {
-      timeline_.add(product_kernel(storage_, node, nullptr, target_), node.results);
+    const std::vector<ValueId> parts = joint_parts(graph_, node);
+    if (parts.empty()) {
+      if (graph_.type(node.result()).numel() != 0) timeline_.add(FusedProduct(storage_, node));
+    } else if (parts.front() == node.result()) {
+      timeline_.add(joint_kernel(storage_, parts, target_), parts);
     }
-  }
-
-  void run_waiting(std::map<ValueId, const Node*>::iterator waiting, const Stage* epilogue = nullptr) {
-    const Node& product = *waiting_products_.extract(waiting).mapped();
-    const ValueId written = epilogue != nullptr ? storage_.buffer(epilogue->target) : product.result();
-    timeline_.add(product_kernel(storage_, product, epilogue, target_), {&written, 1});
-  }
-
-  /// Runs the products that wait for this stage. True if it has become the epilogue of the last.
-  bool run_products_for(const Stage& stage) {
-    std::set<ValueId> wanted;
-    for (const Access& access : stage.accesses) {
-      if (waiting_products_.contains(access.buffer)) wanted.insert(access.buffer);
-    }
-    bool fuses = false;
-    for (const ValueId product : wanted) {
-      fuses = product == *wanted.rbegin() && can_be_epilogue(storage_, *graph_.definition(product), stage);
-      run_waiting(waiting_products_.find(product), fuses ? &stage : nullptr);
-    }
-    return fuses;
   }
 
   /// Whether a write in place reads an element that another of its iterations writes.
@@ -200,7 +174,6 @@ class Scheduler {
     const auto journal = node.kind == Kind::Scatter ? journals_.find(node.result()) : journals_.end();
     if (journal != journals_.end()) timeline_.add(SaveStep{written_by(node), storage_.place(journal->second)}, {});
     for (Stage& stage : stages) {
-      if (run_products_for(stage)) continue;
       const int data = data_needed_by(stage);
       timeline_.add(std::move(stage), data, journal == journals_.end() ? overwritten_input(node) : std::nullopt);
     }
@@ -210,9 +183,6 @@ class Scheduler {
   const Journals& journals_;
   const loops::Target& target_;
   Storage storage_;
-  std::unordered_set<ValueId> fusable_products_;
-  /// Those whose reader has yet to come.
-  std::map<ValueId, const Node*> waiting_products_;
   Timeline timeline_;
 };
 

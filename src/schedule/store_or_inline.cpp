@@ -9,6 +9,7 @@
 
 #include "graph/layout.h"
 #include "schedule/attention.h"
+#include "schedule/factors.h"
 #include "schedule/in_place.h"
 #include "sym/algebra.h"
 
@@ -116,7 +117,7 @@ class StorageChooser {
       for (const ValueId source : attention_sources(storage_, node)) storage_.store(source);
     }
     if (node.kind != Kind::Matmul) return;
-    for (const int operand : {0, 1}) storage_.store(storage_.locate_factor(node, operand).source);
+    for (const int operand : {0, 1}) storage_.store(factor_source(storage_, node, operand));
   }
 
   double own_cost(const Node& node) const {

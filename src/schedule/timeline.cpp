@@ -1,12 +1,18 @@
 #include "schedule/timeline.h"
 
 #include <algorithm>
+#include <ranges>
+
+#include "graph/lifetimes.h"
+#include "schedule/in_place.h"
 
 namespace fusee::schedule {
 namespace {
 
 /// How many kernels a stage tries to join, of those that it needs and of those that were made last.
 constexpr int kMaxCandidates = 4;
+/// How many products and calls a stage may overtake with a large result: the queries' rotation passes keys and values.
+constexpr int kMaxOvertaken = 3;
 
 int64_t size_of(const Group& group) {
   int64_t size = 0;
@@ -34,12 +40,13 @@ void Timeline::record(int entry, graph::ValueId buffer, bool writes) {
   }
 }
 
-int Timeline::append(std::variant<Group, Step> work) {
-  entries_.push_back({.work = std::move(work), .time = static_cast<double>(entries_.size())});
+int Timeline::append(Work work) {
+  if (!std::holds_alternative<Group>(work)) ++landmarks_;
+  entries_.push_back({.work = std::move(work), .time = static_cast<double>(entries_.size()), .landmarks = landmarks_});
   return static_cast<int>(entries_.size()) - 1;
 }
 
-/// The largest of the kernels that the stage needs come first: most is saved there.
+/// The last product that the stage needs comes first, and then the largest of its other kernels: most is saved there.
 std::vector<int> Timeline::candidates(const std::set<int>& needs) const {
   const auto group = [&](int entry) { return std::get_if<Group>(&entries_[entry].work); };
   std::vector<int> hosts;
@@ -47,6 +54,9 @@ std::vector<int> Timeline::candidates(const std::set<int>& needs) const {
     if (group(*entry) != nullptr) hosts.push_back(*entry);
   }
   std::ranges::stable_sort(hosts, std::greater(), [&](int entry) { return size_of(*group(entry)); });
+  const auto is_product = [&](int entry) { return std::holds_alternative<FusedProduct>(entries_[entry].work); };
+  if (auto products = needs | std::views::reverse | std::views::filter(is_product))
+    hosts.insert(hosts.begin(), products.front());
   const auto count = static_cast<int>(entries_.size());
   for (int entry = count - 1; entry >= std::max(count - kMaxCandidates, 0); --entry) {
     if (group(entry) != nullptr && !needs.contains(entry)) hosts.push_back(entry);
@@ -54,7 +64,21 @@ std::vector<int> Timeline::candidates(const std::set<int>& needs) const {
   return hosts;
 }
 
+bool Timeline::is_too_early(int host, const Stage& stage) const {
+  return landmarks_ - entries_[host].landmarks > kMaxOvertaken && stage.target != graph::kNone &&
+         !overwrites_base(*stage.node) && graph::is_large(graph_.type(stage.target));
+}
+
+bool Timeline::absorb(int host, const Stage& stage) {
+  Work& work = entries_[host].work;
+  if (auto* product = std::get_if<FusedProduct>(&work)) return product->absorb(stage);
+  std::optional<Group> joined = join(std::get<Group>(work), stage, target_);
+  if (joined) work = std::move(*joined);
+  return joined.has_value();
+}
+
 bool Timeline::try_to_join(int host, const Stage& stage, const std::set<int>& needs) {
+  if (is_too_early(host, stage)) return false;
   // What the stage needs must run before the host. A kernel that comes later now may be free to move there.
   const double deadline = entries_[host].time;
   std::vector<std::pair<int, double>> moves;
@@ -67,9 +91,7 @@ bool Timeline::try_to_join(int host, const Stage& stage, const std::set<int>& ne
     if (time <= earliest || time >= deadline) return false;
     moves.emplace_back(entry, time);
   }
-  std::optional<Group> joined = join(std::get<Group>(entries_[host].work), stage, target_);
-  if (!joined) return false;
-  entries_[host].work = std::move(*joined);
+  if (!absorb(host, stage)) return false;
   for (const auto& [entry, time] : moves) entries_[entry].time = time;
   return true;
 }
@@ -94,6 +116,13 @@ void Timeline::add(Stage stage, int data, const std::optional<Place>& overwritte
   for (const Access& access : stage.accesses) record(index, access.buffer, access.writes);
   if (stage.node->kind == graph::Kind::Guard) last_guard_ = index;
   if (checks && (last_stop_ < 0 || entries_[index].time > entries_[last_stop_].time)) last_stop_ = index;
+}
+
+void Timeline::add(FusedProduct product) {
+  const auto index = static_cast<int>(entries_.size());
+  for (const graph::ValueId buffer : product.operands()) record(index, buffer, /*writes=*/false);
+  record(index, product.result(), /*writes=*/true);
+  append(std::move(product));
 }
 
 void Timeline::add(Step step, std::span<const graph::ValueId> written, const std::optional<Place>& overwritten) {

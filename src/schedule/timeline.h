@@ -4,27 +4,33 @@
 #include <set>
 #include <unordered_map>
 
+#include "schedule/fused_product.h"
 #include "schedule/group.h"
 
 namespace fusee::schedule {
 
 class Timeline {
  public:
+  using Work = std::variant<Group, FusedProduct, Step>;
+
   struct Entry {
-    std::variant<Group, Step> work;
+    Work work;
     /// The parts of inputs that it overwrites.
     std::vector<Place> overwritten;
     /// The entries that must come before it.
     std::set<int> needs;
     /// Entries run by rising time. A group may be moved earlier, between two others.
     double time = 0;
+    /// How many entries up to this one are not groups.
+    int landmarks = 0;
   };
 
-  explicit Timeline(const loops::Target& target) : target_(target) {}
+  Timeline(const graph::Graph& graph, const loops::Target& target) : graph_(graph), target_(target) {}
 
   /// `overwritten` is the part of an input that the work overwrites, if any.
   /// `data` is how many data must have been read before the stage runs.
   void add(Stage stage, int data, const std::optional<Place>& overwritten);
+  void add(FusedProduct product);
   void add(Step step, std::span<const graph::ValueId> written, const std::optional<Place>& overwritten = {});
 
   /// Whether one entry alone touches the buffer.
@@ -43,9 +49,13 @@ class Timeline {
   std::set<int> needs_of(graph::ValueId buffer, bool writes);
   void record(int entry, graph::ValueId buffer, bool writes);
   std::vector<int> candidates(const std::set<int>& needs) const;
+  /// Whether the stage would make a large buffer long before it is needed, if it ran in `host`.
+  bool is_too_early(int host, const Stage& stage) const;
+  bool absorb(int host, const Stage& stage);
   bool try_to_join(int host, const Stage& stage, const std::set<int>& needs);
-  int append(std::variant<Group, Step> work);
+  int append(Work work);
 
+  const graph::Graph& graph_;
   loops::Target target_;
   std::vector<Entry> entries_;
   std::unordered_map<graph::ValueId, History> history_;
@@ -54,6 +64,7 @@ class Timeline {
   /// The last entries that may end a run, by a guard or at all; -1 if there is none.
   int last_guard_ = -1;
   int last_stop_ = -1;
+  int landmarks_ = 0;
 };
 
 }  // namespace fusee::schedule
