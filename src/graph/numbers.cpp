@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "support/scalar_of.h"
+
 namespace fusee::graph {
 namespace {
 
@@ -27,11 +29,7 @@ c10::IValue constant_of(const Argument& argument) {
 
 }  // namespace
 
-c10::Scalar scalar_of(const sym::Number& number) {
-  if (number.is_float()) return number.to_double();
-  if (number.kind() == sym::Number::Kind::Bool) return number.word().value() != 0;
-  return number.word().value();
-}
+c10::Scalar scalar_of(const sym::Number& number) { return fusee::scalar_of(number.kind(), number.word().value()); }
 
 void fold(Argument& argument, c10::function_ref<sym::Expr(const sym::Expr&)> update) {
   if (argument.form < Argument::Form::Number) return;

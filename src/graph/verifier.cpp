@@ -29,11 +29,6 @@ bool is_well_formed(const Type& type) {
          std::ranges::none_of(type.strides, is_negative);
 }
 
-bool broadcasts(const sym::Exprs& from, const sym::Exprs& to) {
-  const auto fits = [](const sym::Expr& size, const sym::Expr& full) { return size == 1 || size == full; };
-  return from.size() <= to.size() && std::equal(from.rbegin(), from.rend(), to.rbegin(), fits);
-}
-
 sym::Expr bytes(const sym::Expr& elements, c10::ScalarType dtype) {
   return elements * static_cast<int64_t>(c10::elementSize(dtype));
 }
@@ -79,16 +74,8 @@ class NodeVerifier : NodeRules {
   }
 
  private:
-  int input_count() const { return static_cast<int>(node_->inputs.size()); }
-  const Type& input(int index) const { return graph_->type(node_->inputs[index]); }
-  const Type& result() const { return graph_->type(node_->result()); }
-
   void takes(int count) const { require(input_count() == count, "the number of inputs must be ", count); }
   void takes_at_least(int count) const { require(input_count() >= count, "there must be ", count, " or more inputs"); }
-
-  void keeps_dtype(int index) const {
-    require(input(index).dtype == result().dtype, "input ", index, " must have the result's dtype");
-  }
 
   void values() const {
     const bool is_call = node_->kind == Kind::Call;
@@ -291,32 +278,8 @@ class NodeVerifier : NodeRules {
   }
 
   void attention() const {
-    constexpr int kKeep = 5;
-    takes(7);
-    require(result().dtype == c10::kFloat || result().dtype == c10::kDouble, "the result must be f32 or f64");
-    const int rank = result().rank();
-    require(rank >= 2 && input(0).rank() == rank && input(1).rank() == rank && input(2).rank() == rank,
-            "q, k and v must have the result's rank, of 2 or more");
-    const auto matrices = [&](const sym::Expr& rows, const sym::Expr& columns) {
-      sym::Exprs sizes = result().sizes;
-      sizes[rank - 2] = rows;
-      sizes[rank - 1] = columns;
-      return sizes;
-    };
-    const sym::Expr& queries = result().sizes[rank - 2];
-    const sym::Expr& keys = input(1).sizes[rank - 2];
-    const sym::Expr& depth = input(0).sizes.back();
-    const sym::Expr& width = input(2).sizes.back();
-    require(input(0).sizes == matrices(queries, depth) && input(1).sizes == matrices(keys, depth) &&
-                input(2).sizes == matrices(keys, width) && result().sizes.back() == (node_->op == Op::Log ? 1 : width),
-            "the sizes of q, k and v must fit the result");
-    for (int i = 0; i < input_count(); ++i) {
-      i == kKeep ? require(input(i).dtype == c10::kBool, "the condition must be bool") : keeps_dtype(i);
-      require(i < 3 || broadcasts(input(i).sizes, matrices(queries, keys)), "input ", i,
-              " must broadcast to the scores");
-    }
-    require(node_->constant.isDouble(), "the constant must be a float");
-    map(result(), 1, input_count());
+    verify_attention(*graph_, *node_);
+    map(input(0), 1, input_count());
   }
 
   void condition() const {

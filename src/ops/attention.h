@@ -1,7 +1,7 @@
 // The attention primitive, for the formulas and for the pass that finds it written out.
 #pragma once
 
-#include "ops/value.h"
+#include "ops/site.h"
 
 namespace fusee::ops {
 
@@ -18,12 +18,27 @@ struct Scoring {
   bool is_causal = false;
   /// A row whose scores are all -inf gets weights of zero, and not NaN.
   bool is_safe = false;
+  /// For a jagged batch, where the sequences of the queries and of the keys begin: see graph/attention.h.
+  Values offsets;
 };
 
 /// `softmax(scores) @ v`, in float32 or float64. q, k and v have the same leading sizes, and a row for each query or
 /// key. It declines if one is empty or has very long rows. Each length of a row needs a program of its own.
 Value attention(Value q, Value k, Value v, const Scoring& scoring);
-/// The log-sum-exp of each row of the scores, in a last dimension of size one. Zero where they are all -inf.
-Value attention_log_sum(Value q, Value k, const Scoring& scoring);
+/// Also the log-sum-exp of each query's scores, or zero where they are all -inf. They lie as the site's results do.
+Values attention_and_log_sum(const Site& site, Value q, Value k, Value v, const Scoring& scoring);
+
+/// What a backward pass starts from.
+struct AttentionSeed {
+  Value gradient;
+  Value log_sum;
+  Value delta;
+};
+
+/// The sum of each row of `gradient * result`, in float for a half type.
+Value attention_delta(Value gradient, Value result);
+/// Those of q, k and v, which lie as the site's results do. Here k and v may have fewer heads than q.
+Values attention_gradients(const Site& site, Value q, Value k, Value v, const Scoring& scoring,
+                           const AttentionSeed& seed);
 
 }  // namespace fusee::ops

@@ -1,21 +1,26 @@
 #include "schedule/attention.h"
 
-#include <unordered_map>
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <ranges>
 
+#include "graph/attention.h"
 #include "graph/layout.h"
+#include "kernels/attention_gradient.h"
+#include "schedule/factors.h"
 #include "schedule/inliner.h"
 #include "sym/scope.h"
 
 namespace fusee::schedule {
 namespace {
 
+using enum graph::AttentionInput;
 using graph::Kind;
 using graph::Node;
 using graph::Type;
 using graph::ValueId;
 using loops::Ref;
-
-enum AttentionInput : uint8_t { kQueries, kKeys, kValues, kScale, kBias, kKeep, kFill };
 
 /// Whether the node only copies its input, or widens it.
 bool keeps_elements(const graph::Graph& graph, const Node& node) {
@@ -60,7 +65,8 @@ AttentionOperand locate_operand(const Storage& storage, const Node& attention, i
       if (!storage.is_stored(found.source)) at = coordinates_of(found.address, graph.type(found.source));
       continue;
     }
-    const bool scales = index != kValues && found.dtype == type.dtype && is_scaling(graph, node);
+    const bool scales =
+        index != kValues && !is_gradient(attention) && found.dtype == type.dtype && is_scaling(graph, node);
     if (node.kind == Kind::Remap && node.inputs.size() == 1) {
       sym::Exprs mapped = node.map;
       for (sym::Expr& coordinate : mapped) coordinate = coordinate.substitute(at);
@@ -77,22 +83,142 @@ AttentionOperand locate_operand(const Storage& storage, const Node& attention, i
   return found;
 }
 
-Ref score_at(const Storage& storage, const Node& node, loops::Builder& builder, const sym::Exprs& at, Ref product) {
-  std::unordered_map<ValueId, int> buffers;
-  Inliner inliner(storage, builder, [&](ValueId value, scalar::DType dtype, const sym::Expr& address, Ref mask) {
-    const auto [entry, is_new] = buffers.try_emplace(storage.buffer(value));
-    if (is_new) entry->second = builder.add_buffer({.tag = entry->first});
-    return builder.load(entry->second, dtype, address, mask);
-  });
-  const auto input = [&](int index) { return inliner.broadcast(node.inputs[index], at); };
-  const scalar::DType dtype = builder.dtype(product);
-  Ref scale = input(kScale);
-  for (const int index : {kQueries, kKeys}) {
-    for (const ValueId factor : locate_operand(storage, node, index).factors)
-      scale = builder.compute(scalar::Op::Mul, dtype, {scale, inliner.element(factor, {})});
+bool is_same_attention(const Node& a, const Node& b) {
+  const auto bits = [](const Node& node) { return std::bit_cast<int64_t>(node.constant.toDouble()); };
+  return a.kind == b.kind && a.inputs == b.inputs && a.map == b.map && bits(a) == bits(b);
+}
+
+int kind_of_part(const Node& node) { return is_gradient(node) ? node.dims[0] : int{node.op == scalar::Op::Log}; }
+
+int64_t pinned(const graph::Graph& graph, const sym::Expr& size) {
+  return size.is_constant() ? size.value() : graph.scope->pin(size);
+}
+
+/// Describes the operands of a node to one kernel, and must outlive the descriptions.
+class AttentionOperands {
+ public:
+  AttentionOperands(const Storage& storage, const Node& node)
+      : storage_(storage), graph_(storage.graph()), node_(node), buffers_(storage) {}
+
+  kernels::Attention attention() {
+    const Type& q = type(kQueries);
+    return {.dtype = graph::native_dtype(q.dtype).value(),
+            .batch = {q.sizes.begin(), q.sizes.end() - 2},
+            .queries = q.sizes.end()[-2],
+            .keys = type(kKeys).sizes.end()[-2],
+            .depth = pinned(graph_, q.sizes.back()),
+            .width = pinned(graph_, type(kValues).sizes.back()),
+            .q = input(kQueries),
+            .k = input(kKeys),
+            .v = input(kValues),
+            .last_key = node_.map[0],
+            .sequences = sequences(),
+            .score = std::bind_front(&AttentionOperands::score, this)};
   }
-  const Ref score = builder.compute(scalar::Op::Fma, dtype, {product, scale, input(kBias)});
-  return builder.compute(scalar::Op::Select, dtype, {input(kKeep), score, input(kFill)});
+
+  kernels::AttentionGradients gradients(std::span<const ValueId> parts) {
+    kernels::AttentionGradients gradients{.group = group(),
+                                          .gradient = input(kGradient),
+                                          .log_sum = reader(node_.inputs[kLogSum]),
+                                          .delta = reader(node_.inputs[kDelta]),
+                                          .slope = std::bind_front(&AttentionOperands::slope, this)};
+    for (const ValueId part : parts) {
+      const int of = graph_.definition(part)->dims[0];
+      kernels::Operand operand = output(part);
+      operand.address = for_each_head(of, operand.address);
+      (of == kQueries ? gradients.dq : of == kKeys ? gradients.dk : gradients.dv) = std::move(operand);
+    }
+    return gradients;
+  }
+
+  kernels::AttentionResults results(std::span<const ValueId> parts) const {
+    kernels::AttentionResults results{.masked_weight = node_.constant.toDouble()};
+    for (const ValueId part : parts) {
+      if (graph_.definition(part)->op == scalar::Op::Log) {
+        results.log_sum = output(part);
+        continue;
+      }
+      results.result = [to = output(part)](loops::Builder& builder, const sym::Exprs& at, Ref element) {
+        builder.store(builder.add_buffer({.written = true, .tag = to.buffer}), to.address.substitute(at), element);
+      };
+    }
+    return results;
+  }
+
+ private:
+  const Type& type(int index) const { return graph_.type(node_.inputs[index]); }
+
+  int64_t group() const {
+    const int head = type(kQueries).rank() - 3;
+    if (head < 0 || type(kQueries).sizes[head] == type(kKeys).sizes[head]) return 1;
+    return pinned(graph_, sym::floor_div(type(kQueries).sizes[head], type(kKeys).sizes[head]));
+  }
+
+  /// An address within something like input `index`, over the heads of the queries.
+  sym::Expr for_each_head(int index, const sym::Expr& address) const {
+    if ((index != kKeys && index != kValues) || group() == 1) return address;
+    const int head = type(kQueries).rank() - 3;
+    const sym::Expr shared = sym::floor_div(sym::Expr::index(head, type(kQueries).sizes[head]), group());
+    return address.substitute([&](int id) { return id == head ? std::optional(shared) : std::nullopt; });
+  }
+
+  kernels::Attention::Input input(int index) const {
+    const AttentionOperand found = locate_operand(storage_, node_, index);
+    return {{storage_.buffer(found.source), for_each_head(index, found.address)},
+            graph::native_dtype(found.dtype).value()};
+  }
+
+  kernels::Operand output(ValueId part) const {
+    const Type& stored = graph_.type(part);
+    return {storage_.buffer(part), sym::dot(graph::axes(stored.sizes), stored.strides)};
+  }
+
+  Ref element(ValueId value, loops::Builder& builder, const sym::Exprs& at) {
+    const auto load = [&](ValueId stored, scalar::DType dtype, const sym::Expr& address, Ref mask) {
+      return builder.load(buffers_.of(builder, stored), dtype, address, mask);
+    };
+    return Inliner(storage_, builder, load).broadcast(value, at);
+  }
+
+  kernels::Attention::Reader reader(ValueId value) { return std::bind_front(&AttentionOperands::element, this, value); }
+
+  std::optional<kernels::Attention::Sequences> sequences() {
+    const std::span<const ValueId> offsets = offsets_of(node_);
+    if (offsets.empty()) return std::nullopt;
+    return {{graph_.type(offsets[0]).numel() - 1, reader(offsets[0]), reader(offsets[1])}};
+  }
+
+  Ref score(loops::Builder& builder, const sym::Exprs& at, Ref product) {
+    const auto operand = [&](int index) { return element(node_.inputs[index], builder, at); };
+    const scalar::DType dtype = builder.dtype(product);
+    Ref scale = operand(kScale);
+    for (const int index : {kQueries, kKeys}) {
+      for (const ValueId factor : locate_operand(storage_, node_, index).factors)
+        scale = builder.compute(scalar::Op::Mul, dtype, {scale, element(factor, builder, {})});
+    }
+    const Ref kept = builder.compute(scalar::Op::Fma, dtype, {product, scale, operand(kBias)});
+    return builder.compute(scalar::Op::Select, dtype, {operand(kKeep), kept, operand(kFill)});
+  }
+
+  Ref slope(loops::Builder& builder, const sym::Exprs& at) {
+    const Ref scale = element(node_.inputs[kScale], builder, at);
+    const scalar::DType dtype = builder.dtype(scale);
+    return builder.compute(scalar::Op::Select, dtype,
+                           {element(node_.inputs[kKeep], builder, at), scale, builder.real(dtype, 0)});
+  }
+
+  const Storage& storage_;
+  const graph::Graph& graph_;
+  const Node& node_;
+  KernelBuffers buffers_;
+};
+
+KernelStep forward_kernel(const Storage& storage, const Node& node, const kernels::AttentionResults& results,
+                          const loops::Target& target) {
+  AttentionOperands operands(storage, node);
+  const kernels::Attention attention = operands.attention();
+  return {kernels::build(attention, results, target, storage.graph().scope.get()), kernels::cost(attention, target),
+          score_count(storage.graph(), node)};
 }
 
 }  // namespace
@@ -100,48 +226,50 @@ Ref score_at(const Storage& storage, const Node& node, loops::Builder& builder, 
 std::vector<ValueId> attention_sources(const Storage& storage, const Node& node) {
   std::vector<ValueId> sources;
   for (const int index : {kQueries, kKeys, kValues}) sources.push_back(locate_operand(storage, node, index).source);
+  if (is_gradient(node)) sources.push_back(locate_operand(storage, node, kGradient).source);
   return sources;
 }
 
-std::span<const ValueId> score_operands(const Node& node) { return std::span(node.inputs).subspan(kScale); }
+std::span<const ValueId> score_operands(const Node& node) {
+  return std::span(node.inputs).subspan(kScale, kFill + 1 - kScale);
+}
 
 sym::Expr score_count(const graph::Graph& graph, const Node& node) {
-  sym::Exprs sizes = graph.type(node.result()).sizes;
+  sym::Exprs sizes = graph.type(node.inputs[kQueries]).sizes;
   sizes.back() = graph.type(node.inputs[kKeys]).sizes.end()[-2];
   return sym::product(sizes);
 }
 
+std::vector<ValueId> joint_parts(const graph::Graph& graph, const Node& node) {
+  if (node.kind != Kind::Attention) return {};
+  // For each kind of part, the nodes that give it. They differ only in their strides, and the n-th of each go together.
+  std::map<int, std::vector<ValueId>> alike;
+  for (const Node& other : graph.nodes()) {
+    if (is_same_attention(node, other)) alike[kind_of_part(other)].push_back(other.result());
+  }
+  const std::vector<ValueId>& twins = alike[kind_of_part(node)];
+  const auto n = std::ranges::find(twins, node.result()) - twins.begin();
+  std::vector<ValueId> parts;
+  for (const std::vector<ValueId>& values : std::views::values(alike)) {
+    if (n < std::ssize(values)) parts.push_back(values[n]);
+  }
+  std::ranges::sort(parts);
+  if (parts.size() == 1 && node.op != scalar::Op::Log && !is_gradient(node)) parts.clear();
+  return parts;
+}
+
+KernelStep joint_kernel(const Storage& storage, std::span<const ValueId> parts, const loops::Target& target) {
+  const Node& node = *storage.graph().definition(parts.front());
+  AttentionOperands operands(storage, node);
+  if (!is_gradient(node)) return forward_kernel(storage, node, operands.results(parts), target);
+  const kernels::Attention attention = operands.attention();
+  return {kernels::build(attention, operands.gradients(parts), target), kernels::gradient_cost(attention, target),
+          score_count(storage.graph(), node)};
+}
+
 KernelStep attention_kernel(const Storage& storage, const Node& node,
-                            const decltype(kernels::Attention::epilogue)& epilogue, const loops::Target& target) {
-  const graph::Graph& graph = storage.graph();
-  const Type& result = graph.type(node.result());
-  const auto row_length = [&](int index) {
-    const sym::Expr& size = graph.type(node.inputs[index]).sizes.back();
-    return size.is_constant() ? size.value() : graph.scope->pin(size);
-  };
-  const auto input = [&](int index) {
-    const AttentionOperand found = locate_operand(storage, node, index);
-    return kernels::Attention::Input{{storage.buffer(found.source), found.address},
-                                     graph::native_dtype(found.dtype).value()};
-  };
-  const kernels::Attention attention{
-      .dtype = graph::native_dtype(result.dtype).value(),
-      .batch = {result.sizes.begin(), result.sizes.end() - 2},
-      .queries = result.sizes.end()[-2],
-      .keys = graph.type(node.inputs[kKeys]).sizes.end()[-2],
-      .depth = row_length(kQueries),
-      .width = row_length(kValues),
-      .q = input(kQueries),
-      .k = input(kKeys),
-      .v = input(kValues),
-      .last_key = node.map[0],
-      .masked_weight = node.constant.toDouble(),
-      .gives_log_sum = node.op == scalar::Op::Log,
-      .score = [&](loops::Builder& builder, const sym::Exprs& at,
-                   Ref product) { return score_at(storage, node, builder, at, product); },
-      .epilogue = epilogue};
-  return {kernels::build(attention, target, graph.scope.get()), kernels::cost(attention, target),
-          score_count(graph, node)};
+                            const decltype(kernels::Matmul::epilogue)& epilogue, const loops::Target& target) {
+  return forward_kernel(storage, node, {.result = epilogue, .masked_weight = node.constant.toDouble()}, target);
 }
 
 }  // namespace fusee::schedule

@@ -31,18 +31,24 @@ Value for_each_head(Value x, const Expr& heads) {
   return remap(x, std::move(sizes), std::move(map));
 }
 
-Values flash_attention(Value query, Value key, Value value, double dropout, bool is_causal, std::optional<Value> mask,
-                       std::optional<double> scale) {
+/// `like` has the dtype that is computed in.
+Scoring flash_scoring(Value like, bool is_causal, const std::optional<Value>& mask, std::optional<double> scale) {
+  Scoring scoring(like);
+  scoring.scale = like.constant(scale ? *scale : usual_scale(like));
+  if (mask) scoring.bias = mask->to(like.dtype());
+  scoring.is_causal = is_causal;
+  scoring.is_safe = true;
+  return scoring;
+}
+
+Values flash_attention(const Site& site, Value query, Value key, Value value, double dropout, bool is_causal,
+                       std::optional<Value> mask, std::optional<double> scale) {
   decline_unless(dropout == 0 && !query.is_empty() && !key.is_empty());
   // BLAS's order for a tiny product cannot be matched, and the softmax magnifies that. No order beats rounding once.
   const bool is_tiny = query.size(3).bounds().hi <= kTinyHead && Scalar(query.graph(), key.size(2)) < kWidestVector;
   const ScalarType computed = is_tiny && !query.is_half() ? c10::kDouble : query.widened().dtype();
   const Value q = query.to(computed);
-  Scoring scoring(q);
-  scoring.scale = q.constant(scale ? *scale : usual_scale(q));
-  if (mask) scoring.bias = mask->to(q.dtype());
-  scoring.is_causal = is_causal;
-  scoring.is_safe = true;
+  const Scoring scoring = flash_scoring(q, is_causal, mask, scale);
   if (is_causal) {
     // Eager scales, masks and weighs some of the hidden keys too, which shows if that gives a NaN.
     decline_unless(scale.value_or(1) > 0);
@@ -56,7 +62,22 @@ Values flash_attention(Value query, Value key, Value value, double dropout, bool
   }
   const Value k = for_each_head(key.to(computed), q.size(1));
   const Value v = for_each_head(value.to(computed), q.size(1));
-  return {attention(q, k, v, scoring), squeeze(attention_log_sum(q, k, scoring), Dims{3})};
+  return attention_and_log_sum(site, q, k, v, scoring);
+}
+
+Values flash_attention_backward(const Site& site, Value gradient, Value query, Value key, Value value, Value result,
+                                Value log_sum, double dropout, bool is_causal, std::optional<Value> mask,
+                                std::optional<double> scale) {
+  decline_unless(dropout == 0 && !query.is_empty() && !key.is_empty());
+  const Value q = query.widened();
+  const Value delta = attention_delta(gradient, result);
+  // Eager multiplies some of the hidden keys by weights of zero, which shows if that gives a NaN.
+  if (is_causal) {
+    require_finite(q + delta);
+    require_finite(key.widened() + value.widened());
+  }
+  return attention_gradients(site, q, key.widened(), value.widened(), flash_scoring(q, is_causal, mask, scale),
+                             {gradient.widened(), log_sum, delta});
 }
 
 struct Linear {
@@ -149,6 +170,7 @@ Value encoder_layer(const Site& site, Value x, int64_t /*width*/, int64_t heads,
 
 void add_attention(Table& table) {
   table.add("_scaled_dot_product_flash_attention_for_cpu", flash_attention);
+  table.add("_scaled_dot_product_flash_attention_for_cpu_backward", flash_attention_backward);
   table.add("_native_multi_head_attention", multi_head_attention);
   table.add("_transformer_encoder_layer_fwd", encoder_layer);
 }

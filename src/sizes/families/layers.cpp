@@ -47,6 +47,15 @@ Results attention(Site& site, const Tensor& query, const Tensor& key, const Tens
   return {same_layout(site, query), {query.sizes_ending(1, {}), {0, 2, 1}}};
 }
 
+Results attention_backward(Site& site, const Tensor& gradient, const Tensor& query, const Tensor& key,
+                           const Tensor& value, const Tensor& result, const Tensor& log_sum) {
+  attention(site, query, key, value);
+  site.require_equal(site.require_equal(gradient.sizes, result.sizes), query.sizes);
+  site.require_equal(log_sum.sizes, query.sizes_ending(1, {}));
+  const Order heads_inside{0, 2, 1, 3};
+  return {{query.sizes, heads_inside}, {key.sizes, heads_inside}, {value.sizes, heads_inside}};
+}
+
 Results multi_head_attention(Site& site, const Tensor& query, const Tensor& key, const Tensor& value, int64_t width,
                              int64_t heads) {
   const Exprs sizes = site.require_equal(site.require_equal(query.sizes, key.sizes), value.sizes);
@@ -81,6 +90,7 @@ void add_layers(Table& table) {
   table.add("_weight_norm_interface", weight_norm);
   table.add("renorm", same_sizes);
   table.add("_scaled_dot_product_flash_attention_for_cpu", attention);
+  table.add("_scaled_dot_product_flash_attention_for_cpu_backward", attention_backward);
   table.add("_native_multi_head_attention", multi_head_attention);
   table.add("_transformer_encoder_layer_fwd", encoder_layer);
   table.add("mkldnn_rnn_layer", recurrent_layer);
