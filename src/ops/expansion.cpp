@@ -34,8 +34,7 @@ graph::Graph run_formula(const Formula& formula, const graph::Graph& graph, cons
 
 std::optional<graph::Graph> expansion(const graph::Graph& graph, const graph::Node& call) {
   const Formula* formula = Table::instance().find(call.call->op.operator_name());
-  if (formula == nullptr || call.call->has_guessed_sizes ||
-      std::ranges::any_of(call.call->arguments, &graph::Argument::written) || !are_native(graph, call.inputs) ||
+  if (formula == nullptr || call.call->has_guessed_sizes || !are_native(graph, call.inputs) ||
       !are_native(graph, call.results)) {
     return std::nullopt;
   }

@@ -18,6 +18,11 @@ Value multiply_add(Value a, Value b, Value c) { return a.is_float() ? apply(Op::
 
 Value scaled(Value x, const Scalar& factor) { return factor.is_always(1) ? x : x * factor; }
 
+Value interpolate(Value start, Value end, Value weight) {
+  const Value is_early = abs(weight) < 0.5;
+  return multiply_add(where(is_early, weight, weight - 1), end - start, where(is_early, start, end));
+}
+
 Value floor_divide(Value a, Value b) {
   const auto overshoots = [&](Value rest) { return (rest != 0) & ((rest < 0) != (b < 0)); };
   const Value quotient = a / divisor(a, b);

@@ -24,6 +24,8 @@ Value clamp_by_numbers(Value x, const std::optional<Scalar>& low, const std::opt
 Value multiply_add(Value a, Value b, Value c);
 /// `x * factor`, with no node for a constant one.
 Value scaled(Value x, const Scalar& factor);
+/// `lerp`. It starts from the nearer end, so that weights of zero and one give the ends exactly.
+Value interpolate(Value start, Value end, Value weight);
 /// Python's `//`. For integers it requires a divisor other than zero.
 Value floor_divide(Value a, Value b);
 /// Requires that no integer in `a` is divided by zero, and gives `b` back.

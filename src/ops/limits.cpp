@@ -40,6 +40,10 @@ Scalar lowest(ScalarType dtype) {
   return c10::isSignedType(dtype) ? -largest_integer(dtype) - 1 : 0;
 }
 
+Value narrowed(Value places, const Expr& most) {
+  return Scalar(places.graph(), most) < highest(c10::kInt) ? places.to(c10::kInt) : places;
+}
+
 Scalar fitting(const Scalar& number, ScalarType dtype) {
   if (dtype == c10::kBool) return number;
   decline_unless(c10::isFloatingType(dtype) ? fits_float(number, dtype) : fits_integer(number, dtype));

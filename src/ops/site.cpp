@@ -141,7 +141,7 @@ Exprs Site::read(size_t index, std::type_identity<Exprs> /*type*/) const {
   for (const sym::Number& item : arguments_[index].numbers) integers.push_back(item.word());
   if (!integers.empty()) return integers;
   if (!constant(index).isList()) return {read<Expr>(index)};
-  for (const c10::IValue& item : constant(index).toListRef()) integers.emplace_back(item.toInt());
+  for (const c10::IValue& item : constant(index).toListRef()) integers.emplace_back(item.toScalar().toLong());
   return integers;
 }
 

@@ -18,9 +18,10 @@ const Table& Table::instance() {
   static const Table kTable = [] {
     Table table;
     for (const auto add_family :
-         {add_activations, add_arithmetic, add_attention, add_convolutions, add_factories, add_foreach, add_gathers,
-          add_logic, add_losses, add_math, add_normalisations, add_parts, add_pools, add_products, add_queries,
-          add_rearrangements, add_reductions, add_resampling, add_scatters}) {
+         {add_activations, add_arithmetic, add_attention, add_convolutions, add_factories, add_foreach,
+          add_gathers,     add_jagged,     add_logic,     add_losses,       add_math,      add_normalisations,
+          add_optimisers,  add_parts,      add_pools,     add_products,     add_queries,   add_rearrangements,
+          add_reductions,  add_resampling, add_scatters,  add_softmaxes}) {
       add_family(table);
     }
     return table;

@@ -92,10 +92,12 @@ void add_convolutions(Table& table);
 void add_factories(Table& table);
 void add_foreach(Table& table);
 void add_gathers(Table& table);
+void add_jagged(Table& table);
 void add_logic(Table& table);
 void add_losses(Table& table);
 void add_math(Table& table);
 void add_normalisations(Table& table);
+void add_optimisers(Table& table);
 void add_parts(Table& table);
 void add_pools(Table& table);
 void add_products(Table& table);
@@ -104,5 +106,6 @@ void add_rearrangements(Table& table);
 void add_reductions(Table& table);
 void add_resampling(Table& table);
 void add_scatters(Table& table);
+void add_softmaxes(Table& table);
 
 }  // namespace fusee::ops

@@ -52,6 +52,17 @@ Site::Site(sym::Scope& scope, const Call& call, const ops::Twin* twin)
   for (const int original : twin->arguments) arguments_.push_back(original < 0 ? Argument() : originals[original]);
 }
 
+Site Site::as_call_of(const c10::FunctionSchema& schema) const {
+  Site other = *this;
+  other.schema_ = &schema;
+  other.arguments_.clear();
+  for (const c10::Argument& wanted : schema.arguments()) {
+    const std::optional<int> index = schema_->argumentIndexWithName(wanted.name());
+    other.arguments_.push_back(index ? arguments_[*index] : Argument());
+  }
+  return other;
+}
+
 Exprs Site::resolve(Exprs exprs) const {
   for (Expr& expr : exprs) expr = scope_->resolve(expr);
   return exprs;

@@ -15,6 +15,9 @@ class Site {
   /// `twin` is null to see the call as it is.
   Site(sym::Scope& scope, const Call& call, const ops::Twin* twin);
 
+  /// The call as one of another operator, which takes the arguments that have its names. The others are None.
+  Site as_call_of(const c10::FunctionSchema& schema) const;
+
   sym::Scope& scope() const { return *scope_; }
   int64_t example(const Expr& expr) const { return scope_->example(expr); }
   /// A guard may change the form of what was read before it. Only resolved expressions compare equal.

@@ -29,8 +29,9 @@ Rule copying(const Rule& view) {
 const Table& Table::instance() {
   static const Table kTable = [] {
     Table table;
-    for (const auto add_family : {add_data, add_factories, add_images, add_indexing, add_layers, add_losses, add_parts,
-                                  add_pointwise, add_products, add_rearrangements, add_reductions, add_views}) {
+    for (const auto add_family :
+         {add_data, add_factories, add_gradients, add_images, add_indexing, add_jagged, add_layers, add_losses,
+          add_parts, add_pointwise, add_products, add_rearrangements, add_reductions, add_views}) {
       add_family(table);
     }
     return table;
@@ -53,6 +54,18 @@ void Table::insert(std::string_view names, const Rule& rule) {
   for (const c10::OperatorName& name : parse_names(names)) {
     const bool is_new = rows_.emplace(toString(name), rule).second;
     TORCH_INTERNAL_ASSERT(is_new, name, " has two size rules");
+  }
+}
+
+void Table::insert_backward(std::string_view forward, const Rule& rule) {
+  for (const c10::OperatorName& name : parse_names(forward)) {
+    const c10::OperatorHandle op = c10::Dispatcher::singleton().findSchemaOrThrow(name.name.c_str(), "");
+    const std::string stem = name.name.substr(0, name.name.rfind("_forward"));
+    insert(stem + "_backward", [op, rule](Site& site) {
+      Site as_forward = site.as_call_of(op.schema());
+      site.require_equal(site.read<Tensor>(0).sizes, (*instance().find(op))(as_forward).front().sizes);
+      return rule(site);
+    });
   }
 }
 

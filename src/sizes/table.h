@@ -33,6 +33,13 @@ class Table {
     insert(names, bind(+rule));
   }
 
+  /// For the gradient operators of `forward`, named `forward_backward`, that take its arguments under the same names.
+  /// A row guards those as the forward's rule does, and that the first tensor has the sizes of the forward's result.
+  template <class F>
+  void backward(std::string_view forward, F rule) {
+    insert_backward(forward, bind(+rule));
+  }
+
   /// Also adds the rows of each view's in-place and `_copy` forms, where it has them.
   template <class F>
   void view(std::string_view names, F rule) {
@@ -56,6 +63,7 @@ class Table {
   }
 
   void insert(std::string_view names, const Rule& rule);
+  void insert_backward(std::string_view forward, const Rule& rule);
   void insert_view(std::string_view names, const Rule& rule);
 
   std::unordered_map<std::string, Rule> rows_;
@@ -83,8 +91,10 @@ Results all_data(Site& site);
 // One per file of sizes/families.
 void add_data(Table& table);
 void add_factories(Table& table);
+void add_gradients(Table& table);
 void add_images(Table& table);
 void add_indexing(Table& table);
+void add_jagged(Table& table);
 void add_layers(Table& table);
 void add_losses(Table& table);
 void add_parts(Table& table);

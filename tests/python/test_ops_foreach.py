@@ -71,3 +71,28 @@ def test_an_optimisers_step_takes_changing_numbers() -> None:
         step(*want, gradients, 0.1 / count, count)
         assert_same(got, want)
     assert (compiled.stats.traces, compiled.stats.compiled_calls, list(compiled.stats.aten_ops)) == (1, 3, [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (torch.optim.Adam, {"weight_decay": 0.1, "amsgrad": True}),
+        (torch.optim.AdamW, {"maximize": True}),
+        (torch.optim.SGD, {"weight_decay": 0.1}),
+        (torch.optim.SGD, {"momentum": 0.9, "nesterov": True}),
+        (torch.optim.SGD, {"momentum": 0.9, "dampening": 0.2, "lr": torch.tensor(0.1)}),
+    ],
+)
+def test_a_fused_optimiser(kind: Any, options: dict[str, Any]) -> None:
+    got = [torch.rand(3, 7), torch.rand(19)]
+    want = [weight.clone() for weight in got]
+    ours, eager = (kind(weights, fused=True, **{"lr": 0.1, **options}) for weights in (got, want))
+    step = fusee.compile(ours.step, strict=True)
+    for _ in range(4):
+        for weight, twin in zip(got, want, strict=True):
+            weight.grad = torch.randn_like(weight)
+            twin.grad = weight.grad.clone()
+        step()
+        eager.step()
+        assert_same((got, ours.state_dict()["state"]), (want, eager.state_dict()["state"]))
+    assert (step.stats.compiled_calls >= 2, list(step.stats.aten_ops)) == (True, []), step.stats

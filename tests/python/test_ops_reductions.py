@@ -62,6 +62,9 @@ ROWS = {
     ),
     "batch_norm": Row(lambda x, m, v: F.batch_norm(x, m, v.exp(), v, m), BLOCK, (5,), (5,), dtypes=REALS),
     "batch_norm_of_batch": Row(lambda x, w: F.batch_norm(x, None, None, w, training=True), BLOCK, (5,), not_one=(19,)),
+    "batch_norm_training": Row(
+        lambda x, m, v: F.batch_norm(x, m, v, training=True, momentum=0.3), BLOCK, (5,), (5,), not_one=(19,)
+    ),
     "instance_norm": Row(F.instance_norm, BLOCK, not_one=(19,)),
     "renorm": Row(lambda x: x.renorm(2, 1, 7.5), BLOCK),
     "weight_norm": Row(lambda v, g: torch._weight_norm(v.contiguous(), g.contiguous()), (5, 19), (5, 1)),

@@ -57,12 +57,6 @@ Value power_of_number(Value self, const Scalar& exponent) {
   return power(x, x.is_float() && !x.is_half() ? exponent : fitting(exponent, x.dtype()));
 }
 
-/// Starts from the nearer end, so that weights of zero and one give the ends exactly.
-Value interpolate(Value start, Value end, Value weight) {
-  const Value is_early = abs(weight) < 0.5;
-  return multiply_add(where(is_early, weight, weight - 1), end - start, where(is_early, start, end));
-}
-
 /// `log(exp(a) + exp(b))` in the base whose natural logarithm is `unit`.
 Value log_add_exp(Value a, Value b, double unit) {
   const Value correction = scaled(log1p(exp(scaled(-abs(a - b), unit))), 1 / unit);

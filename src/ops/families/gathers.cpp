@@ -1,4 +1,5 @@
 // Operators that read at indices held in a tensor, and those that search for them.
+#include "ops/layers.h"
 #include "ops/reduce.h"
 #include "ops/selection.h"
 #include "ops/table.h"
@@ -29,24 +30,6 @@ int search_steps(const Scalar& length) {
   return steps;
 }
 
-/// Where each of `values` would go in its row of `sorted`. These are the steps of eager's binary search, so that NaNs
-/// and rows that are not sorted give its answer too.
-Value search_sorted(Value given_sorted, Value given_values, bool from_the_right) {
-  const auto [sorted, values] = promoted(given_sorted, given_values);
-  Value low = full(values.graph(), graph::Type::contiguous(c10::kLong, values.sizes()), 0);
-  Value high = low + sorted.size(-1);
-  Selection probe(values.sizes(), sorted.rank() == 1 ? Exprs(1) : axes(values.sizes()));
-  for (int steps = search_steps({sorted.graph(), sorted.size(-1)}); steps > 0; --steps) {
-    const Value middle = apply(Op::Shr, {low + high, 1});
-    probe.at.back() = middle;
-    const Value entry = gather(sorted, probe);
-    const Value goes_up = (low < high) & ~(from_the_right ? entry > values : entry >= values);
-    low = where(goes_up, middle + 1, low);
-    high = where(goes_up, high, middle);
-  }
-  return low;
-}
-
 Value is_among(Value given_elements, Value given_candidates, bool /*assume_unique*/, bool invert) {
   // Past this, eager's sort beats comparing every pair.
   constexpr int64_t kMaxCandidates = 256;
@@ -70,6 +53,22 @@ void add_searches(Table& table) {
 }
 
 }  // namespace
+
+Value search_sorted(Value given_sorted, Value given_values, bool from_the_right) {
+  const auto [sorted, values] = promoted(given_sorted, given_values);
+  Value low = full(values.graph(), graph::Type::contiguous(c10::kLong, values.sizes()), 0);
+  Value high = low + sorted.size(-1);
+  Selection probe(values.sizes(), sorted.rank() == 1 ? Exprs(1) : axes(values.sizes()));
+  for (int steps = search_steps({sorted.graph(), sorted.size(-1)}); steps > 0; --steps) {
+    const Value middle = apply(Op::Shr, {low + high, 1});
+    probe.at.back() = middle;
+    const Value entry = gather(sorted, probe);
+    const Value goes_up = (low < high) & ~(from_the_right ? entry > values : entry >= values);
+    low = where(goes_up, middle + 1, low);
+    high = where(goes_up, high, middle);
+  }
+  return low;
+}
 
 void add_gathers(Table& table) {
   add_searches(table);

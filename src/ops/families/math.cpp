@@ -50,6 +50,26 @@ Value multivariate_lgamma(Value x, int64_t dimension) {
   return total + static_cast<double>(dimension * (dimension - 1)) * std::log(pi) / 4;
 }
 
+/// `coefficients` start at the highest power.
+Value polynomial(Value x, std::span<const double> coefficients) {
+  Value total = x.constant(coefficients.front());
+  for (const double coefficient : coefficients.subspan(1)) total = multiply_add(x, total, coefficient);
+  return total;
+}
+
+/// The recurrence takes the argument past 10, where the asymptotic series is exact. Negative ones are reflected.
+Value digamma(Value x) {
+  constexpr std::array kSeries{1.0 / 12, -691.0 / 32760, 1.0 / 132, -1.0 / 240, 1.0 / 252, -1.0 / 120, 1.0 / 12, 0.0};
+  constexpr int kSteps = 10;
+  const Value start = where(x < 0, 1 - x, x);
+  const Value far = start + kSteps;
+  Value total = log(far) - 0.5 / far - polynomial(1 / square(far), kSeries);
+  for (int step = kSteps - 1; step > 0; --step) total = total - 1 / (start + step);
+  const Value fraction = x - round(x);
+  const Value reflection = where(fraction == 0, kNaN, pi / apply(Op::Tan, {pi * fraction}));
+  return total - 1 / start - where(x < 0, reflection, 0);
+}
+
 void add_exact_functions(Table& table) {
   table.add("neg", unary<Op::Neg>);
   table.add("abs", unary<Op::Abs>);
@@ -95,6 +115,7 @@ void add_special_functions(Table& table) {
   table.pointwise("erf", Float, unary<Op::Erf>);
   table.pointwise("erfc", Float, unary<Op::Erfc>);
   table.pointwise("lgamma", Float, unary<Op::Lgamma>);
+  table.pointwise("digamma", Float, digamma);
   table.pointwise("mvlgamma", Float, multivariate_lgamma);
   table.pointwise("sigmoid", Float, sigmoid);
   table.pointwise("logit", Float, logit);

@@ -1,7 +1,9 @@
 // The functional forms of views: `*_copy` reads a part of a tensor, and `*_scatter` replaces one.
+// Their gradients are written as reads of the part, with zeros around it, so that they fuse with what follows.
 #include <algorithm>
 
 #include "ops/movement.h"
+#include "ops/reduce.h"
 #include "ops/table.h"
 
 namespace fusee::ops {
@@ -12,11 +14,13 @@ Expr position_in(Value x, int64_t dim, const Expr& index) {
   return Scalar(x.graph(), index) < 0 ? x.size(dim) + index : index;
 }
 
+Expr slice_start(Value x, int64_t dim, const Expr& start) { return sym::max(position_in(x, dim, start), 0); }
+
 // Each of these gives the map from a part of x, which has `sizes`, into x.
 
 Exprs slice_map(Value x, const Exprs& sizes, int64_t dim, const Expr& start, const Expr& step) {
   Exprs map = axes(sizes);
-  map[x.wrap(dim)] = map[x.wrap(dim)] * step + sym::max(position_in(x, dim, start), 0);
+  map[x.wrap(dim)] = map[x.wrap(dim)] * step + slice_start(x, dim, start);
   return map;
 }
 
@@ -101,9 +105,42 @@ void add_part_writes(Table& table) {
   });
 }
 
+Value slice_backward(const Site& site, Value grad, const Exprs& /*sizes*/, int64_t dim, const Expr& start,
+                     const Expr& /*end*/, const Expr& step) {
+  const Value zeros = site.filled(0);
+  Exprs map = axes(zeros.sizes());
+  const Expr distance = map[zeros.wrap(dim)] - slice_start(zeros, dim, start);
+  map[zeros.wrap(dim)] = sym::floor_div(distance, step);
+  const Value spread = pad(grad, zeros.sizes(), std::move(map), 0);
+  return step == 1 ? spread : where(iota(site.graph(), zeros.sizes(), sym::mod(distance, step)) == 0, spread, 0);
+}
+
+Value select_backward(const Site& site, Value grad, const Exprs& /*sizes*/, int64_t dim, const Expr& index) {
+  const Value zeros = site.filled(0);
+  return where(coordinate(zeros, dim) == position_in(zeros, dim, index), unsqueeze(grad, dim), 0);
+}
+
+/// Sums, along a further dimension, the windows that may hold each element, from the last one back.
+Value unfold_backward(const Site& site, Value grad, const Exprs& /*sizes*/, int64_t given, int64_t size, int64_t step) {
+  const Value zeros = site.filled(0);
+  decline_unless(zeros.rank() > 0 && size > 0);
+  const int dim = zeros.wrap(given);
+  Exprs sizes = zeros.sizes();
+  sizes.push_back(sym::ceil_div(size, step));
+  Exprs map = axes(sizes);
+  const Expr place = map[dim];
+  map[dim] = sym::floor_div(place, step) - map.back();
+  map.back() = sym::mod(place, step) + map.back() * step;
+  const Dims windows{zeros.rank()};
+  return squeeze(sum(pad(grad, std::move(sizes), std::move(map), 0), windows), windows);
+}
+
 }  // namespace
 
 void add_parts(Table& table) {
+  table.add("slice_backward", slice_backward);
+  table.add("select_backward", select_backward);
+  table.add("unfold_backward", unfold_backward);
   add_part_reads(table);
   add_part_writes(table);
 }

@@ -3,6 +3,7 @@
 
 #include "ops/limits.h"
 #include "ops/movement.h"
+#include "ops/reduce.h"
 #include "ops/table.h"
 
 namespace fusee::ops {
@@ -41,6 +42,53 @@ Value pad_from_inside(const Site& site, Value x, const Exprs& padding) {
     map[dim] = kBringInside(map[dim], x.size(dim) - 1);
   }
   return remap(x, site.result().sizes, std::move(map));
+}
+
+/// One dimension of a gradient, with the margins that are to be folded back into the `size` elements between them.
+struct Margins {
+  Value grad;
+  int dim;
+  Expr before;
+  Expr size;
+
+  Expr place() const { return Expr::index(dim, size); }
+  Exprs inner_sizes() const {
+    Exprs sizes = grad.sizes();
+    sizes[dim] = size;
+    return sizes;
+  }
+  /// What lies at `at`, counted from the first inner element; zero past the margins.
+  Value read(const Expr& at) const {
+    Exprs map = axes(inner_sizes());
+    map[dim] = before + at;
+    return pad(grad, inner_sizes(), std::move(map), 0);
+  }
+  Value is_at(const Expr& at) const { return iota(grad.graph(), inner_sizes(), place()) == at; }
+};
+
+Value fold_reflections(const Margins& margins) {
+  const Expr place = margins.place();
+  const Expr last = margins.size - 1;
+  return where(margins.is_at(0), 0, margins.read(-place)) + margins.read(place) +
+         where(margins.is_at(last), 0, margins.read(2 * last - place));
+}
+
+Value fold_replicas(const Margins& margins) {
+  const auto& [grad, dim, before, size] = margins;
+  const Expr after = grad.size(dim) - before - size;
+  decline_unless(Scalar(grad.graph(), sym::min(before, after)) >= 0);
+  return where(margins.is_at(0), sum(narrow(grad, dim, 0, before), {dim}), 0) + margins.read(margins.place()) +
+         where(margins.is_at(size - 1), sum(narrow(grad, dim, before + size, after), {dim}), 0);
+}
+
+template <Value (*kFold)(const Margins&)>
+Value pad_from_inside_backward(Value grad, Value x, const Exprs& padding) {
+  Value total = grad.widened();
+  for (size_t i = 0; i < padding.size() / 2; ++i) {
+    const int dim = x.rank() - 1 - static_cast<int>(i);
+    total = kFold({total, dim, padding[2 * i], x.size(dim)});
+  }
+  return total;
 }
 
 Value flip(Value x, const Ints& dims) {
@@ -152,6 +200,10 @@ void add_padding(Table& table) {
   });
   table.add("reflection_pad1d reflection_pad2d reflection_pad3d", pad_from_inside<reflected>);
   table.add("replication_pad1d replication_pad2d replication_pad3d", pad_from_inside<nearest_edge>);
+  table.add("reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward",
+            pad_from_inside_backward<fold_reflections>);
+  table.add("replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward",
+            pad_from_inside_backward<fold_replicas>);
 }
 
 }  // namespace
@@ -168,6 +220,9 @@ void add_rearrangements(Table& table) {
   table.add("tril", [](Value x, const Expr& diagonal) { return where(diagonal_number(x) <= diagonal, x, 0); });
   table.add("triu", [](Value x, const Expr& diagonal) { return where(diagonal_number(x) >= diagonal, x, 0); });
   table.add("diag_embed", embed_diagonal);
+  table.add("diagonal_backward",
+            [](const Site& site, Value grad, const Exprs& /*sizes*/, int64_t offset, int64_t row_dim,
+               int64_t column_dim) { return embed_diagonal(site, grad, offset, row_dim, column_dim); });
   table.add("pixel_shuffle", pixel_shuffle);
   table.add("pixel_unshuffle", pixel_unshuffle);
   table.add("channel_shuffle", channel_shuffle);

@@ -44,9 +44,8 @@ Values extreme_and_place(Value x, const Ints& dim, bool keepdim) {
   const Value extreme = reduce(kOp, x, dims);
   Expr place;
   for (const int reduced : dims) place = place * x.size(reduced) + Expr::index(reduced, x.size(reduced));
-  // Narrow places fill as many lanes as the floats beside them.
-  const Scalar count(x.graph(), extent(x, dims));
-  const Value places = iota(x.graph(), x.sizes(), place).to(count <= highest(c10::kInt) ? c10::kInt : c10::kLong);
+  const Expr count = extent(x, dims);
+  const Value places = narrowed(iota(x.graph(), x.sizes(), place), count);
   const Value first = reduce(Op::Min, where((x == extreme) | is_nan(x), places, count), dims);
   return {kept(extreme, dims, keepdim), kept(first, dims, keepdim)};
 }

@@ -51,6 +51,20 @@ Value put(Value x, Value index, Value source, bool accumulate) {
   return scatter(x, select_flat(x, index), reshape(source, index.sizes()), accumulate ? Op::Add : Op::Cast);
 }
 
+Value embedding_backward(const Site& site, Value grad, Value indices, const Expr& rows, const Expr& padding_row,
+                         bool by_frequency) {
+  const Value index = unsqueeze(checked_index(indices, rows), -1);
+  Selection selection(grad.sizes(), {0, axes(grad.sizes()).back()});
+  selection.at.front() = index;
+  if (by_frequency) {
+    Selection counted(index.sizes(), {0});
+    counted.at.front() = index;
+    const Value none = full(site.graph(), graph::Type::contiguous(grad.dtype(), {rows}), 0);
+    grad = grad * (1 / gather(scatter(none, counted, none.constant(1), Op::Add), counted));
+  }
+  return scatter(site.filled(0), selection, padding_row == -1 ? grad : where(index == padding_row, 0, grad), Op::Add);
+}
+
 using Write = c10::function_ref<Value(Value x, const Selection& selection, Value source)>;
 
 /// The operators named `index_*`: they write whole slices.
@@ -117,6 +131,7 @@ void add_scatters(Table& table) {
   add_element_writes(table);
   table.add("index_put _index_put_impl _unsafe_index_put", index_put);
   table.add("put", put);
+  table.add("embedding_dense_backward", embedding_backward);
 }
 
 }  // namespace fusee::ops

@@ -1,4 +1,4 @@
-// Views of a part of a tensor, and the `*_scatter` operators that replace one.
+// Views of a part of a tensor, their gradients, and the `*_scatter` operators that replace a part.
 #include "sizes/table.h"
 
 namespace fusee::sizes {
@@ -116,9 +116,37 @@ void add_part_writes(Table& table) {
             });
 }
 
+/// What the gradient of a view tells of the tensor that the view was taken of.
+Tensor viewed(const Site& site, const Exprs& sizes) {
+  return {{graph::Type::contiguous(c10::kFloat, site.require_sizes(sizes)), 0}};
+}
+
+void add_part_gradients(Table& table) {
+  table.add("slice_backward", [](Site& site, const Tensor& grad, const Exprs& sizes, int64_t dim, const Expr& start,
+                                 const Expr& end, const Expr& step) {
+    site.require_equal(grad.sizes, slice(site, viewed(site, sizes), dim, start, end, step).sizes);
+    return sizes;
+  });
+  table.add("select_backward", [](Site& site, const Tensor& grad, const Exprs& sizes, int64_t dim, const Expr& index) {
+    site.require_equal(grad.sizes, select(site, viewed(site, sizes), dim, index).sizes);
+    return sizes;
+  });
+  table.add("diagonal_backward", [](Site& site, const Tensor& grad, const Exprs& sizes, int64_t offset, int64_t row_dim,
+                                    int64_t column_dim) {
+    site.require_equal(grad.sizes, diagonal(site, viewed(site, sizes), offset, row_dim, column_dim).sizes);
+    return sizes;
+  });
+  table.add("unfold_backward",
+            [](Site& site, const Tensor& grad, const Exprs& sizes, int64_t dim, int64_t size, int64_t step) {
+              site.require_equal(grad.sizes, unfold(site, viewed(site, sizes), dim, size, step).sizes);
+              return sizes;
+            });
+}
+
 }  // namespace
 
 void add_parts(Table& table) {
+  add_part_gradients(table);
   add_part_writes(table);
   table.view("slice.Tensor", slice);
   table.view("select.int", select);
