@@ -1,7 +1,5 @@
 #include "binding/call.h"
 
-#include <ATen/PythonTorchFunctionTLS.h>
-#include <torch/csrc/PyInterpreter.h>
 #include <torch/csrc/autograd/python_variable.h>
 
 #include "binding/errors.h"
@@ -12,11 +10,8 @@
 namespace fusee::binding {
 
 state::Objects Arguments::with_modes() const {
-  using Modes = at::impl::PythonTorchFunctionTLS;
   state::Objects objects(values, values + size());
-  if (at::impl::torch_function_mode_enabled()) {
-    for (int64_t i = 0; i < Modes::stack_len(); ++i) objects.push_back(Modes::get_stack_at(i)->ptr(getPyInterpreter()));
-  }
+  append_function_modes(objects);
   return objects;
 }
 
@@ -26,7 +21,7 @@ py::object Arguments::pass_to(py::handle function) const {
 
 bool Call::bind(const api::Signature& candidate, runtime::Tensors& inputs, runtime::Words& numbers) {
   const auto& signature = static_cast<const Signature&>(candidate);
-  if (arguments_.positional != signature.positional) return false;
+  if (arguments_.positional != signature.positional || current_overrides() != signature.overrides) return false;
   if (!state::interchangeable(arguments_.keywords, signature.keywords)) return false;
   state::Match match;
   if (!signature.pattern.match(arguments_.with_modes(), match, numbers)) return false;

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "api/function.h"
+#include "binding/function_modes.h"
 #include "binding/recipe.h"
 
 namespace fusee::binding {
@@ -17,7 +18,7 @@ struct Example {
 /// What all the calls of one function share.
 struct Callee {
   py::object source;
-  /// The source is a graph from Dynamo, which has already guarded the state and applied `__torch_function__`.
+  /// The source is a graph from Dynamo, which has already guarded the state and applied torch function modes.
   bool is_dynamo_graph = false;
   /// Set if what varies is known: Dynamo says so, or the function cannot do with symbols.
   std::optional<StandIns::Variation> variation = {};
@@ -58,13 +59,17 @@ struct Signature final : api::Signature {
 
   explicit Signature(state::Pattern pattern) : pattern(std::move(pattern)) {}
 
+  bool recurs() const override { return fits_what_it_left; }
+
   state::Pattern pattern;
+  Overrides overrides = {};
   Py_ssize_t positional = 0;
   PyObject* keywords = nullptr;
   std::vector<state::NodeId> inputs;
   /// Absent if the call cannot be repeated, and so was refused.
   std::optional<Recipe> recipe;
   std::vector<Found> found;
+  bool fits_what_it_left = true;
 };
 
 class Call final : public api::Invocation {

@@ -11,14 +11,13 @@ void DynamoPause::renew() {
   py::object set_eval_frame = py::module_::import("torch._C._dynamo.eval_frame").attr("set_eval_frame");
   previous_callback_ = set_eval_frame(py::none());
   set_eval_frame_ = std::move(set_eval_frame);
-  eager_context_ = py::handle(module).attr("_use_eager_on_nested_compile")();
-  eager_context_.attr("__enter__")();
+  eager_context_.emplace(py::handle(module).attr("_use_eager_on_nested_compile")());
 }
 
 DynamoPause::~DynamoPause() {
   if (!set_eval_frame_) return;
+  eager_context_.reset();
   try {
-    eager_context_.attr("__exit__")(py::none(), py::none(), py::none());
     set_eval_frame_(previous_callback_);
   } catch (py::error_already_set& error) {
     error.discard_as_unraisable("resuming torch.compile after a trace");

@@ -2,7 +2,9 @@
 // does.
 #pragma once
 
-#include "state/cpython.h"
+#include <optional>
+
+#include "binding/with.h"
 
 namespace fusee::binding {
 
@@ -20,7 +22,7 @@ class DynamoPause {
  private:
   py::object set_eval_frame_;
   py::object previous_callback_;
-  py::object eager_context_;
+  std::optional<With> eager_context_;
 };
 
 }  // namespace fusee::binding

@@ -22,4 +22,10 @@ py::handle eager_warning_class() {
   return kClass;
 }
 
+void pass_on_interrupt(const std::exception_ptr& failure) {
+  translate_errors([&]() -> py::object { std::rethrow_exception(failure); });
+  if (!PyErr_ExceptionMatches(PyExc_Exception)) throw py::error_already_set();
+  PyErr_Clear();
+}
+
 }  // namespace fusee::binding

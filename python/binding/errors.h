@@ -27,4 +27,7 @@ PyObject* translate_errors(Body body) {
   END_HANDLE_TH_ERRORS
 }
 
+/// Throws `failure` again if it is one that `except Exception` would not catch, such as KeyboardInterrupt.
+void pass_on_interrupt(const std::exception_ptr& failure);
+
 }  // namespace fusee::binding

@@ -1,5 +1,3 @@
-#include <ATen/PythonTorchFunctionTLS.h>
-#include <c10/util/ScopeExit.h>
 #include <pybind11/stl.h>
 
 #include "binding/callable.h"
@@ -13,10 +11,8 @@ struct FunctionBody {
 
   py::object call(const Arguments& arguments) {
     if (!callee.is_dynamo_graph) return answer(arguments);
-    // The graph already holds what modes and subclasses did. They must not do it twice.
-    using Modes = at::impl::PythonTorchFunctionTLS;
-    const auto restore = c10::make_scope_exit([was = Modes::get_disabled_state()] { Modes::set_disabled_state(was); });
-    Modes::set_disabled_state(at::impl::ALL_DISABLED);
+    // The graph already holds what modes did. Where it holds what subclasses did, Dynamo switches those off.
+    const FunctionModePause pause;
     return answer(arguments);
   }
 

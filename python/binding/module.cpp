@@ -2,6 +2,7 @@
 
 #include "binding/callable.h"
 #include "state/anatomy.h"
+#include "subclasses/flattened.h"
 #include "symbolic/methods.h"
 #include "symbolic/patches.h"
 
@@ -13,6 +14,7 @@ PYBIND11_MODULE(_core, module) {
   fusee::symbolic::complete_node_class();
   fusee::symbolic::intercept_builtins();
   fusee::symbolic::intercept_torch();
+  fusee::subclasses::add_family();
 
   module.attr("Error") = binding::error_class();
   module.attr("EagerWarning") = binding::eager_warning_class();

@@ -2,12 +2,12 @@
 
 #include <c10/util/ScopeExit.h>
 #include <c10/util/StringUtil.h>
-#include <torch/csrc/autograd/python_variable.h>
 
 #include <unordered_map>
 
 #include "state/hazards.h"
 #include "state/number.h"
+#include "state/tensors.h"
 #include "state/value.h"
 #include "symbolic/operand.h"
 
@@ -35,7 +35,7 @@ bool is_constant(PyObject* object, Role role) {
 class Recipe::Writer {
  public:
   Writer(Recipe& recipe, const Trace& trace, state::Keeper& keeper, Made& made)
-      : recipe_(recipe), trace_(trace), keeper_(keeper), tensors_(made.tensors), numbers_(made.numbers) {}
+      : recipe_(recipe), trace_(trace), keeper_(keeper), made_(made) {}
 
   void write() {
     deed_ = "returns";
@@ -57,7 +57,7 @@ class Recipe::Writer {
 
   StepId step_for(PyObject* object) {
     if (!object) return kAbsent;
-    if (const auto known = made_.find(object); known != made_.end()) return known->second;
+    if (const auto known = steps_.find(object); known != steps_.end()) return known->second;
     state::RecordId record = trace_.stand_ins.record_of(object);
     if (record == state::kLeaf) record = trace_.snapshot.find(object);
     if (record != state::kLeaf) return found(record);
@@ -65,23 +65,22 @@ class Recipe::Writer {
     const state::Anatomy anatomy = state::anatomy_of(object);
     if (is_constant(object, anatomy.role)) return add({.object = keeper_.keep(object)});
     if (anatomy.role == Role::Symbol)
-      return made_[object] = make_number(symbolic::operand_of(py::handle(object)).value());
+      return steps_[object] = make_number(symbolic::operand_of(py::handle(object)).value());
     if (PySlice_Check(object)) {
       const py::object slice = symbolic::pinned(object);
       if (state::is_value(slice.ptr())) return add({.object = keeper_.keep(slice)});
     }
-    const bool is_plain =
-        anatomy.role == Role::Data || Py_TYPE(object) == reinterpret_cast<PyTypeObject*>(THPVariableClass);
-    if (!is_plain || Py_TYPE(object)->tp_finalize) give_up_on(object);
+    const bool can_be_made = anatomy.role == Role::Data || anatomy.role == Role::Tensor;
+    if (!can_be_made || Py_TYPE(object)->tp_finalize) give_up_on(object);
     return make(object, anatomy);
   }
 
   StepId make_number(const symbolic::Operand& operand) {
     if (!operand.symbols) return add({.object = keeper_.keep(operand.example())});
-    numbers_.push_back(operand.number);
+    made_.numbers.push_back(operand.number);
     return add({.kind = Step::Kind::Number,
                 .object = state::as_object(operand.type),
-                .index = static_cast<int>(numbers_.size() - 1),
+                .index = static_cast<int>(made_.numbers.size() - 1),
                 .number = operand.number.kind()});
   }
 
@@ -91,14 +90,17 @@ class Recipe::Writer {
 
     Step step{.kind = Step::Kind::Empty, .object = keeper_.keep(state::as_object(Py_TYPE(object)))};
     if (anatomy.role == Role::Tensor) {
-      step = {.kind = Step::Kind::Tensor, .index = static_cast<int>(tensors_.size())};
-      tensors_.push_back(THPVariable_Unpack(object));
+      step.kind = Step::Kind::Tensor;
+      step.index = static_cast<int>(made_.tensors.size());
+      made_.tensors.push_back(THPVariable_Unpack(object));
     } else if (anatomy.items == Items::Tuple) {
       step.kind = Step::Kind::Tuple;
       step.items = steps_for_items(object, Items::Tuple);
-      if (const auto known = made_.find(object); known != made_.end()) return known->second;  // Through a cycle.
+      if (const auto known = steps_.find(object); known != steps_.end()) return known->second;  // Through a cycle.
     }
-    const StepId id = made_[object] = add(std::move(step));
+    const StepId id = steps_[object] = add(std::move(step));
+    if (state::is_wrapper_tensor(object)) return id;  // It comes whole.
+    made_.objects.push_back(state::borrowed(object));
     add_fill(id, object, anatomy.items == Items::Tuple ? Items::None : anatomy.items, state::slots_of(object, anatomy));
     return id;
   }
@@ -116,6 +118,7 @@ class Recipe::Writer {
     if (replaced == Items::None && slots.empty()) return;
     Fill fill{target, replaced, steps_for_items(object, replaced), {}};
     for (const state::Slot& slot : slots) {
+      if (state::is_torch_note(slot.name)) continue;
       keeper_.keep(slot.name);
       fill.slots.emplace_back(slot, step_for(state::read_slot(object, slot)));
     }
@@ -143,15 +146,25 @@ class Recipe::Writer {
   Recipe& recipe_;
   const Trace& trace_;
   state::Keeper& keeper_;
-  runtime::Tensors& tensors_;
-  std::vector<sym::Number>& numbers_;
-  std::unordered_map<PyObject*, StepId> made_;
+  Made& made_;
+  std::unordered_map<PyObject*, StepId> steps_;
   std::unordered_map<state::RecordId, StepId> found_;
   const char* deed_ = "";
   int depth_ = 0;
 };
 
 Recipe::Recipe(const Trace& trace, state::Keeper& keeper, Made& made) { Writer(*this, trace, keeper, made).write(); }
+
+Recipe::Made Recipe::survey(const Trace& trace) {
+  state::Keeper keeper{py::list()};
+  Made made;
+  try {
+    const Recipe recipe(trace, keeper, made);
+  } catch (const Unrepeatable&) {
+    return {};
+  }
+  return made;
+}
 
 py::object Recipe::follow(std::span<py::object> found, std::span<at::Tensor> tensors,
                           const runtime::Words& numbers) const {
@@ -165,7 +178,7 @@ py::object Recipe::follow(std::span<py::object> found, std::span<at::Tensor> ten
     auto* type = reinterpret_cast<PyTypeObject*>(step.object);
     switch (step.kind) {
       case Step::Kind::Found: return std::move(found[step.index]);
-      case Step::Kind::Tensor: return state::checked(THPVariable_Wrap(std::move(tensors[step.index])));
+      case Step::Kind::Tensor: return state::wrap_tensor(std::move(tensors[step.index]), type);
       case Step::Kind::Number: return state::make_number(type, step.number, numbers[step.index]);
       case Step::Kind::Tuple: return state::make_tuple(type, gather(step.items));
       case Step::Kind::Empty: return make_empty(type);

@@ -31,14 +31,18 @@ class Recipe {
     py::handle result;
   };
 
-  /// What differs from call to call among the things that the call made.
+  /// What the call made, of all that it returns and stores.
   struct Made {
     runtime::Tensors tensors;
     std::vector<sym::Number> numbers;
+    /// Those that the recipe fills in.
+    std::vector<py::object> objects;
   };
 
   /// Throws Unrepeatable.
   Recipe(const Trace& trace, state::Keeper& keeper, Made& made);
+  /// What the constructor would find. Nothing, if it would throw.
+  static Made survey(const Trace& trace);
 
   /// The objects of the snapshot that the result holds, or that are written.
   const std::vector<state::RecordId>& found() const { return found_; }

@@ -1,11 +1,11 @@
 #include "binding/stand_ins.h"
 
 #include <c10/util/hash.h>
-#include <torch/csrc/autograd/python_variable.h>
 
 #include "binding/identities.h"
 #include "binding/sweep.h"
 #include "state/number.h"
+#include "state/tensors.h"
 #include "symbolic/operand.h"
 
 namespace fusee::binding {
@@ -20,9 +20,13 @@ using state::Site;
 /// The numbers of a longer container are data rather than settings, and stay constant.
 constexpr Py_ssize_t kMaxVaryingItems = 1024;
 
-/// A proxy is a plain tensor with no attributes.
-bool is_bare(const Record& tensor) {
-  return tensor.type.ptr() == THPVariableClass && (!tensor.attributes || py::len(tensor.attributes) == 0);
+/// A proxy has the class and the `__dict__` of its tensor, but no slots, and must not be finalised in its place.
+/// Optimisers know parameters by their identity.
+bool can_have_proxy(const Record& tensor) {
+  PyObject* object = tensor.object.ptr();
+  const bool has_slots = !tensor.anatomy.members.empty() && !state::is_wrapper_tensor(object);
+  return !has_slots && !Py_TYPE(object)->tp_finalize &&
+         !PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(ParameterClass));
 }
 
 }  // namespace
@@ -34,9 +38,10 @@ StandIns::StandIns(state::Snapshot& snapshot, tracing::Tracer& tracer, const Var
     const RecordId id = snapshot.entry_at(site).record;
     if (id == kLeaf || proxies_.contains(id)) continue;
     const Record& record = snapshot.records()[id];
-    if (!record.is_argument() || !state::is_plain_tensor(record.object.ptr())) continue;
+    if (!record.is_argument() || !state::is_tensor(record.object.ptr())) continue;
     // A call that is already refused is left as it is: a jagged tensor, for one, knows its offsets by their identity.
-    declare(id, origin_at(site), tracer.is_refused() || !is_bare(record) || identities.found(record.object.ptr()));
+    declare(id, origin_at(site),
+            tracer.is_refused() || !can_have_proxy(record) || identities.found(record.object.ptr()));
   }
 }
 
@@ -49,7 +54,7 @@ void StandIns::install() {
   while (seen_sites_ < snapshot_.sites().size()) {
     const Site site = snapshot_.sites()[seen_sites_++];
     const Entry& entry = snapshot_.entry_at(site);
-    const bool is_tensor = entry.record != kLeaf && state::is_plain_tensor(entry.value.ptr());
+    const bool is_tensor = entry.record != kLeaf && state::is_tensor(entry.value.ptr());
     const bool may_vary = entry.record == kLeaf && entry.value &&
                           (PyTuple_Check(entry.value.ptr()) || state::kind_of(Py_TYPE(entry.value.ptr())));
     if (!(is_tensor || may_vary) || !is_replaceable(site)) continue;
@@ -70,11 +75,10 @@ void StandIns::install() {
 }
 
 void StandIns::hand_back_attributes() const {
-  for (const auto& [proxy, id] : records_) {
-    PyObject* attributes = state::attributes_of(proxy);
-    if (!attributes) continue;
-    for (const auto [name, value] : py::reinterpret_borrow<py::dict>(attributes)) {
-      state::write_slot(snapshot_.records()[id].object.ptr(), {state::Place::Attribute, 0, name.ptr()}, value.ptr());
+  for (const state::Contents& wrapper : wrappers_) {
+    PyObject* original = snapshot_.records()[record_of(wrapper.object())].object.ptr();
+    for (const state::Slot& slot : wrapper.changed_slots()) {
+      if (!state::is_torch_note(slot.name)) state::write_slot(original, slot, state::read_slot(wrapper.object(), slot));
     }
   }
 }
@@ -96,26 +100,44 @@ void StandIns::sweep(std::span<const state::Change> changes, py::object& result)
 }
 
 void StandIns::declare(RecordId id, const tracing::Origin& origin, bool keeps_identity) {
-  const at::Tensor& tensor = THPVariable_Unpack(snapshot_.records()[id].object.ptr());
+  PyObject* original = snapshot_.records()[id].object.ptr();
+  const at::Tensor& tensor = THPVariable_Unpack(original);
   tracing::Origin sized = origin;
   if (sized.varies) sized.varies->resize(tensor.dim());
   const at::Tensor passed = tracer_.argument(tensor, sized, keeps_identity);
   declared_.push_back(id);
   py::object& proxy = proxies_[id];
   if (passed.is_same(tensor)) return;
-  proxy = state::checked(THPVariable_Wrap(passed));
+  proxy = state::wrap_tensor(passed, Py_TYPE(original));
   records_[proxy.ptr()] = id;
+  if (state::is_wrapper_tensor(original)) {
+    wrappers_.emplace_back(proxy.ptr());
+  } else {
+    const py::object attributes = state::checked(PyObject_GenericGetDict(original, nullptr));
+    state::check(PyObject_GenericSetDict(proxy.ptr(), attributes.ptr(), nullptr));
+  }
 }
 
 py::object StandIns::proxy_for(RecordId id) {
   if (const auto [known, is_new] = proxies_.try_emplace(id); !is_new) return known->second;
   const Record& record = snapshot_.records()[id];
   const tracing::Origin origin{.key = record.key, .is_state = true, .varies = std::nullopt};
-  if (!variation_ && !tracer_.is_refused() && is_bare(record) &&
+  if (!variation_ && !tracer_.is_refused() && can_have_proxy(record) &&
       tracer_.has_changed(THPVariable_Unpack(record.object.ptr()), origin) && !is_known_as_key(snapshot_, id)) {
     declare(id, origin, false);
   }
   return proxies_[id];
+}
+
+void StandIns::announce() {
+  for (; seen_records_ < snapshot_.records().size(); ++seen_records_) {
+    const Record& record = snapshot_.records()[seen_records_];
+    const auto proxy = proxies_.find(static_cast<RecordId>(seen_records_));
+    const bool has_proxy = proxy != proxies_.end() && proxy->second;
+    if (record.anatomy.role == state::Role::Tensor && !record.is_argument() && !has_proxy) {
+      tracer_.notice(THPVariable_Unpack(record.object.ptr()));
+    }
+  }
 }
 
 StandIns::Varied StandIns::vary(PyObject* value, const tracing::Origin& origin) {
@@ -165,7 +187,7 @@ bool StandIns::is_replaceable(const Site& site) const {
   const bool is_private = entry.slot.place == state::Place::Member && !entry.slot.name &&
                           (role == state::Role::Function || role == state::Role::Unique);
   // An attribute may have been written before any code named it.
-  return !is_private && entry.slot.place != state::Place::Gradient && read(site) == entry.value.ptr();
+  return !is_private && read(site) == entry.value.ptr();
 }
 
 PyObject* StandIns::read(const Site& site) const {

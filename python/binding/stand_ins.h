@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "state/changes.h"
+#include "state/contents.h"
 #include "state/pattern.h"
 #include "trace/tracer.h"
 
@@ -30,7 +31,9 @@ class StandIns {
 
   /// Declares and replaces what the snapshot has gained since the last time.
   void install();
-  /// Copies the attributes that the function gave to proxies to their tensors.
+  /// Has the tracer, which must be running, notice the closed-over tensors that the snapshot has gained.
+  void announce();
+  /// Repeats on wrapper tensors the assignments to their stand-ins. Other proxies share their tensors' attributes.
   void hand_back_attributes() const;
   /// Puts the originals back, in the places that still hold their stand-ins.
   void withdraw();
@@ -58,12 +61,15 @@ class StandIns {
   tracing::Tracer& tracer_;
   const Variation* variation_;
   size_t seen_sites_ = 0;
+  size_t seen_records_ = 0;
   std::vector<state::Site> replaced_;
   std::vector<state::RecordId> declared_;
   std::vector<state::Varying> varying_;
   /// Null for a tensor that stands for itself.
   std::unordered_map<state::RecordId, py::object> proxies_;
   std::unordered_map<PyObject*, state::RecordId> records_;
+  /// The stand-ins of wrapper tensors, as they were made.
+  std::vector<state::Contents> wrappers_;
 };
 
 }  // namespace fusee::binding

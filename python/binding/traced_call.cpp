@@ -3,11 +3,14 @@
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 #include <c10/util/StringUtil.h>
-#include <torch/csrc/autograd/python_variable.h>
 
+#include "binding/bookmark.h"
 #include "binding/dynamo.h"
+#include "binding/errors.h"
 #include "binding/frames.h"
+#include "binding/with.h"
 #include "state/hazards.h"
+#include "state/tensors.h"
 #include "state/watch.h"
 #include "symbolic/language.h"
 #include "symbolic/patches.h"
@@ -21,6 +24,13 @@ using state::RecordId;
 constexpr const char* kRejectionNote =
     "fusee: this may be because the function was traced with symbols in the place of numbers and sizes. Later calls "
     "are traced with plain ones. To have that from the first call, use int() or float() on the value.";
+
+constexpr const char* kLeavesMode = "it enters or leaves a torch function mode for good. Do that outside the function.";
+constexpr const char* kBackwardAdvice =
+    ", which compiled code would not do again. Keep that hook or that Function's backward out of the function.";
+
+/// What becomes of a call that refuses the trace. A rehearsal must not make it, as the real backward pass will.
+enum class Hazards : uint8_t { Allow, Prevent };
 
 /// Operators run without the GIL.
 std::string locate() {
@@ -65,11 +75,14 @@ class TracedCall {
     const std::vector<state::Change> changes = state::find_changes(snapshot_);
 
     auto signature = std::make_unique<Signature>(state::Pattern(snapshot_, stand_ins.varying(), keeper_));
+    signature->overrides = overrides_;
     signature->positional = arguments_.positional;
     signature->keywords = keeper_.keep(arguments_.keywords);
     declare_inputs(stand_ins, *signature);
+    if (!may_have_used_grad()) tracer_.ignore_gradients();
     try {
       result = repeat({snapshot_, stand_ins, changes, result}, *signature);
+      signature->fits_what_it_left = !has_left(*signature);
     } catch (const Unrepeatable& reason) {
       stand_ins.withdraw();
       stand_ins.sweep(changes, result);
@@ -114,13 +127,8 @@ class TracedCall {
     const state::Objects objects = arguments_.with_modes();
     for (PyObject* object : objects) snapshot_.add_argument(object);
     for (const int position : callee_.state_arguments) {
-      if (position < arguments_.positional && THPVariable_Check(objects[position]))
+      if (position < arguments_.positional && state::is_tensor(objects[position]))
         tracer_.count_as_state(THPVariable_Unpack(objects[position]));
-    }
-    for (PyObject* mode : std::span(objects).subspan(arguments_.size())) {
-      if (state::module_of_class(Py_TYPE(mode)) == "torch.utils._device") continue;  // It only fills in `device=`.
-      tracer_.refuse(c10::str("it is called under the torch function mode ", state::class_name(mode),
-                              ", and modes are not compiled yet. Call it outside the mode."));
     }
   }
 
@@ -133,28 +141,60 @@ class TracedCall {
     state::Objects values;
     for (const state::Entry& argument : snapshot_.arguments()) values.push_back(argument.shown());
     const Arguments arguments{values.data(), arguments_.positional, arguments_.keywords};
+    const With jagged(py::module_::import("fusee._jagged").attr("substitutes")());
     const symbolic::Patches patches;
     py::object result;
     tracer_.run(
-        [&] { result = callee_.is_dynamo_graph ? arguments.pass_to(callee_.source) : watch(arguments, stand_ins); },
+        [&] {
+          stand_ins.announce();
+          const state::Objects before = arguments_.with_modes();
+          watch(stand_ins, Hazards::Allow, [&] { result = arguments.pass_to(callee_.source); });
+          if (arguments_.with_modes() != before || current_overrides() != overrides_) tracer_.refuse(kLeavesMode);
+          if (!callee_.example && !tracer_.is_refused()) rehearse(stand_ins, result);
+        },
         locate);
     return result;
   }
 
-  py::object watch(const Arguments& arguments, StandIns& stand_ins) {
+  /// Has the tracer record the backward pass, if anything that outlives the call needs one.
+  void rehearse(StandIns& stand_ins, py::handle result) {
+    stand_ins.hand_back_attributes();
+    std::vector<state::Change> changes = state::find_changes(snapshot_);
+    const Recipe::Made made = Recipe::survey({snapshot_, stand_ins, changes, result});
+    const std::span<const at::Tensor> results(made.tensors.data(), made.tensors.size());
+    if (!tracer_.needs_gradient(results)) return;
+
+    const Bookmark bookmark(snapshot_, std::move(changes), made.objects);
+    std::exception_ptr failure;
+    watch(stand_ins, Hazards::Prevent, [&] {
+      const py::gil_scoped_release release;
+      failure = tracer_.differentiate(results);
+    });
+    PyErr_Clear();  // The engine may have set it, besides throwing.
+    if (const std::optional<std::string> written = bookmark.go_back()) {
+      tracer_.refuse(c10::str("its backward pass changes a Python ", *written, kBackwardAdvice));
+    }
+    if (failure) pass_on_interrupt(failure);
+  }
+
+  void watch(StandIns& stand_ins, Hazards hazards, c10::function_ref<void()> work) {
+    if (callee_.is_dynamo_graph) return work();
     const auto refuse = [&](const std::string& deed) {
       const std::string location = find_user_frame().location;
       tracer_.refuse(c10::str(location.empty() ? "it" : location, " ", deed));
+      if (hazards == Hazards::Prevent) throw Error("fusee: this call is not made while a backward pass is traced.");
     };
-    const state::Watch watch(
-        snapshot_, {tracing::Tracer::is_recording, refuse, [&] { stand_ins.install(); }, [&] { dynamo_.renew(); }});
-    py::object result = arguments.pass_to(callee_.source);
+    const auto follow = [&] {
+      stand_ins.install();
+      stand_ins.announce();
+    };
+    const state::Watch watch(snapshot_, {tracing::Tracer::is_recording, refuse, follow, [&] { dynamo_.renew(); }});
+    work();
     if (!watch.saw_everything()) {
       tracer_.refuse(
           "the profile hook that watches its Python state was not called throughout. Start profilers outside the "
           "function, and do not call it from a debugger's prompt.");
     }
-    return result;
   }
 
   void declare_inputs(const StandIns& stand_ins, Signature& signature) {
@@ -165,10 +205,15 @@ class TracedCall {
     }
     for (RecordId id = 0; id < std::ssize(snapshot_.records()); ++id) {
       PyObject* object = snapshot_.records()[id].object.ptr();
-      if (is_declared[id] || !state::is_plain_tensor(object)) continue;
+      if (is_declared[id] || !state::is_tensor(object)) continue;
       tracer_.state(THPVariable_Unpack(object));
       add_input(id, signature);
     }
+  }
+
+  bool may_have_used_grad() const {
+    const auto is_named = [&](const char* name) { return snapshot_.names()->covers(name, state::Reach::Network); };
+    return !callee_.is_dynamo_graph && (is_named("grad") || is_named("_grad"));
   }
 
   void add_input(RecordId id, Signature& signature) const {
@@ -214,6 +259,7 @@ class TracedCall {
   DynamoPause dynamo_;
   symbolic::Language::Span language_;
   state::Snapshot snapshot_;
+  const Overrides overrides_ = current_overrides();
   const bool grad_mode_ = c10::GradMode::is_enabled();
 };
 

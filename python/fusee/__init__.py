@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch  # noqa: F401  (loads the libraries that the extension links to)
 
-from fusee import _core, _higher_order
+from fusee import _core, _higher_order, _jagged  # noqa: F401  (its hooks must be in place before any trace)
 from fusee._compile import CompiledFunction, CompiledModule, compile
 from fusee._core import EagerWarning, Error, Stats
 from fusee._trace import Graph, trace

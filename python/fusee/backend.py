@@ -14,6 +14,7 @@ from torch._ops import HigherOrderOperator
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 from torch.utils import _pytree as pytree
+from torch.utils.checkpoint import checkpoint
 
 from fusee import _core
 from fusee._arguments import check_options
@@ -65,9 +66,11 @@ def _is_state(argument: Node) -> bool:
     return bool(argument.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
 
 
-def _run_body(body: Callable[..., Any], *args: Any, **checkpoint_options: Any) -> Any:
+def _checkpoint(body: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """Stands for a checkpoint node, which outside AOTAutograd does not keep the random state for its second run."""
-    return body(*args)
+    if not torch.is_grad_enabled():
+        return body(*args)
+    return checkpoint(body, *args, use_reentrant=False, preserve_rng_state=options.get("preserve_rng_state", True))
 
 
 def _apply_once_differentiable(*args: Any, **kwargs: Any) -> Any:
@@ -87,7 +90,7 @@ def _refuse_double_backward(gradients: object) -> None:
         )
 
 
-_REPLACEMENTS = {"tag_activation_checkpoint": _run_body, "autograd_function_apply": _apply_once_differentiable}
+_REPLACEMENTS = {"tag_activation_checkpoint": _checkpoint, "autograd_function_apply": _apply_once_differentiable}
 
 
 def _replace_higher_order_ops(gm: GraphModule) -> None:

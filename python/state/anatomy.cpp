@@ -2,13 +2,13 @@
 
 #include <structmember.h>
 #include <torch/csrc/Size.h>
-#include <torch/csrc/autograd/python_variable.h>
 
 #include <algorithm>
 #include <array>
 #include <unordered_map>
 
 #include "state/origin.h"
+#include "state/tensors.h"
 #include "state/value.h"
 
 namespace fusee::state {
@@ -99,6 +99,12 @@ Anatomy anatomy_of_native(PyTypeObject* native) {
   return {Role::Unique, Items::None, {}};
 }
 
+/// Adds the `__slots__` of a class and of its bases.
+Anatomy with_slots(Anatomy anatomy, PyTypeObject* type) {
+  for (; is_python_class(type); type = type->tp_base) add_members(type, anatomy.members);
+  return anatomy;
+}
+
 }  // namespace
 
 void load_known_types() {
@@ -110,7 +116,7 @@ void load_known_types() {
 Anatomy anatomy_of(PyObject* object) {
   PyTypeObject* type = Py_TYPE(object);
   if (is_value(object)) return {Role::Value, Items::None, {}};
-  if (PyType_IsSubtype(type, reinterpret_cast<PyTypeObject*>(THPVariableClass))) return {Role::Tensor, Items::None, {}};
+  if (is_tensor(object)) return with_slots({Role::Tensor, Items::None, {}}, type);
   if (module_of_class(type) == kSymbolModule) return {Role::Symbol, Items::None, {}};
   if (PyCFunction_Check(object)) return anatomy_of_builtin(object);
   if (type == &PyBaseObject_Type || is_opaque_class(type)) return {};
@@ -119,10 +125,7 @@ Anatomy anatomy_of(PyObject* object) {
     const bool watched = is_watched(origin_of_class(reinterpret_cast<PyTypeObject*>(object)));
     return {watched ? Role::Unique : Role::Opaque, Items::None, {}};
   }
-
-  Anatomy anatomy = anatomy_of_native(native_base(type));
-  for (; is_python_class(type); type = type->tp_base) add_members(type, anatomy.members);
-  return anatomy;
+  return with_slots(anatomy_of_native(native_base(type)), type);
 }
 
 PyTypeObject* native_base(PyTypeObject* type) {
@@ -139,8 +142,6 @@ std::vector<Slot> slots_of(PyObject* object, const Anatomy& anatomy) {
   }
   return slots;
 }
-
-bool is_plain_tensor(PyObject* object) { return THPVariable_CheckExact(object); }
 
 bool is_torch_module(PyObject* object) {
   static PyTypeObject* const kModule = imported_type("torch.nn", "Module");

@@ -46,8 +46,6 @@ PyTypeObject* native_base(PyTypeObject* type);
 /// All its members and attributes.
 std::vector<Slot> slots_of(PyObject* object, const Anatomy& anatomy);
 
-/// A Tensor or a Parameter, and no subclass.
-bool is_plain_tensor(PyObject* object);
 bool is_torch_module(PyObject* object);
 
 }  // namespace fusee::state

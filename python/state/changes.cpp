@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "state/tensors.h"
 #include "state/value.h"
 
 namespace fusee::state {
@@ -25,7 +26,7 @@ void find_unfollowed_changes(const Record& record, const Names& names, std::vect
   const auto compare = [&](PyObject* dict, PyObject* other) {
     Py_ssize_t position = 0;
     for (PyObject *key = nullptr, *value = nullptr; dict && PyDict_Next(dict, &position, &key, &value);) {
-      if (interchangeable(value, other ? PyDict_GetItem(other, key) : nullptr)) continue;
+      if (interchangeable(value, other ? PyDict_GetItem(other, key) : nullptr) || is_torch_note(key)) continue;
       if (record.reach <= Reach::Shared && !names.covers(key, value, record.reach)) continue;
       if (std::ranges::find(slots, key, &Slot::name) == slots.end()) slots.push_back({Place::Attribute, 0, key});
     }
@@ -108,7 +109,7 @@ std::vector<Change> find_changes(Snapshot& snapshot) {
 
 void undo(const Snapshot& snapshot, const Change& change) {
   const Record& record = snapshot.records()[change.record];
-  if (change.in_items) {
+  if (change.in_items && !record.is_oversized()) {
     Objects items;
     std::ranges::transform(record.items, std::back_inserter(items), value_of);
     write_items(record.object.ptr(), record.anatomy.items, items);

@@ -1,10 +1,11 @@
 #include "state/hazards.h"
 
 #include <c10/util/StringUtil.h>
-#include <torch/csrc/autograd/python_variable.h>
 
 #include <algorithm>
 #include <initializer_list>
+
+#include "state/tensors.h"
 
 namespace fusee::state {
 namespace {
@@ -17,6 +18,13 @@ constexpr std::string_view kPythonGenerator = "_random.Random";
 constexpr const char* kDrawsInPython =
     "draws from Python's random module, and compiled code would keep the number. Draw it with torch, or pass "
     "it in a tensor.";
+
+constexpr std::array<const char*, 3> kTensorHazards = {
+    "it assigns to .data of a tensor that outlives the call. Write to the tensor in place, as with .copy_().",
+    "it adds or removes a hook on a tensor that it did not make. Do that outside the function.",
+    "it assigns to an attribute of a wrapper tensor that outlives the call. Write to the inner tensors in place, as "
+    "with .copy_().",
+};
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::find(names, name) != names.end();
@@ -43,7 +51,7 @@ bool is_proxy(const at::Tensor& tensor) {
 std::optional<std::string> hazard_of_method(PyObject* self, std::string_view method) {
   // The tracer sees raw reads of its proxies. The `.data` of a closed-over tensor is none.
   if (is_among(method, {"tolist", "numpy", "data_ptr", "const_data_ptr", "storage_offset", "untyped_storage"})) {
-    if (!THPVariable_Check(self) || is_proxy(THPVariable_Unpack(self))) return std::nullopt;
+    if (!is_tensor(self) || is_proxy(THPVariable_Unpack(self))) return std::nullopt;
     return c10::str("calls .", method, "() on a tensor whose contents may change between calls.", kMoveOut);
   }
   const std::string_view type = PyType_Check(self) ? reinterpret_cast<PyTypeObject*>(self)->tp_name : native_name(self);
@@ -81,10 +89,37 @@ bool is_iterator(const Record& record) {
   return record.anatomy.role == Role::Unique && PyIter_Check(object) && !native_name(object).starts_with("_io.");
 }
 
-std::string hazard_of_change(const Record& record) {
+/// Changes with each hook that is added or removed.
+py::object fingerprint_of_hooks(PyObject* tensor) {
+  py::list counts;
+  for (const Slot& slot : hook_slots()) {
+    PyObject* hooks = read_slot(tensor, slot);
+    counts.append(hooks && PyODict_Check(hooks) ? *order_version(hooks) : 0);
+  }
+  return counts;
+}
+
+py::object fingerprint_of_wrapper(const Record& record) {
+  py::list addresses;
+  for (const Slot& slot : slots_of(record.object.ptr(), record.anatomy)) {
+    if (!is_torch_note(slot.name)) addresses.append(reinterpret_cast<uintptr_t>(read_slot(record.object.ptr(), slot)));
+  }
+  return addresses;
+}
+
+/// It has one item for each of kTensorHazards.
+py::object fingerprint_of_tensor(const Record& record) {
+  PyObject* object = record.object.ptr();
+  const auto* storage = THPVariable_Unpack(object).unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl();
+  if (is_wrapper_tensor(object)) return py::make_tuple(0, fingerprint_of_hooks(object), fingerprint_of_wrapper(record));
+  return py::make_tuple(reinterpret_cast<uintptr_t>(storage), fingerprint_of_hooks(object), 0);
+}
+
+std::string hazard_of_change(const Record& record, const py::object& now) {
   if (record.anatomy.role == Role::Tensor) {
-    return "it assigns to .data or .requires_grad of a tensor that outlives the call. Write to the tensor in place, "
-           "as with .copy_(), and set .requires_grad outside the function.";
+    size_t part = 0;
+    while (py::tuple(now)[part].equal(py::tuple(record.fingerprint)[part])) ++part;
+    return kTensorHazards[part];
   }
   if (native_name(record.object.ptr()) == kPythonGenerator) return c10::str("it ", kDrawsInPython);
   if (is_numpy_generator(record.object.ptr())) {
@@ -97,10 +132,6 @@ std::string hazard_of_change(const Record& record) {
 
 std::optional<std::string> hazard_of_object(const Record& record) {
   PyObject* object = record.object.ptr();
-  if (record.anatomy.role == Role::Tensor && !is_plain_tensor(object)) {
-    return c10::str("it uses a tensor of class ", class_name(object), ", and subclasses are not compiled yet. ",
-                    "Give it plain tensors.");
-  }
   // A package's own iterators only hand out serial numbers.
   if (is_iterator(record) && !record.is_in_package) {
     return c10::str("it uses an iterator (", class_name(object), ") that outlives the call. ",
@@ -111,7 +142,7 @@ std::optional<std::string> hazard_of_object(const Record& record) {
   }
   if (!record.fingerprint) return std::nullopt;
   const py::object now = fingerprint_of(record);
-  return now && now.equal(record.fingerprint) ? std::nullopt : std::optional(hazard_of_change(record));
+  return now && now.equal(record.fingerprint) ? std::nullopt : std::optional(hazard_of_change(record, now));
 }
 
 std::optional<std::string> hazard_of_argument(const Snapshot& snapshot, const Entry& entry) {
@@ -156,12 +187,7 @@ std::optional<std::string> hazard_of_code(PyObject* code, PyObject* globals) {
 
 py::object fingerprint_of(const Record& record) {
   PyObject* object = record.object.ptr();
-  if (record.anatomy.role == Role::Tensor) {
-    const at::Tensor& tensor = THPVariable_Unpack(object);
-    const auto* storage = tensor.unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl();
-    // A write in place may make a tensor require a gradient, but then it is no leaf.
-    return py::make_tuple(reinterpret_cast<uintptr_t>(storage), tensor.is_leaf() && tensor.requires_grad());
-  }
+  if (record.anatomy.role == Role::Tensor) return fingerprint_of_tensor(record);
   // A draw by code written in C, such as a `partial`, is no call that the profile hook hears of.
   if (native_name(object) == kPythonGenerator) {
     return py::handle(as_object(native_base(Py_TYPE(object)))).attr("getstate")(record.object);

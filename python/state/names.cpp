@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "state/tensors.h"
+
 namespace fusee::state {
 namespace {
 
@@ -42,6 +44,7 @@ bool Names::covers(std::string_view name, Reach reach) const {
 }
 
 bool Names::covers(PyObject* key, PyObject* value, Reach reach) const {
+  if (is_torch_note(key)) return false;
   const std::string_view name = text_of(key);
   return covers(name, reach) || (reach <= Reach::Shared && is_special_method(name, value));
 }

@@ -10,6 +10,10 @@ namespace {
 constexpr std::array<std::string_view, 5> kSilent = {"importlib", "_frozen_importlib", "logging", "warnings",
                                                      "linecache"};
 
+/// The parts of PyTorch in this list keep only serial numbers, registries and flags for their own use.
+constexpr std::array<std::string_view, 4> kMachinery = {"fusee", "torch._dynamo", "torch.utils.hooks",
+                                                        "torch.nested._internal"};
+
 bool is_standard(std::string_view module, std::string_view file) {
   static const py::handle kNames = py::object(py::module_::import("sys").attr("stdlib_module_names")).release();
   static const std::string kFolder = [] {
@@ -28,7 +32,7 @@ Origin origin_of_globals(PyObject* globals) {
   const std::string_view file = text_of(PyDict_GetItemString(globals, "__file__"));
   const auto holds_module = [&](std::string_view package) { return is_within(module, package); };
 
-  if (holds_module("fusee") || holds_module("torch._dynamo")) return Origin::Machinery;
+  if (std::ranges::any_of(kMachinery, holds_module)) return Origin::Machinery;
   if (holds_module("torch")) return Origin::Torch;
   if (file.find("/site-packages/") != file.npos || file.find("/dist-packages/") != file.npos) return Origin::Installed;
   if (!is_standard(module, file)) return Origin::User;

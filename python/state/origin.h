@@ -7,7 +7,7 @@ namespace fusee::state {
 
 enum class Origin : uint8_t {
   Silent,     ///< Importing, logging and warning: nothing that it or its callees do is part of the function.
-  Machinery,  ///< The rest of the standard library, Dynamo and fusee: its globals and classes are not watched.
+  Machinery,  ///< The rest of the standard library, fusee and parts of torch: globals and classes are not watched.
   Torch,
   Installed,  ///< Any other package under site-packages.
   User,

@@ -1,7 +1,6 @@
 #include "state/parts.h"
 
 #include <torch/csrc/Size.h>
-#include <torch/csrc/autograd/python_variable.h>
 
 #include "state/anatomy.h"
 
@@ -21,12 +20,6 @@ void write_mapping(PyObject* mapping, bool ordered, std::span<PyObject* const> v
   if (PyDict_GET_SIZE(mapping) > 0) native_class_of(mapping).attr("clear")(py::handle(mapping));
   const auto set = ordered ? PyODict_SetItem : PyDict_SetItem;
   for (size_t i = 0; i < values.size(); i += 2) check(set(mapping, values[i], values[i + 1]));
-}
-
-PyObject* read_gradient(PyObject* owner) {
-  const auto* meta = torch::autograd::impl::get_autograd_meta(THPVariable_Unpack(owner));
-  // A tensor that C++ holds keeps its Python object alive.
-  return meta ? checked(THPVariable_Wrap(meta->grad_)).ptr() : Py_None;
 }
 
 void write_attribute(PyObject* owner, PyObject* name, PyObject* value) {
@@ -106,19 +99,13 @@ PyObject* attributes_of(PyObject* owner) {
 
 PyObject* read_slot(PyObject* owner, const Slot& slot) {
   if (slot.place == Place::Member) return *member_of(owner, slot);
-  if (slot.place == Place::Gradient) return read_gradient(owner);
   PyObject* dict = attributes_of(owner);
   return dict ? PyDict_GetItem(dict, slot.name) : nullptr;
 }
 
 void write_slot(PyObject* owner, const Slot& slot, PyObject* value) {
-  if (slot.place == Place::Attribute) {
-    write_attribute(owner, slot.name, value);
-  } else if (slot.place == Place::Gradient) {
-    THPVariable_Unpack(owner).mutable_grad() = value == Py_None ? at::Tensor() : THPVariable_Unpack(value);
-  } else {
-    Py_XDECREF(std::exchange(*member_of(owner, slot), Py_XNewRef(value)));
-  }
+  if (slot.place == Place::Attribute) return write_attribute(owner, slot.name, value);
+  Py_XDECREF(std::exchange(*member_of(owner, slot), Py_XNewRef(value)));
 }
 
 py::object make_tuple(PyTypeObject* type, std::span<PyObject* const> values) {

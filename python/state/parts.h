@@ -18,13 +18,14 @@ enum class Place : uint8_t {
   Item,       ///< The item at `position`. Items are read and written all at once.
   Attribute,  ///< `name` in the owner's `__dict__`, or in the owner itself if that is a namespace.
   Member,     ///< The pointer `position` bytes into the owner.
-  Gradient,   ///< The `.grad` of a tensor.
 };
 
 struct Slot {
   Place place = Place::Item;
   Py_ssize_t position = 0;
   PyObject* name = nullptr;
+
+  bool operator==(const Slot&) const = default;
 };
 
 using Objects = c10::SmallVector<PyObject*, 16>;

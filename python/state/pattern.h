@@ -45,7 +45,8 @@ class Match {
   PyObject* const* far_ = nullptr;
 };
 
-/// The arguments are walked on each call. The state is walked once, and then only its witness is checked.
+/// The arguments are walked on each call. The state is walked once. From then on its witness is checked, and
+/// only the objects that were written to are walked again, such as a script's globals or an optimiser's settings.
 class Pattern {
  public:
   Pattern(const Snapshot& snapshot, std::span<const Varying> varying, Keeper& keeper);
@@ -92,13 +93,8 @@ class Pattern {
     std::vector<Edge> item_edges;
     std::vector<Edge> slot_edges;
     Attributes attributes;
-  };
-
-  /// A script writes its globals between any two calls, so they are checked apart from the witness.
-  struct Scope {
-    NodeId node;
-    const uint64_t* version;
-    uint64_t seen;
+    /// The far nodes that only it points to, and only once. A write here may put other objects in their places.
+    std::vector<NodeId> dependants = {};
   };
 
   /// The outcome of one walk of the state.
@@ -106,7 +102,7 @@ class Pattern {
     bool matches = false;
     std::vector<PyObject*> objects;
     std::vector<PyObject*> sorted;
-    std::vector<Scope> scopes;
+    /// It has a section for each node of the state.
     Witness witness;
   };
 
@@ -117,6 +113,7 @@ class Pattern {
   PyObject* read(const Reading& reading, std::span<PyObject* const> arguments, const Match& match) const;
   const Verdict& judge_state(const Objects& near) const;
   bool still_stands(Verdict& verdict) const;
+  bool mend(Verdict& verdict, NodeId id, Objects& newcomers) const;
   void walk_state(const Objects& near, Verdict& verdict) const;
 
   std::vector<Edge> arguments_;

@@ -28,6 +28,7 @@ class Pattern::Builder {
     pattern_.arguments_ = edges(snapshot_.arguments());
     for (const RecordId id : order) pattern_.nodes_.push_back(node(records_[id]));
     for (const Varying& value : varying) add_reading(value);
+    find_dependants();
   }
 
  private:
@@ -98,6 +99,21 @@ class Pattern::Builder {
     Edge& edge = (!node ? pattern_.arguments_ : (site.is_item ? node->item_edges : node->slot_edges))[site.index];
     edge.varies = true;
     pattern_.readings_.push_back({owner, edge.slot, keeper_.keep(value.stencil)});
+  }
+
+  void find_dependants() {
+    std::vector<Node>& nodes = pattern_.nodes_;
+    std::vector<c10::SmallVector<NodeId, 2>> parents(nodes.size());
+    for (NodeId id = 0; id < std::ssize(nodes); ++id) {
+      for (const std::vector<Edge>* edges : {&nodes[id].item_edges, &nodes[id].slot_edges}) {
+        for (const Edge& edge : *edges) {
+          if (edge.node != kLeaf) parents[edge.node].push_back(id);
+        }
+      }
+    }
+    for (NodeId id = pattern_.first_far_; id < std::ssize(nodes); ++id) {
+      if (!nodes[id].root && parents[id].size() == 1) nodes[parents[id].front()].dependants.push_back(id);
+    }
   }
 
   Attributes attributes(const Record& record) {

@@ -15,6 +15,11 @@ bool sort_and_check_distinct(std::span<PyObject*> objects) {
   return std::ranges::adjacent_find(objects) == objects.end();
 }
 
+void replace_sorted(std::vector<PyObject*>& objects, PyObject* before, PyObject* now) {
+  objects.erase(std::ranges::lower_bound(objects, before));
+  objects.insert(std::ranges::lower_bound(objects, now), now);
+}
+
 }  // namespace
 
 /// Checks nodes in order. The first edge to a node decides its object, and every other edge must agree.
@@ -31,7 +36,7 @@ class Pattern::Walk {
     const Node& node = pattern_.nodes_[id];
     PyObject* object = objects_[id];
     const bool has_type = Py_TYPE(object) == node.type;
-    if (witness_ && !node.is_namespace) witness_->note(object, has_type ? node.items : Items::None);
+    if (witness_) witness_->note(object, node.is_namespace ? Items::Dict : (has_type ? node.items : Items::None));
     return has_type && (!node.root || node.root == object) && check_items(node, object) && check_slots(node, object);
   }
 
@@ -127,28 +132,48 @@ const Pattern::Verdict& Pattern::judge_state(const Objects& near) const {
   return verdicts_.emplace_back(std::move(verdict));
 }
 
+/// After false, the verdict is of no use.
 bool Pattern::still_stands(Verdict& verdict) const {
-  for (Scope& scope : verdict.scopes) {
-    if (scope.version && *scope.version == scope.seen) continue;
-    if (!scope.version || !verdict.matches || !Walk(*this, verdict.objects.data()).check_node(scope.node)) return false;
-    scope.seen = *scope.version;
+  if (!verdict.witness.is_complete()) return false;
+  std::optional<size_t> section = verdict.witness.find_change(0);
+  if (!section || !verdict.matches) return !section;
+
+  Objects newcomers;
+  for (; section; section = verdict.witness.find_change(*section + 1)) {
+    if (!mend(verdict, first_anchor_ + static_cast<NodeId>(*section), newcomers)) return false;
   }
-  return verdict.witness.holds();
+  return std::ranges::all_of(
+      newcomers, [&](PyObject* object) { return std::ranges::equal_range(verdict.sorted, object).size() == 1; });
+}
+
+/// Walks one node again. Its dependants that are now other objects come later in the witness, and are walked then.
+bool Pattern::mend(Verdict& verdict, NodeId id, Objects& newcomers) const {
+  const Node& node = nodes_[id];
+  if (node.items == Items::OrderedDict) return false;  // Walking it may run Python.
+  Objects before;
+  for (const NodeId dependant : node.dependants) before.push_back(std::exchange(verdict.objects[dependant], nullptr));
+  Walk walk(*this, verdict.objects.data(), &verdict.witness);
+  if (!verdict.witness.renew(id - first_anchor_, [&] { return walk.check_node(id); })) return false;
+
+  for (size_t i = 0; i < before.size(); ++i) {
+    PyObject* now = verdict.objects[node.dependants[i]];
+    if (now == before[i]) continue;
+    verdict.witness.disown(node.dependants[i] - first_anchor_);
+    replace_sorted(verdict.sorted, before[i], now);
+    newcomers.push_back(now);
+  }
+  return true;
 }
 
 void Pattern::walk_state(const Objects& near, Verdict& verdict) const {
   verdict.matches = false;
-  verdict.scopes.clear();
   verdict.witness.clear();
   verdict.objects.assign(near.begin(), near.end());
   for (const Node& node : std::span(nodes_).subspan(first_far_)) verdict.objects.push_back(node.root);
 
   Walk walk(*this, verdict.objects.data(), &verdict.witness);
   for (NodeId id = first_anchor_; id < std::ssize(nodes_); ++id) {
-    if (nodes_[id].is_namespace) {
-      const uint64_t* version = dict_version(nodes_[id].root);
-      verdict.scopes.push_back({id, version, version ? *version : 0});
-    }
+    verdict.witness.start_section();
     if (!walk.check_node(id)) return;
   }
   verdict.sorted.assign(verdict.objects.begin() + first_anchor_, verdict.objects.end());

@@ -5,16 +5,14 @@
 #include <algorithm>
 
 #include "state/hazards.h"
+#include "state/tensors.h"
 
 namespace fusee::state {
 namespace {
 
 Slot function_member(size_t offset) { return {Place::Member, static_cast<Py_ssize_t>(offset)}; }
 
-Slot gradient_slot() {
-  static PyObject* const kName = PyUnicode_InternFromString("grad");
-  return {Place::Gradient, 0, kName};
-}
+bool is_hook_slot(const Slot& slot) { return std::ranges::count(hook_slots(), slot) > 0; }
 
 Reach reach_of(Origin origin) { return is_package(origin) ? Reach::Package : Reach::Shared; }
 
@@ -23,6 +21,10 @@ Reach reach_of(PyObject* object, Role role, bool in_argument) {
   if (role == Role::Unique) return Reach::Shared;
   if (is_torch_module(object)) return Reach::Network;
   return in_argument && (role == Role::Data || role == Role::Tensor) ? Reach::Whole : Reach::Instance;
+}
+
+bool is_package_function(PyObject* object) {
+  return PyFunction_Check(object) && is_package(origin_of_globals(PyFunction_GET_GLOBALS(object)));
 }
 
 py::object copy_attributes(PyObject* owner) {
@@ -118,7 +120,7 @@ RecordId Snapshot::reach(PyObject* object, bool in_argument, uint64_t key) {
 void Snapshot::add_entry(RecordId owner, const Slot& slot, PyObject* value, uint64_t step) {
   const bool is_item = slot.place == Place::Item;
   Record* record = owner == kLeaf ? nullptr : &records_[owner];
-  const bool in_argument = !record || (record->is_argument() && slot.place != Place::Gradient);
+  const bool in_argument = !record || (record->is_argument() && !is_hook_slot(slot));
   const uint64_t key = c10::twang_mix64(c10::hash_combine(record ? record->key : 0, step));
   const RecordId id = reach(value, in_argument, key);
   const bool is_leaf = id == kLeaf || !is_structural(records_[id].anatomy.role);
@@ -144,10 +146,11 @@ RecordId Snapshot::add_record(PyObject* object, Anatomy anatomy, Reach reach, ui
   record.type = borrowed(as_object(Py_TYPE(object)));
   record.is_root = !is_structural(anatomy.role);
   record.key = record.is_root ? reinterpret_cast<uintptr_t>(object) : key;
-  record.is_in_package = reach == Reach::Package;
+  record.is_in_package = reach == Reach::Package || is_package_function(object);
   record.reach = reach;
   record.anatomy = std::move(anatomy);
-  const bool has_attributes = record.anatomy.role == Role::Namespace || dict_slot(object);
+  const bool has_attributes =
+      record.anatomy.role == Role::Namespace || (dict_slot(object) && !is_wrapper_tensor(object));
   if (has_attributes && sees_attributes_) record.attributes = copy_attributes(object);
   record.fingerprint = fingerprint_of(record);
   return static_cast<RecordId>(records_.size() - 1);
@@ -195,10 +198,13 @@ void Snapshot::open(RecordId id) {
   if (PyType_Check(object)) {
     for (py::handle base : py::handle(reinterpret_cast<PyTypeObject*>(object)->tp_mro)) reach(base.ptr());
   }
+  if (record.anatomy.role == Role::Tensor && sees_attributes_) {
+    for (const Slot& hooks : hook_slots()) offer(id, hooks);
+  }
+  if (is_wrapper_tensor(object)) return;
   read_items_of(id);
   for (const Slot& member : record.anatomy.members) member.name ? offer(id, member) : follow(id, member);
   if (record.attributes) offer_attributes(id);
-  if (record.anatomy.role == Role::Tensor && sees_attributes_) offer(id, gradient_slot());
   if (record.anatomy.role == Role::Function) {
     for (const size_t offset : {offsetof(PyFunctionObject, func_code), offsetof(PyFunctionObject, func_globals)}) {
       record.slots.push_back({function_member(offset), borrowed(read_slot(object, function_member(offset)))});
@@ -228,6 +234,7 @@ void Snapshot::offer_attributes(RecordId id) {
   const Record& record = records_[id];
   Py_ssize_t position = 0;
   for (PyObject *key = nullptr, *value = nullptr; PyDict_Next(record.attributes.ptr(), &position, &key, &value);) {
+    if (is_torch_note(key)) continue;
     const Slot slot{Place::Attribute, 0, key};
     names_->covers(key, value, record.reach) ? follow(id, slot) : unfollowed_[text_of(key)].push_back({id, slot});
   }
@@ -239,8 +246,8 @@ void Snapshot::offer(RecordId id, const Slot& slot) {
 }
 
 bool Snapshot::is_covered(const Unfollowed& candidate) const {
-  // A gradient is in no list of attributes, and no guess is worth making it an input.
-  const Reach reach = candidate.slot.place == Place::Gradient ? Reach::Package : records_[candidate.owner].reach;
+  // Hooks are in no list of attributes, not even an argument's.
+  const Reach reach = is_hook_slot(candidate.slot) ? Reach::Package : records_[candidate.owner].reach;
   return names_->covers(text_of(candidate.slot.name), reach);
 }
 

@@ -54,7 +54,7 @@ struct Record {
   uint64_t key = 0;
   /// Whether all that it needs to be is known without a path to it.
   bool is_root = false;
-  /// Whether an installed package holds it in a global, or in one of its classes.
+  /// Whether an installed package defines it, or holds it in a global or in one of its classes.
   bool is_in_package = false;
   /// For a function, whether its code ran. For a namespace, whether its module is reached as an object.
   bool is_entered = false;

@@ -1,9 +1,12 @@
 #include "state/witness.h"
 
+#include <algorithm>
+
 namespace fusee::state {
 
 void Witness::clear() {
   words_.clear();
+  starts_.clear();
   kept_.clear();
   is_complete_ = true;
 }
@@ -19,8 +22,25 @@ void Witness::note(PyObject* object, Items items) {
 
 void Witness::note(PyObject* owner, const Slot& slot) {
   if (slot.place == Place::Member) note_word(member_of(owner, slot));
-  if (slot.place == Place::Gradient) give_up();
 }
+
+bool Witness::renew(size_t section, c10::function_ref<bool()> note_again) {
+  const size_t count = words_.size();
+  const size_t end = section + 1 < starts_.size() ? starts_[section + 1] : count;
+  // The values that old words kept are let go only by `clear`.
+  if (kept_.size() > count || !note_again() || !is_complete_) return false;
+  if (words_.size() - count != end - starts_[section]) return false;
+  std::ranges::copy(std::span(words_).subspan(count), &words_[starts_[section]]);
+  words_.resize(count);
+  return true;
+}
+
+void Witness::disown(size_t section) {
+  static constexpr uint64_t kZero = 0;
+  words_[starts_[section]] = {&kZero, 1};
+}
+
+size_t Witness::section_of(size_t word) const { return std::ranges::upper_bound(starts_, word) - starts_.begin() - 1; }
 
 void Witness::note_items(PyObject* container, Items items) {
   switch (items) {

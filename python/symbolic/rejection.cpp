@@ -1,10 +1,9 @@
 #include "symbolic/rejection.h"
 
-#include <torch/csrc/autograd/python_variable.h>
-
 #include <algorithm>
 #include <array>
 
+#include "state/tensors.h"
 #include "symbolic/arithmetic.h"
 
 namespace fusee::symbolic {
@@ -19,7 +18,7 @@ bool is_rejection(const py::error_already_set& error) {
 void pin_sizes(py::handle object) {
   PyObject* alone = object.ptr();
   for (PyObject* item : PyList_Check(alone) || PyTuple_Check(alone) ? items_of(object) : std::span(&alone, 1)) {
-    if (!THPVariable_CheckExact(item)) continue;
+    if (!state::is_tensor(item)) continue;
     const at::Tensor& tensor = THPVariable_Unpack(item);
     if (tensor.layout() != at::kStrided || tensor.is_nested()) continue;
     for (const c10::SymIntArrayRef numbers : {tensor.sym_sizes(), tensor.sym_strides()}) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "binding/function_modes.h"
 #include "state/parts.h"
 #include "symbolic/arithmetic.h"
 #include "symbolic/operand.h"
@@ -89,6 +90,7 @@ Subscript select_symbols(PyObject* tensor, PyObject* index) {
   Subscript same{state::borrowed(tensor), state::borrowed(index)};
   const std::span<PyObject* const> items = PyTuple_CheckExact(index) ? items_of(index) : std::span(&index, 1);
   if (std::ranges::none_of(items, is_symbolic_int) || !THPVariable_CheckExact(tensor)) return same;
+  if (binding::has_overriding_mode()) return same;
   const std::optional<std::vector<int64_t>> dimensions = place_items(items, THPVariable_Unpack(tensor).dim());
   if (!dimensions) return same;
 
@@ -115,7 +117,7 @@ Subscript select_symbols(PyObject* tensor, PyObject* index) {
 }
 
 py::object try_make_tensor(const NativeCall& call) {
-  if (call.positional.empty()) return {};
+  if (call.positional.empty() || binding::has_overriding_mode()) return {};
   Census census;
   const py::object examples = census.take(call.positional[0]);
   if (!examples || !census.has_symbols) return {};

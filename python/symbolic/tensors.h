@@ -1,4 +1,5 @@
 // Two things that PyTorch does by reading a symbol's value, done by operators that take it as it is.
+// A subclass or a mode that might override the original call gets that call.
 #pragma once
 
 #include "symbolic/patches.h"

@@ -25,10 +25,6 @@ MOVE_OUT = (
 NOT_AGAIN = f", which compiled code would not call again. {MOVE_OUT}"
 
 
-class Tagged(torch.Tensor):
-    pass
-
-
 def assert_runs_eagerly(fn, reason, *extra):
     """It warns once, with `reason`, and answers every call. Under strict it raises."""
     compiled, x = fusee.compile(fn), randn(3)
@@ -180,12 +176,9 @@ def test_a_torchscript_module():
     assert_runs_eagerly(lambda x: (x + 1, scripted(x)), reason)
 
 
-def test_flags_of_a_closed_over_tensor():
+def test_data_of_a_closed_over_tensor():
     weight = randn(3)
-    reason = (
-        "it assigns to .data or .requires_grad of a tensor that outlives the call. Write to the tensor in place, as "
-        "with .copy_(), and set .requires_grad outside the function."
-    )
+    reason = "it assigns to .data of a tensor that outlives the call. Write to the tensor in place, as with .copy_()."
     assert_runs_eagerly(lambda x: (x + 1, setattr(weight, "data", x * 2)), reason)
 
 
@@ -216,26 +209,11 @@ def test_a_write_to_a_huge_container():
     assert_runs_eagerly(lambda x: (x + 1, log.append(0)), reason)
 
 
-def test_tensor_subclasses():
-    reason = "it uses a tensor of class Tagged, and subclasses are not compiled yet. Give it plain tensors."
-    assert_runs_eagerly(lambda x, tagged: (x + 1, tagged * 2), reason, randn(3).as_subclass(Tagged))
-
-
-def test_a_jagged_argument_keeps_its_offsets():
-    jagged = torch.nested.nested_tensor([randn(2, 4), randn(3, 4)], layout=torch.jagged)
-    with pytest.warns(fusee.EagerWarning, match="a tensor of class NestedTensor"):
-        result = fusee.compile(lambda x: x + x.sin())(jagged)
-    assert result.shape == jagged.shape
-    assert_same(result.values(), jagged.values() + jagged.values().sin())
-
-
-def test_torch_function_modes():
-    reason = (
-        "it is called under the torch function mode BaseTorchFunctionMode, and modes are not compiled yet. Call it "
-        "outside the mode."
-    )
-    with BaseTorchFunctionMode():
-        assert_runs_eagerly(lambda x: (x + 1,), reason)
+def test_a_torch_function_mode_that_is_left_on():
+    mode = BaseTorchFunctionMode()
+    with pytest.warns(fusee.EagerWarning, match="it enters or leaves a torch function mode for good. Do that outside"):
+        fusee.compile(lambda: mode.__enter__())()
+    assert torch.overrides._pop_mode() is mode
 
 
 def test_a_function_that_takes_the_profile_hook_away():

@@ -57,6 +57,32 @@ def network():
     return nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 3))
 
 
+def test_objects_that_are_replaced_between_calls_must_stay_distinct():
+    def fn(x):
+        boxes["a"].append(x)
+        return x * len(boxes["b"])
+
+    boxes, x = {}, randn(3)
+    compiled = fusee.compile(fn, strict=True)
+    for is_shared in (False, False, False, True, False, True):
+        first = []
+        boxes.update(a=first, b=first if is_shared else [])
+        assert_same(compiled(x), x * is_shared)
+    assert compiled.stats.traces == 2
+
+
+def test_nested_objects_that_are_replaced_or_swapped_between_calls():
+    pairs = [[randn(4), "add"], [randn(4), "add"]]
+    assert_follows(
+        lambda x: getattr(x, pairs[0][1])(pairs[0][0]) - pairs[1][0] * 2,
+        lambda: pairs.__setitem__(0, [randn(4), "add"]),
+        pairs.reverse,
+        lambda: pairs[0].__setitem__(0, randn(4)),
+        lambda: pairs.__setitem__(0, [randn(4), "mul"]),
+        traces=2,
+    )
+
+
 def test_train_and_eval():
     model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4, momentum=0.0))
     assert_follows(model, model.eval, model.train, model[1].eval, traces=3)
