@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "runtime/geometry.h"
+#include "support/scalar_of.h"
 
 namespace fusee::runtime {
 namespace {

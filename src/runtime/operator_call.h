@@ -9,12 +9,10 @@
 
 #include "runtime/shape.h"
 #include "runtime/tensors.h"
-#include "support/scalar_of.h"
 #include "sym/number.h"
 
 namespace fusee::runtime {
 
-using fusee::scalar_of;
 /// For a bool, an int or a double.
 sym::Number number_of(const c10::IValue& value);
 

@@ -3,10 +3,18 @@
 #include <algorithm>
 
 #include "trace/numbers.h"
-#include "trace/schema.h"
+#include "trace/verdict.h"
 
 namespace fusee::tracing {
 namespace {
+
+bool is_accelerator(c10::Device device) { return !device.is_cpu() && !device.is_meta(); }
+
+bool names_accelerator(const c10::IValue& value) {
+  if (value.isGenerator()) return value.toGenerator().defined() && is_accelerator(value.toGenerator().device());
+  if (value.isTensor()) return value.toTensor().defined() && is_accelerator(value.toTensor().device());
+  return value.isDevice() && is_accelerator(value.toDevice());
+}
 
 /// A factory, or an operator that only fills its operand or takes it as a model.
 bool ignores_elements(const Step& step) {
@@ -22,6 +30,16 @@ bool are_same_argument(const sym::Scope& scope, graph::Argument a, graph::Argume
 }
 
 }  // namespace
+
+std::optional<at::Generator> generator_of(const c10::OperatorHandle& op, Arguments arguments) {
+  const auto* given = std::ranges::find_if(arguments, &c10::IValue::isGenerator);
+  const bool draws = given != arguments.end() || is_random(op, arguments);
+  if (draws && std::ranges::any_of(arguments, names_accelerator)) {
+    throw Untraceable("draws random numbers on another device than the CPU, which fusee cannot compile yet.");
+  }
+  if (given != arguments.end()) return given->toGenerator();
+  return draws || !is_builtin(op) ? std::optional(at::Generator()) : std::nullopt;
+}
 
 std::vector<AliasId> made_by(const Step& step) {
   std::vector<AliasId> made = step.written;

@@ -1,5 +1,7 @@
 #include "trace/literals.h"
 
+#include "trace/schema.h"
+
 namespace fusee::tracing {
 
 at::Tensor Literals::lift(const at::Tensor& tensor) {
@@ -7,9 +9,19 @@ at::Tensor Literals::lift(const at::Tensor& tensor) {
   // `from_numpy` comes this way too, with memory that may change.
   if (ledger_->find_outsider(tensor) >= 0 || !storage_of(tensor) || !owns_memory(tensor)) return {};
   const AliasId alias = ledger_->add_buffer(tensor);
-  Buffer& buffer = ledger_->recording.buffers.back();
-  buffer.literal = runtime::copy_as(tensor, buffer.first);
+  keep_values(ledger_->buffer_of(alias), tensor);
   return ledger_->proxies->wrap(tensor, alias);
+}
+
+bool Literals::take_valueless(const Step& step, std::span<const at::Tensor> returned) {
+  const bool is_known = is_builtin(step.op) || step.source->op.starts_with("prims::");
+  const bool makes_one = returned.size() == 1 && step.results.front() != kNoAlias && step.written.empty();
+  if (!is_known || !makes_one || !returned.front().is_meta()) return false;
+  for (const AliasId operand : step.operands) {
+    if (operand != kNoAlias) ledger_->pin(operand);
+  }
+  keep_values(ledger_->buffer_of(step.results.front()), returned.front());
+  return true;
 }
 
 void Literals::add_blank() {
@@ -27,10 +39,15 @@ bool Literals::accept_raw_access(AliasId alias) {
 void Literals::settle(const at::Tensor& tensor, AliasId alias) {
   const auto blank = blanks_.extract(ledger_->buffer_of(alias));
   if (!blank || !blank.mapped().is_filled) return;
-  Buffer& buffer = ledger_->recording.buffers[blank.key()];
+  keep_values(blank.key(), tensor);
+  ledger_->recording.steps[blank.mapped().step].computes = false;
+}
+
+/// `tensor` is any that lies in the buffer.
+void Literals::keep_values(BufferId id, const at::Tensor& tensor) {
+  Buffer& buffer = ledger_->recording.buffers[id];
   ledger_->pin(buffer.origin);
   buffer.literal = runtime::copy_as(runtime::alias(tensor, buffer.first), buffer.first);
-  ledger_->recording.steps[blank.mapped().step].computes = false;
 }
 
 }  // namespace fusee::tracing

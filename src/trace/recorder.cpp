@@ -1,7 +1,5 @@
 #include "trace/recorder.h"
 
-#include <c10/core/DefaultDtype.h>
-#include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/graph_task.h>
 
 #include <algorithm>
@@ -29,25 +27,6 @@ at::Tensor copy_number(const at::Tensor& number) {
   return copy;
 }
 
-bool is_accelerator(c10::Device device) { return !device.is_cpu() && !device.is_meta(); }
-
-bool names_accelerator(const c10::IValue& value) {
-  if (value.isGenerator()) return value.toGenerator().defined() && is_accelerator(value.toGenerator().device());
-  if (value.isTensor()) return value.toTensor().defined() && is_accelerator(value.toTensor().device());
-  return value.isDevice() && is_accelerator(value.toDevice());
-}
-
-/// The generator that a call may draw from, if any. Custom operators draw without saying so.
-std::optional<at::Generator> generator_of(const c10::OperatorHandle& op, Arguments arguments) {
-  const auto* given = std::ranges::find_if(arguments, &c10::IValue::isGenerator);
-  const bool draws = given != arguments.end() || is_random(op, arguments);
-  if (draws && std::ranges::any_of(arguments, names_accelerator)) {
-    throw Untraceable("draws random numbers on another device than the CPU, which fusee cannot compile yet.");
-  }
-  if (given != arguments.end()) return given->toGenerator();
-  return draws || !is_builtin(op) ? std::optional(at::Generator()) : std::nullopt;
-}
-
 /// Lists are flattened.
 std::vector<at::Tensor> tensors_in(std::span<const c10::IValue> returns) {
   std::vector<at::Tensor> tensors;
@@ -57,6 +36,12 @@ std::vector<at::Tensor> tensors_in(std::span<const c10::IValue> returns) {
     for (const c10::IValue& item : value.toListRef()) tensors.push_back(item.toTensor());
   }
   return tensors;
+}
+
+bool computes(const Step& step) {
+  if (only_measures(step.op)) return false;
+  const bool is_view = is_builtin(step.op) && (!step.views.empty() || returns_views(step.op));
+  return !is_view || !step.answers.empty() || !made_by(step).empty();
 }
 
 /// `reshape` uses `_reshape_alias` for nothing but its operand's own elements.
@@ -76,23 +61,27 @@ Recorder::Recorder(Ledger& ledger, const Parameters& parameters, Copies& copies,
       generators_(&generators),
       tape_(&tape),
       verdict_(&verdict),
+      checks_(ledger, verdict),
       accumulations_(verdict),
-      graph_task_(torch::autograd::get_current_graph_task_id()),
-      default_dtype_(c10::get_default_dtype_as_scalartype()) {}
+      graph_task_(torch::autograd::get_current_graph_task_id()) {}
 
 void Recorder::on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) {
   const Proxies::Alert quiet(*ledger_->proxies, nullptr);
   const size_t count = op.schema().arguments().size();
   Numbers numbers = take_numbers(std::span(stack).last(count));
-  if (is_annotation(op) || pass_by_result(op, stack)) return run();
+  if (pass_unrecorded(op, stack)) return run();
   if (lift_literal(op, stack)) return;
 
   std::optional<Pending> pending;
   verdict_->attempt([&] { pending = begin(op, torch::jit::last(stack, count), std::move(numbers)); });
-  if (ledger_->rehearsal) check_rehearsal(pending);
+  if (ledger_->rehearsal) {
+    TORCH_CHECK(pending, verdict_->reason());
+    checks_.check_rehearsed(pending->step, pending->written);
+  }
+  // The other processes do not rehearse.
+  const bool is_skipped = ledger_->rehearsal && is_restated_collective(op);
   try {
-    // The other processes do not rehearse.
-    ledger_->rehearsal&& is_restated_collective(op) ? torch::jit::drop(stack, count) : run();
+    is_skipped ? torch::jit::drop(stack, count) : run();
   } catch (...) {
     // This matters only if the function goes on: then its path depends on whether the operator raises.
     verdict_->abandon_for(c10::str("catches an error of ", name_of(op), ". Move that call out of the function."));
@@ -160,49 +149,20 @@ bool Recorder::lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& st
   return true;
 }
 
-/// Whether `op` only wraps the result of a functional collective, or waits for it. Those of a trace are ready.
-bool Recorder::pass_by_result(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
+bool Recorder::pass_unrecorded(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
   const std::string& name = op.operator_name().name;
-  if (name == "_c10d_functional::_wrap_tensor_autograd") {
-    ledger_->pin(stack.back().toTensor());
-    return true;
-  }
-  if (name != "_c10d_functional::wait_tensor") return false;
-  verdict_->attempt([&] {
-    const Usage& usage = ledger_->usage_of(ledger_->use(stack.back().toTensor()));
-    if (!usage.is_outsider || usage.written) return;
-    throw Untraceable("waits for a collective that was started outside the function. Wait for it there.");
-  });
-  return true;
+  const bool wraps = name == "_c10d_functional::_wrap_tensor_autograd";
+  const bool waits = name == "_c10d_functional::wait_tensor";
+  // The wrapper takes the real sizes of its tensor.
+  if (wraps) ledger_->pin(stack.back().toTensor());
+  if (waits) verdict_->attempt([&] { checks_.check_awaited(stack.back().toTensor()); });
+  return wraps || waits || is_annotation(op);
 }
 
 bool Recorder::is_in_backward() const { return torch::autograd::get_current_graph_task_id() != graph_task_; }
 
-/// An operator that is not recorded may do anything.
-void Recorder::check_rehearsal(const std::optional<Pending>& pending) const {
-  TORCH_CHECK(pending, verdict_->reason());
-  const std::string& op = pending->step.source->op;
-  TORCH_CHECK(!has_lasting_effect(pending->step.op), "the backward pass calls ", op, ", which cannot be undone");
-  for (const at::Tensor& tensor : pending->written) {
-    const BufferId buffer = ledger_->buffer_of(ledger_->use(tensor));
-    TORCH_CHECK(std::cmp_greater_equal(buffer, *ledger_->rehearsal) && !ledger_->usages[buffer].is_outsider,
-                "the backward pass lets ", op, " write to a tensor that it did not make");
-  }
-}
-
-void Recorder::check_context(const c10::OperatorHandle& op) const {
-  if (c10::get_default_dtype_as_scalartype() != default_dtype_) {
-    throw Untraceable("runs with another default dtype than it was called with. Set that outside the function.");
-  }
-  if (is_collective(op) && !is_restated_collective(op)) {
-    throw Untraceable(c10::str("calls ", name_of(op),
-                               ", and fusee compiles only collectives of dense tensors in which a whole group takes "
-                               "part. Move that call out of the function."));
-  }
-}
-
 Recorder::Pending Recorder::begin(const c10::OperatorHandle& op, Arguments arguments, Numbers numbers) {
-  check_context(op);
+  checks_.check_operator(op);
   auto source = std::make_shared<const graph::Source>(graph::Source{name_of(op), verdict_->location()});
   Pending pending{{op, std::move(source), {}, {}, {}, {}, {}, {}, {}}, {}, {}, generator_of(op, arguments), {}};
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -212,8 +172,7 @@ Recorder::Pending Recorder::begin(const c10::OperatorHandle& op, Arguments argum
       add_argument(pending, arguments[i], writes(op, arguments, i));
     }
   }
-  check_gradients(pending, arguments);
-  check_storage_access(pending.step, arguments);
+  checks_.check_call(pending.step, arguments, pending.written);
   if (pending.generator) generators_->before_draw(*pending.generator);
   return pending;
 }
@@ -254,31 +213,6 @@ void Recorder::add_operand(Pending& pending, const at::Tensor& tensor, bool writ
   ledger_->proxies->set_symbolic(tensor, false);
 }
 
-/// What happens to the function's own tensors shows in its results. An outsider's history must be caught here.
-void Recorder::check_gradients(const Pending& pending, Arguments arguments) {
-  if (!c10::GradMode::is_enabled() || !needs_gradient(arguments) || hides_writes(pending.step.op)) return;
-  for (const at::Tensor& tensor : pending.written) {
-    if (ledger_->usage_of(ledger_->use(tensor)).is_outsider) verdict_->refuse_for(kGivesHistory);
-  }
-}
-
-void Recorder::check_storage_access(const Step& step, Arguments arguments) {
-  if (!is_builtin(step.op) || !addresses_storage(step.op)) return;
-  Usage& usage = ledger_->usage_of(step.operands.front());
-  if (returns_views(step.op) || only_reshapes(step.op)) {
-    usage.pinned = usage.pinned || has_absolute_offset(step.op, arguments);
-    return;
-  }
-  // as_strided_copy and as_strided_scatter: on replay, they would see another storage around their operand.
-  const at::Tensor& tensor = arguments.front().toTensor();
-  if (storage_of(tensor).nbytes() != tensor.nbytes() || !tensor.is_non_overlapping_and_dense()) {
-    throw Untraceable(c10::str("calls ", step.source->op, " on a part of a storage. Clone that tensor first."));
-  }
-  usage.pinned = true;
-  ledger_->pin(step.operands.front());
-  ledger_->pin(ledger_->recording.buffers[ledger_->buffer_of(step.operands.front())].origin);
-}
-
 void Recorder::end(Pending pending, torch::jit::Stack& stack) {
   Step& step = pending.step;
   const std::span<c10::IValue> returns = std::span(stack).last(step.op.schema().returns().size());
@@ -292,12 +226,9 @@ void Recorder::end(Pending pending, torch::jit::Stack& stack) {
   }
   for (c10::IValue& value : returns) add_return(pending, value, std::span(placed).subspan(pending.written.size()));
 
-  const bool makes_values = !step.written.empty() || !step.answers.empty() ||
-                            std::ranges::any_of(step.results, [](AliasId alias) { return alias != kNoAlias; });
-  const bool is_view = !step.views.empty() || returns_views(step.op);
-  step.computes = makes_values || !is_view || !is_builtin(step.op);
+  step.computes = computes(step) && !literals_->take_valueless(step, pending.returned);
   if (pending.generator) note_draw(step, *pending.generator);
-  check_effects(step);
+  checks_.check_effects(step);
   tape_->add_step(step, {pending.operands, pending.written, pending.returned});
   const bool is_blank = step.source->op == "aten::empty.memory_format";
   ledger_->recording.steps.push_back(std::move(step));
@@ -376,14 +307,6 @@ void Recorder::note_draw(Step& step, const at::Generator& generator) {
   if (!draw.is_empty || !is_builtin(step.op)) return;
   // With other sizes it would draw, and nothing shows from which state.
   for (const AliasId alias : made_by(step)) ledger_->pin(alias);
-}
-
-void Recorder::check_effects(const Step& step) {
-  if ((!step.answers.empty() || !step.bindings.empty()) && !lasting_effect_.empty()) {
-    verdict_->refuse_for(c10::str("reads a tensor's value after calling ", lasting_effect_,
-                                  ", which could not be undone if that value changed. Move that call to the end."));
-  }
-  if (has_lasting_effect(step.op)) lasting_effect_ = step.source->op;
 }
 
 }  // namespace fusee::tracing

@@ -13,6 +13,7 @@
 #include "trace/literals.h"
 #include "trace/parameters.h"
 #include "trace/schema.h"
+#include "trace/step_checks.h"
 #include "trace/tape_writer.h"
 #include "trace/verdict.h"
 
@@ -21,10 +22,6 @@ namespace fusee::tracing {
 inline constexpr std::string_view kNeedsGradient =
     "computes a tensor that needs a gradient, and fusee cannot compile those yet. If no gradient is wanted, call it "
     "under torch.no_grad() or torch.inference_mode().";
-
-inline constexpr std::string_view kGivesHistory =
-    "writes a value that needs a gradient into a tensor from outside, which makes that a part of autograd's graph. "
-    "Write to a clone, or detach() the value.";
 
 /// Lives for as long as the function runs.
 class Recorder final : public Listener, public ProxyObserver {
@@ -60,23 +57,18 @@ class Recorder final : public Listener, public ProxyObserver {
   };
 
   bool lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& stack);
-  bool pass_by_result(const c10::OperatorHandle& op, const torch::jit::Stack& stack);
+  bool pass_unrecorded(const c10::OperatorHandle& op, const torch::jit::Stack& stack);
   Numbers take_numbers(std::span<c10::IValue> arguments) const;
   bool is_in_backward() const;
-  void check_context(const c10::OperatorHandle& op) const;
-  void check_rehearsal(const std::optional<Pending>& pending) const;
   Pending begin(const c10::OperatorHandle& op, Arguments arguments, Numbers numbers);
   void add_argument(Pending& pending, const c10::IValue& value, bool written);
   void add_operand(Pending& pending, const at::Tensor& tensor, bool written);
-  void check_gradients(const Pending& pending, Arguments arguments);
-  void check_storage_access(const Step& step, Arguments arguments);
 
   void end(Pending pending, torch::jit::Stack& stack);
   void add_return(Pending& pending, c10::IValue& value, std::span<const Generalised> placed);
   at::Tensor add_result(Pending& pending, at::Tensor tensor, const Generalised& placed);
   std::optional<BufferId> viewed_buffer(const Step& step, const at::Tensor& tensor) const;
   void note_draw(Step& step, const at::Generator& generator);
-  void check_effects(const Step& step);
 
   Ledger* ledger_;
   const Parameters* parameters_;
@@ -85,12 +77,10 @@ class Recorder final : public Listener, public ProxyObserver {
   GeneratorWatch* generators_;
   TapeWriter* tape_;
   Verdict* verdict_;
+  StepChecks checks_;
   AccumulationWatch accumulations_;
   /// The backward pass that the function was called from, if any.
   int graph_task_;
-  c10::ScalarType default_dtype_;
-  /// An operator so far whose effect cannot be undone.
-  std::string lasting_effect_;
 };
 
 }  // namespace fusee::tracing

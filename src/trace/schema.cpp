@@ -73,6 +73,10 @@ bool writes(const c10::OperatorHandle& op, Arguments arguments, size_t index) {
 
 bool only_reshapes(const c10::OperatorHandle& op) { return op.hasTag(at::Tag::inplace_view); }
 
+bool only_measures(const c10::OperatorHandle& op) {
+  return base_name(op) == "aten::is_same_size" || base_name(op) == "aten::_has_same_storage_numel";
+}
+
 bool returns_views(const c10::OperatorHandle& op) {
   const std::vector<c10::Argument>& returns = op.schema().returns();
   return !returns.empty() && returns.front().alias_info() != nullptr && !returns.front().alias_info()->isWrite();

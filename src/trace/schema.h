@@ -33,6 +33,8 @@ bool hides_writes(const c10::OperatorHandle& op);
 bool writes(const c10::OperatorHandle& op, Arguments arguments, size_t index);
 /// Whether all that it changes is its first argument's sizes, strides or offset.
 bool only_reshapes(const c10::OperatorHandle& op);
+/// Whether it only compares sizes, which its rule guards, or the sizes of storages, on which no value depends.
+bool only_measures(const c10::OperatorHandle& op);
 /// Whether it promises to return views, and so reads no element.
 bool returns_views(const c10::OperatorHandle& op);
 /// Whether its view can reach elements that its argument does not have.
