@@ -109,10 +109,11 @@ Value by_shares(Value x, Value weight, const Sliding& sliding, const Exprs& size
     for (int dim = 0; dim < rank; ++dim) {
       const int64_t stride = sliding.stride[dim];
       const bool is_dense = sliding.dilation[dim] == 1;
-      const Expr offset =
-          map[dim + 2] + sliding.padding[dim] - digits[dim] * (is_dense ? stride : sliding.dilation[dim]);
+      // With the pixel's own phase apart, the scheduler can give each phase code of its own, without the idle taps.
+      const Expr offset = sym::mod(map[dim + 2], stride) + sliding.padding[dim] -
+                          digits[dim] * (is_dense ? stride : sliding.dilation[dim]);
       const Expr phase = sym::mod(offset, stride);
-      map[dim + 2] = sym::floor_div(offset, stride);
+      map[dim + 2] = sym::floor_div(map[dim + 2], stride) + sym::floor_div(offset, stride);
       // A dilated tap that falls between the pixels of x is sent out of the kernel.
       map.push_back(is_dense ? digits[dim] * stride + phase : digits[dim] + phase * kernel[dim + 2]);
     }

@@ -39,8 +39,8 @@ Value chain_of_products(Value a, Value b, std::optional<Value> c) {
 /// ATen's products in half types take microseconds to start. Then they are the faster only with instructions of their
 /// own.
 bool is_faster_in_aten(Value a, Value b) {
-  constexpr int64_t kMinWork = 1 << 22;
-  constexpr int64_t kMinRows = 16;
+  constexpr int64_t kMinWork = 1 << 21;
+  constexpr int64_t kMinRows = 8;
   static const auto capabilities = at::cpu::get_cpu_capabilities();
   const auto has = [](const char* name) { return capabilities.contains(name) && capabilities.at(name).toBool(); };
   const bool has_instructions = a.dtype() == c10::kBFloat16 ? has("avx512_bf16") || has("bf16") : has("amx_fp16");
@@ -54,11 +54,11 @@ Value sum_of_parts(Value a, Value b, int64_t parts) {
 }
 
 Value tiled_product(Value a, Value b, std::optional<Value> c) {
-  // With more results there are tiles enough for all threads.
-  constexpr int64_t kMaxSplitResults = 1024;
-  const Expr results = a.size(-2) * b.size(-1);
-  const bool may_split = a.rank() == 2 && results.is_constant() && results.value() <= kMaxSplitResults;
-  const int64_t parts = may_split ? parts_of_depth(results, a.size(-1), a.size(-1)) : 1;
+  // A layer's weight gradient: the rows of the batch are the depth. Wider ones have tiles enough for all threads.
+  constexpr int64_t kMaxSplitWidth = 64;
+  const auto is_narrow = [](const Expr& size) { return size.bounds().hi <= kMaxSplitWidth; };
+  const bool may_split = a.rank() == 2 && is_narrow(a.size(0)) && is_narrow(b.size(1)) && b.type().strides[0] != 1;
+  const int64_t parts = may_split ? parts_of_depth(a.size(0) * b.size(1), a.size(1), a.size(1)) : 1;
   if (parts == 1) return matmul(a, b, c);
   return c ? sum_of_parts(a, b, parts) + *c : sum_of_parts(a, b, parts);
 }
@@ -79,11 +79,13 @@ Value matrix_product(Value a, Value b, std::optional<Value> c) {
 int64_t parts_of_depth(const Expr& results, const Expr& depth, const Expr& divisible) {
   // So few partial results are summed by whoever reads them, with no kernel of their own.
   constexpr int64_t kMaxParts = 8;
-  constexpr int64_t kMinPartDepth = 1024;
-  constexpr int64_t kMaxPartialResults = 1 << 17;
+  constexpr int64_t kMinPartDepth = 256;
+  constexpr int64_t kMinPartWork = 1 << 17;
+  constexpr int64_t kMaxPartialResults = 1 << 16;
+  const int64_t most = std::min({depth.estimate() / kMinPartDepth, (depth * results).estimate() / kMinPartWork,
+                                 kMaxPartialResults / results.estimate()});
   int64_t parts = std::gcd(sym::content(divisible), kMaxParts);
-  while (parts > 1 && (depth.estimate() < parts * kMinPartDepth || parts * results.estimate() > kMaxPartialResults))
-    parts /= 2;
+  while (parts > std::max<int64_t>(most, 1)) parts /= 2;
   return parts;
 }
 

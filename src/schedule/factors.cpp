@@ -64,6 +64,8 @@ int64_t distinct_elements(const Graph& graph, ValueId value) {
 
 /// The operand that a step of decoding works on, if the node can be such a step. All its others are small.
 ValueId decoded_operand(const Graph& graph, const Node& node) {
+  if (node.kind == Kind::Remap && node.inputs.size() == 1 && std::ranges::all_of(node.map, sym::is_affine))
+    return node.inputs[0];
   if (node.kind != Kind::View && node.kind != Kind::Elementwise) return graph::kNone;
   const auto size = [&](ValueId input) { return distinct_elements(graph, input); };
   const ValueId main = std::ranges::max(node.inputs, {}, size);

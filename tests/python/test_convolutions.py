@@ -43,12 +43,16 @@ TRANSPOSED: dict[str, Case] = {
     "overlapping": ((1, 6, 5, 7), (6, 5, 4, 4), {"stride": 2, "padding": 1, "output_padding": 1}),
     "unstrided": ((2, 5, 4, 19), (5, 3, 2, 1), {"padding": (1, 0)}),
     "line": ((2, 7, 11), (7, 6, 6), {"stride": 3, "padding": 4}),
+    "uneven": ((2, 6, 5, 4), (6, 9, 3, 3), {"stride": 2, "output_padding": 1}),
+    "grouped_dilated": ((1, 6, 4, 5), (6, 4, 3, 2), {"stride": (2, 3), "dilation": 2, "groups": 2}),
+    "dilated_unstrided": ((2, 5, 9, 6), (5, 13, 3, 3), {"dilation": 2, "padding": (5, 1), "output_padding": 1}),
 }
 
 
 def operands(case: Case, transposed: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-    image, weight, _ = case
-    return torch.randn(image), torch.randn(weight) / 8, torch.randn(weight[transposed])
+    image, weight, options = case
+    outputs = weight[1] * options.get("groups", 1) if transposed else weight[0]
+    return torch.randn(image), torch.randn(weight) / 8, torch.randn(outputs)
 
 
 def convolver(case: Case, transposed: bool = False) -> Callable[..., Tensor]:
@@ -81,12 +85,9 @@ def test_large_depthwise_kernels_need_whole_rows(layout: torch.memory_format, at
     assert_compiles(lambda x, w: F.conv2d(x, w, groups=4), *args, aten_ops=aten_ops)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "convolve"),
-    [(torch.bfloat16, F.conv2d), (torch.float32, lambda x, w: F.conv_transpose2d(x, w, stride=2))],
-)
-def test_other_convolutions_are_left_to_aten(dtype: torch.dtype, convolve: Callable[..., Tensor]) -> None:
-    args = torch.randn(2, 4, 9, 19, dtype=dtype), torch.randn(4, 4, 3, 3, dtype=dtype)
+@pytest.mark.parametrize("convolve", [F.conv2d, lambda x, w: F.conv_transpose2d(x, w, stride=2)])
+def test_convolutions_in_half_types_are_left_to_aten(convolve: Callable[..., Tensor]) -> None:
+    args = torch.randn(2, 4, 9, 19).bfloat16(), torch.randn(4, 4, 3, 3).bfloat16()
     assert_compiles(convolve, *args, aten_ops=["aten::convolution"])
 
 

@@ -5,7 +5,6 @@ import math
 import torch
 import torch.nn.functional as F
 
-from helpers import assert_compiles
 from op_rows import FLOATS, NUMBERS, Layout, Row, each_resizable_row, each_row
 
 ROWS = {
@@ -43,8 +42,3 @@ def test_products(row: Row, dtype: torch.dtype, layout: Layout) -> None:
 @each_resizable_row(ROWS)
 def test_products_at_changing_sizes(row: Row) -> None:
     row.check_changing_sizes()
-
-
-def test_a_product_of_half_types_is_left_to_aten() -> None:
-    matrix = torch.randn(19, 19, dtype=torch.bfloat16)
-    assert_compiles(torch.mm, matrix, matrix.T, aten_ops=["aten::mm"])

@@ -59,9 +59,9 @@ Value convolution(const Site& site, Value input, Value kernel, const std::option
 }
 
 /// The gradients that the mask leaves out are dead code.
-Values convolution_backward(const Site& site, Value output_gradient, Value input, Value kernel,
-                            const Exprs& /*bias_sizes*/, const Ints& stride, const Ints& padding, const Ints& dilation,
-                            bool transposed, const Ints& /*output_padding*/, int64_t groups) {
+Values convolution_backward(Value output_gradient, Value input, Value kernel, const Exprs& /*bias_sizes*/,
+                            const Ints& stride, const Ints& padding, const Ints& dilation, bool transposed,
+                            const Ints& /*output_padding*/, int64_t groups, const Ints& mask) {
   decline_unless(!input.is_half());
   const auto [x, weight, sliding, sizes] =
       prepare(input, kernel, {stride, padding, dilation, groups}, transposed, output_gradient.sizes());
@@ -73,13 +73,7 @@ Values convolution_backward(const Site& site, Value output_gradient, Value input
     const Convolution reverse = convolution_of(gradient, weight, sliding, x.sizes());
     return {convolve(reverse), weight_gradient(reverse, x), bias_gradient(gradient)};
   }
-  bool wanted = true;
-  try {
-    site.result(0);
-  } catch (const Declined&) {
-    wanted = false;
-  }
-  const Value shared = wanted ? as_transpose_stores(gradient, weight, sliding, x.sizes()) : gradient;
+  const Value shared = mask[0] != 0 ? as_transpose_stores(gradient, weight, sliding, x.sizes()) : gradient;
   return {convolve_transposed(gradient, weight, sliding, x.sizes()),
           weight_gradient(convolution_of(x, weight, sliding, sizes), shared), bias_gradient(shared)};
 }
