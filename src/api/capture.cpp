@@ -2,8 +2,6 @@
 
 #include <fusee/error.h>
 
-#include "passes/functionalise.h"
-
 namespace fusee::api {
 
 Capture capture(Invocation& call, tracing::Tracer::Settings settings) {
@@ -13,12 +11,12 @@ Capture capture(Invocation& call, tracing::Tracer::Settings settings) {
   result.trace = std::move(tracer).finish();
   if (std::optional<tracing::Recording> recording = std::exchange(result.trace.recording, std::nullopt)) {
     try {
-      result.graph = passes::functionalise(*recording);
+      result.joint = passes::functionalise(*recording);
     } catch (const Error& error) {
       if (result.trace.refusal.empty()) result.trace.refusal = error.what();
     }
     if (std::optional<tracing::Tape> tape = std::exchange(result.trace.tape, std::nullopt)) {
-      result.replay = std::make_unique<autograd::Replay>(recording->steps, std::move(*tape));
+      result.replay = std::make_unique<autograd::Replay>(*recording, std::move(*tape));
     }
   }
   return result;

@@ -7,7 +7,7 @@
 
 #include "api/function.h"
 #include "autograd/replay.h"
-#include "graph/graph.h"
+#include "passes/functionalise.h"
 #include "trace/trace.h"
 
 namespace fusee::api {
@@ -17,8 +17,8 @@ struct Capture {
   /// Its recording and its tape have been used up.
   tracing::Trace trace;
   /// A refused trace may have one too, to be shown but not run.
-  std::optional<graph::Graph> graph;
-  /// Set if the trace was refused only because results need gradients, and can be replayed under autograd.
+  std::optional<passes::Joint> joint;
+  /// Set if the trace had a tape.
   std::unique_ptr<autograd::Replay> replay;
 };
 

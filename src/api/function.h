@@ -17,13 +17,23 @@ namespace fusee::api {
 class Signature {
  public:
   virtual ~Signature() = default;
+
+  /// False if the traced call left a state that it does not fit, as an optimiser's first step does.
+  virtual bool recurs() const { return true; }
+};
+
+/// Whoever runs a program.
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  /// Runs a compilation or a long program, during which it may let go of its locks.
+  virtual void run_long(c10::function_ref<void()> work) { work(); }
 };
 
 /// One call, as an entrance presents it. The entrance keeps the result.
-class Invocation {
+class Invocation : public Host {
  public:
-  virtual ~Invocation() = default;
-
   /// Whether the call has this signature. If so, appends its tensors to `inputs`: the arguments, then the state, each
   /// in the order in which `trace` declared them.
   /// Likewise its symbolic numbers.
@@ -38,8 +48,6 @@ class Invocation {
 
   /// Tells the user that the function runs eagerly, and why.
   virtual void warn(const std::string& message) = 0;
-  /// Runs a compilation or a long program, during which the entrance may let go of its locks.
-  virtual void run_long(c10::function_ref<void()> work) { work(); }
 };
 
 /// Safe to call from many threads at once.

@@ -1,11 +1,8 @@
 #include "api/programs.h"
 
-#include <c10/util/ScopeExit.h>
-
 #include <algorithm>
 #include <iostream>
 
-#include "api/random_state.h"
 #include "api/verify.h"
 #include "driver/compile.h"
 #include "driver/interpret.h"
@@ -16,22 +13,28 @@ namespace fusee::api {
 
 using runtime::Outcome;
 
+void add_operators(std::vector<std::string> names, Stats& stats) {
+  for (std::string& op : names) {
+    if (std::ranges::count(stats.aten_ops, op) == 0) stats.aten_ops.push_back(std::move(op));
+  }
+}
+
 Programs::Programs(std::string name, graph::Graph graph, std::span<const int64_t> free, bool verify)
     : name_(std::move(name)), graph_(std::move(graph)), verify_(verify) {
   compile({}, free);
   if (!graph_.scope && !verify_) graph_ = {};
 }
 
-Programs::Programs(std::string name, graph::Graph graph, driver::Freezer freezer, bool verify)
+Programs::Programs(std::string name, graph::Graph graph, std::optional<driver::Freezer> freezer, bool verify)
     : name_(std::move(name)), graph_(std::move(graph)), verify_(verify), attempts_(0), freezer_(std::move(freezer)) {}
 
-Outcome Programs::run(Invocation& call, const Operands& operands) {
+Outcome Programs::run(Host& host, const Operands& operands) {
   // A round is repeated only if another thread has used up an attempt.
   for (bool has_attempted = false;;) {
     const int seen = attempts_.load(std::memory_order_acquire);
-    Outcome outcome = run_fitting(call, operands);
+    Outcome outcome = run_fitting(host, operands);
     if (outcome != Outcome::Unfit || has_attempted || seen == kMaxPrograms) return outcome;
-    call.run_long([&] {
+    host.run_long([&] {
       outcome = find_data(operands);
       has_attempted = outcome == Outcome::Done && attempt(operands, seen);
     });
@@ -54,22 +57,20 @@ void Programs::add_to(Stats& stats) const {
     const runtime::Program& program = *entries_[index].program;
     ++stats.programs;
     stats.kernels += program.kernel_count();
-    for (std::string& op : program.operator_names()) {
-      if (std::ranges::count(stats.aten_ops, op) == 0) stats.aten_ops.push_back(std::move(op));
-    }
+    add_operators(program.operator_names(), stats);
   }
 }
 
-Outcome Programs::run_fitting(Invocation& call, const Operands& operands) {
+Outcome Programs::run_fitting(Host& host, const Operands& operands) {
   Outcome outcome = Outcome::Unfit;
   entries_.find([&](Entry& entry) {
-    outcome = run_entry(entry, call, operands);
+    outcome = run_entry(entry, host, operands);
     return outcome != Outcome::Unfit;
   });
   return outcome;
 }
 
-Outcome Programs::run_entry(Entry& entry, Invocation& call, const Operands& operands) const {
+Outcome Programs::run_entry(Entry& entry, Host& host, const Operands& operands) const {
   if (!entry.frozen.empty() && !promises_hold(entry.frozen, operands.inputs)) return Outcome::Unfit;
   const auto run_plainly = [&] {
     return entry.program->run(operands.inputs, operands.free, operands.outputs, operands.arena);
@@ -77,7 +78,7 @@ Outcome Programs::run_entry(Entry& entry, Invocation& call, const Operands& oper
   const bool verifies = entry.awaits_verification.load(std::memory_order_relaxed);
   if (!verifies && !entry.is_long) return run_plainly();
   Outcome outcome = Outcome::Failed;
-  call.run_long([&] {
+  host.run_long([&] {
     outcome = verifies ? run_verified(name_, graph_, *entry.program, operands.inputs, operands.free, operands.outputs)
                        : run_plainly();
   });
@@ -88,7 +89,6 @@ Outcome Programs::run_entry(Entry& entry, Invocation& call, const Operands& oper
 /// An unfit program stops before it has read all the data, and the next one is compiled for all of them.
 Outcome Programs::find_data(const Operands& operands) const {
   if (!graph_.scope || !graph_.scope->has_data()) return Outcome::Done;
-  const auto restore = c10::make_scope_exit([before = RandomState(graph_)] { before.restore(); });
   try {
     return driver::find_data(graph_, operands.inputs, operands.free) ? Outcome::Done : Outcome::Missed;
   } catch (const std::exception&) {

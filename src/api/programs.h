@@ -21,6 +21,9 @@ namespace fusee::api {
 /// How often one trace is compiled, failures included.
 inline constexpr int kMaxPrograms = 32;
 
+/// Those that `stats` does not name yet.
+void add_operators(std::vector<std::string> names, Stats& stats);
+
 /// Safe for many threads at once.
 class Programs {
  public:
@@ -34,11 +37,11 @@ class Programs {
 
   /// Compiles the first, for the traced call, or throws. `name` is the function's.
   Programs(std::string name, graph::Graph graph, std::span<const int64_t> free, bool verify);
-  /// Compiles nothing yet: the first call brings the tensors to freeze.
-  Programs(std::string name, graph::Graph graph, driver::Freezer freezer, bool verify);
+  /// Compiles nothing yet: the first call does, and brings the tensors to freeze.
+  Programs(std::string name, graph::Graph graph, std::optional<driver::Freezer> freezer, bool verify);
 
   /// For a call that has passed the trace's boundary. Unfit only if no program can be had for it.
-  runtime::Outcome run(Invocation& call, const Operands& operands);
+  runtime::Outcome run(Host& host, const Operands& operands);
   /// Why a run was unfit, to complete "step() runs eagerly: ".
   std::string refusal() const;
 
@@ -52,8 +55,8 @@ class Programs {
     std::atomic<bool> awaits_verification = false;
   };
 
-  runtime::Outcome run_fitting(Invocation& call, const Operands& operands);
-  runtime::Outcome run_entry(Entry& entry, Invocation& call, const Operands& operands) const;
+  runtime::Outcome run_fitting(Host& host, const Operands& operands);
+  runtime::Outcome run_entry(Entry& entry, Host& host, const Operands& operands) const;
   runtime::Outcome find_data(const Operands& operands) const;
   /// Does nothing, and gives false, if another thread has compiled since `attempts_` was `seen`.
   bool attempt(const Operands& operands, int seen);

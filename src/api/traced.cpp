@@ -33,10 +33,9 @@ struct Traced::State {
 Traced::Traced(std::string name, Invocation& call) {
   if (tracing::Tracer::is_active()) throw Error(c10::str("fusee: ", name, " cannot be traced inside another trace."));
   Capture captured = capture(call, {});
-  if (!captured.graph) throw Error(c10::str("fusee: ", name, " cannot be traced: ", captured.trace.refusal));
-  if (captured.replay) captured.trace.refusal.clear();
+  if (!captured.joint) throw Error(c10::str("fusee: ", name, " cannot be traced: ", captured.trace.refusal));
   state_ = std::make_unique<State>(State{std::move(name), std::move(captured.signature), std::move(captured.trace),
-                                         std::move(*captured.graph), std::move(captured.replay)});
+                                         std::move(captured.joint->graph), std::move(captured.replay)});
 }
 
 Traced::~Traced() = default;

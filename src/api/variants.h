@@ -6,34 +6,64 @@
 #include <string>
 #include <vector>
 
+#include "api/capture.h"
 #include "api/function.h"
 #include "api/programs.h"
 #include "api/recent_list.h"
-#include "autograd/replay.h"
+#include "autograd/derivative.h"
 #include "runtime/boundary.h"
 
 namespace fusee::api {
 
-/// A trace that answers calls in the function's place.
-struct KeptTrace {
+/// A trace that answers calls in the function's place. Safe for many threads at once.
+class CompiledVariant {
+ public:
+  /// What the variants of one function have in common.
+  struct Context {
+    const std::string& name;
+    const Options& options;
+    driver::Frozen& frozen;
+    /// A backward pass may outlive the function.
+    std::shared_ptr<runtime::Arena> arena;
+  };
+
+  /// Takes the signature from `captured` only once nothing can throw.
+  CompiledVariant(Host& host, Capture& captured, Context context);
+
+  /// For a call that has been admitted. If it is done, `outputs` and `words` are the results.
+  runtime::Outcome run(Host& host, const runtime::Tensors& inputs, runtime::Words& words, runtime::Tensors& outputs);
+
+  /// Why it no longer answers the calls that fit it. Empty while it does.
+  std::string_view retirement() const;
+  /// Calls that fit it take too many paths through the data.
+  void retire() { is_retired_ = true; }
+
+  /// Why a run was unfit.
+  std::string refusal() const { return programs_->refusal(); }
+  void add_to(Stats& stats) const;
+
   std::unique_ptr<Signature> signature;
   runtime::Boundary boundary;
+
+ private:
+  struct BackwardPrograms;
+
+  graph::Graph split_off_backward(Capture& captured);
+
+  Context context_;
+  std::unique_ptr<Programs> programs_;
+  size_t output_count_ = 0;
   /// Under `freeze`: the positions of the inputs that it writes.
-  std::vector<int> written;
-  /// Calls that fit it take too many paths through the data, and run eagerly.
-  std::atomic<bool> is_retired = false;
+  std::vector<int> written_;
+  /// Null unless results need gradients.
+  std::shared_ptr<const autograd::Derivative> derivative_;
+  std::shared_ptr<BackwardPrograms> backward_programs_;
+  std::atomic<bool> is_retired_ = false;
 };
 
-struct CompiledVariant : KeptTrace {
-  std::unique_ptr<Programs> programs;
-};
-
-/// Its results need gradients. Its boundary only admits calls: the operators themselves do the rest.
-struct ReplayedVariant : KeptTrace {
-  std::unique_ptr<autograd::Replay> replay;
-  /// Those among the results, which are the same on every call: such a trace is pinned.
-  runtime::Words numbers;
-};
+inline constexpr std::string_view kTooManyPaths =
+    "its path depends on a value that it reads from a tensor, by a branch, int() or range(), and that path keeps "
+    "changing. Keep the value in a tensor, and select with torch.where().";
 
 /// Calls like one whose trace was refused.
 struct EagerVariant {

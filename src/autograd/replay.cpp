@@ -10,8 +10,8 @@
 
 #include "driver/operator_call.h"
 #include "runtime/geometry.h"
+#include "runtime/parameters.h"
 #include "runtime/rollback.h"
-#include "trace/history.h"
 
 namespace fusee::autograd {
 namespace {
@@ -73,11 +73,10 @@ at::Generator generator_of(const tracing::Step& step) {
 }
 
 /// Has no bindings and no results: the tape tells what comes back.
-runtime::OperatorCall constant_call(const tracing::Step& step) {
-  sym::CalculatorBuilder only_constants(nullptr, sym::CalculatorBuilder::Checks::None);
+runtime::OperatorCall call_of(const tracing::Step& step, sym::CalculatorBuilder& calculator) {
   runtime::OperatorCall call{step.op, {}, step.answers, {}, {}};
   for (const graph::Argument& argument : step.arguments) {
-    call.arguments.push_back(driver::make_argument(argument, only_constants));
+    call.arguments.push_back(driver::make_argument(argument, calculator));
   }
   return call;
 }
@@ -86,49 +85,48 @@ runtime::OperatorCall constant_call(const tracing::Step& step) {
 
 class Replay::Run {
  public:
-  Run(const Replay& replay, std::span<const at::Tensor> inputs) : replay_(&replay), slots_(replay.tape_.slot_count) {
+  Run(const Replay& replay, std::span<const at::Tensor> inputs, std::span<const int64_t> free)
+      : replay_(&replay), slots_(replay.tape_.slot_count), registers_(runtime::calculate(replay.calculator_, free)) {
     for (const Tape::Given& given : replay.tape_.given) {
       slots_[given.slot] = given.input >= 0 ? inputs[given.input]
                                             : runtime::copy_as(given.literal, runtime::Geometry::of(given.literal));
     }
-    for (const at::Generator& generator : replay.generators_) rollback_.save(generator);
   }
 
-  Outcome finish(runtime::Tensors& results) {
-    const Outcome outcome = take_steps();
-    if (outcome == Outcome::Done) {
-      for (const SlotId slot : replay_->tape_.results) results.push_back(slots_[slot]);
-    } else {
-      rollback_.restore();
+  /// False if the data leads down another path, which is checked only if the writes can be put back.
+  bool take_steps(runtime::Rollback* rollback, runtime::Tensors& results) {
+    const StepModes modes;
+    for (size_t i = 0; i < replay_->steps_.size(); ++i) {
+      modes.enter(replay_->tape_.entries[i]);
+      if (!take(replay_->steps_[i], replay_->tape_.entries[i], rollback)) return false;
+      for (const SlotId slot : replay_->last_uses_[i]) slots_[slot].reset();
     }
-    return outcome;
+    for (const SlotId slot : replay_->tape_.results) results.push_back(slots_[slot]);
+    return true;
   }
 
  private:
-  Outcome take_steps() {
-    const StepModes modes;
-    try {
-      for (size_t i = 0; i < replay_->steps_.size(); ++i) {
-        modes.enter(replay_->tape_.entries[i]);
-        if (!take(replay_->steps_[i], replay_->tape_.entries[i])) return Outcome::Missed;
-        for (const SlotId slot : replay_->last_uses_[i]) slots_[slot].reset();
-      }
-    } catch (const std::exception&) {
-      // The function may catch it, or have changed its state before it.
-      return Outcome::Failed;
+  bool take(const runtime::OperatorCall& step, const Tape::Entry& entry, runtime::Rollback* rollback) {
+    if (rollback != nullptr) {
+      for (const SlotId slot : entry.overwritten) rollback->save(slots_[slot]);
     }
-    return Outcome::Done;
-  }
-
-  /// False if the data leads down another path.
-  bool take(const runtime::OperatorCall& step, const Tape::Entry& entry) {
-    for (const SlotId slot : entry.overwritten) rollback_.save(slots_[slot]);
     push_arguments(step, entry.operands);
     // Factories are called so, or the operator that fills their result would count as a write to it.
     std::optional<at::AutoDispatchBelowADInplaceOrView> below_autograd;
     if (entry.operands.empty()) below_autograd.emplace();
     step.op.callBoxed(stack_);
-    return unpack(step.answers, entry.returned);
+    runtime::Tensors tensors;
+    if (rollback == nullptr)
+      std::erase_if(stack_, [](const auto& value) { return !value.isTensor() && !value.isTensorList(); });
+    const std::span<const c10::IValue> answers(step.answers.data(), rollback != nullptr ? step.answers.size() : 0);
+    if (!runtime::unpack_returns(stack_, answers, tensors) || tensors.size() != entry.returned.size()) return false;
+    if (rollback != nullptr && !std::ranges::equal(tensors, entry.returned, has_traced_sizes)) return false;
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      // A slot that is taken has the operand that came back, or the literal that the function put into this tensor.
+      const SlotId slot = entry.returned[i].slot;
+      if (slot != kNoSlot && !slots_[slot].defined()) slots_[slot] = std::move(tensors[i]);
+    }
+    return true;
   }
 
   void push_arguments(const runtime::OperatorCall& step, std::span<const SlotId> slots) {
@@ -137,46 +135,62 @@ class Replay::Run {
     std::span<const at::Tensor> operands = tensors;
     stack_.clear();
     for (const runtime::OperatorCall::Argument& argument : step.arguments) {
-      stack_.push_back(runtime::pack(argument, operands.first(argument.tensors), {}));
+      stack_.push_back(runtime::pack(argument, operands.first(argument.tensors), registers_));
       operands = operands.subspan(argument.tensors);
     }
   }
 
-  bool unpack(std::span<const c10::IValue> answers, std::span<const Tape::Returned> returned) {
-    runtime::Tensors tensors;
-    if (!runtime::unpack_returns(stack_, answers, tensors) || tensors.size() != returned.size()) return false;
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      if (!keep(std::move(tensors[i]), returned[i])) return false;
-    }
-    return true;
-  }
-
-  bool keep(at::Tensor tensor, const Tape::Returned& traced) {
-    if (traced.slot == kNoSlot) return !tensor.defined();
-    if (!tensor.defined() || tensor.sizes() != c10::IntArrayRef(traced.sizes)) return false;
-    // A slot that is taken has the operand that came back, or the literal that the function put into this tensor.
-    if (!slots_[traced.slot].defined()) slots_[traced.slot] = std::move(tensor);
-    return true;
+  static bool has_traced_sizes(const at::Tensor& tensor, const Tape::Returned& traced) {
+    return tensor.defined() ? traced.slot != kNoSlot && tensor.sizes() == c10::IntArrayRef(traced.sizes)
+                            : traced.slot == kNoSlot;
   }
 
   const Replay* replay_;
   std::vector<at::Tensor> slots_;
   torch::jit::Stack stack_;
-  runtime::Rollback rollback_;
+  runtime::RegisterFile registers_;
 };
 
-Replay::Replay(std::span<const tracing::Step> steps, Tape tape)
+Replay::Replay(const tracing::Recording& recording, Tape tape)
     : tape_(std::move(tape)), last_uses_(find_last_uses(tape_)) {
-  for (size_t i = 0; i < steps.size(); ++i) {
-    steps_.push_back(constant_call(steps[i]));
+  sym::CalculatorBuilder calculator(recording.scope.get(), sym::CalculatorBuilder::Checks::None);
+  for (size_t i = 0; i < tape_.entries.size(); ++i) {
+    steps_.push_back(call_of(recording.steps[i], calculator));
     if (!tape_.entries[i].may_draw) continue;
-    at::Generator generator = generator_of(steps[i]);
+    at::Generator generator = generator_of(recording.steps[i]);
     if (std::ranges::count(generators_, generator) == 0) generators_.push_back(std::move(generator));
+  }
+  calculator_ = std::move(calculator).finish();
+  for (const Tape::Given& given : tape_.given) {
+    if (given.input >= 0) inputs_.push_back(given.input);
   }
 }
 
 Outcome Replay::run(std::span<const at::Tensor> inputs, runtime::Tensors& results) const {
-  return tracing::is_autograd_observed() ? Outcome::Failed : Run(*this, inputs).finish(results);
+  runtime::Rollback rollback;
+  for (const at::Generator& generator : generators_) rollback.save(generator);
+  Outcome outcome = Outcome::Missed;
+  try {
+    if (Run(*this, inputs, {}).take_steps(&rollback, results)) return Outcome::Done;
+  } catch (const std::exception&) {
+    // The function may catch it, or have changed its state before it.
+    outcome = Outcome::Failed;
+  }
+  rollback.restore();
+  return outcome;
+}
+
+runtime::Tensors Replay::repeat(std::span<const at::Tensor> inputs, std::span<const int64_t> free) const {
+  runtime::Tensors results;
+  const bool is_done = Run(*this, inputs, free).take_steps(nullptr, results);
+  TORCH_INTERNAL_ASSERT(is_done);
+  return results;
+}
+
+std::vector<std::string> Replay::operator_names() const {
+  std::vector<std::string> names(steps_.size());
+  std::ranges::transform(steps_, names.begin(), [](const auto& step) { return toString(step.op.operator_name()); });
+  return names;
 }
 
 }  // namespace fusee::autograd

@@ -15,12 +15,21 @@ namespace fusee::autograd {
 /// Immutable once built: any number of threads may run it at once.
 class Replay {
  public:
-  /// The tape is that of the steps, and has no flaw. Their numbers are constants.
-  Replay(std::span<const tracing::Step> steps, tracing::Tape tape);
+  /// The tape is that of the recording's first steps, and has no flaw.
+  Replay(const tracing::Recording& recording, tracing::Tape tape);
 
-  /// `inputs` have passed the trace's boundary. Makes the function's writes, and appends its results as eager gives
-  /// them. Fails at once under hooks on saved tensors or anomaly detection, which must see the function itself.
+  /// For a recording with no parameters. `inputs` have passed the trace's boundary. Makes the function's writes, and
+  /// appends its results as eager gives them.
   runtime::Outcome run(std::span<const at::Tensor> inputs, runtime::Tensors& results) const;
+
+  /// For a call that has been answered once, and whose data are among `free`. Checks nothing.
+  runtime::Tensors repeat(std::span<const at::Tensor> inputs, std::span<const int64_t> free) const;
+
+  /// The positions of the inputs that it reads.
+  const std::vector<int>& inputs() const { return inputs_; }
+  /// Those that the steps may draw from.
+  const std::vector<at::Generator>& generators() const { return generators_; }
+  std::vector<std::string> operator_names() const;
 
  private:
   class Run;
@@ -29,8 +38,9 @@ class Replay {
   tracing::Tape tape_;
   /// For each step, the slots that no later step needs.
   std::vector<std::vector<tracing::SlotId>> last_uses_;
-  /// Those that the steps may draw from.
+  std::vector<int> inputs_;
   std::vector<at::Generator> generators_;
+  sym::Calculator calculator_;
 };
 
 }  // namespace fusee::autograd

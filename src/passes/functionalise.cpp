@@ -1,6 +1,8 @@
 #include "passes/functionalise.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "passes/functional_call.h"
 #include "sym/algebra.h"
@@ -30,18 +32,15 @@ class Functionaliser {
     }
   }
 
-  graph::Graph run() && {
+  Joint run() && {
     graph_.scope = recording_->scope;
     for (const graph::Type& type : recording_->inputs) graph_.add_input(type);
-    for (const tracing::Step& step : recording_->steps) {
-      source_ = step.source;
-      if (step.computes) add_call(make_functional(*recording_, step));
-      for (const tracing::AliasId alias : step.views)
-        views_[alias] = {add_view(alias), content(buffer_of(alias)).value, source_};
-    }
+    add_steps_before_pass(0);
     for (const tracing::BufferId buffer : recording_->outputs) graph_.outputs.push_back(content(buffer).value);
     for (tracing::BufferId buffer = 0; buffer < std::ssize(contents_); ++buffer) write_back(buffer);
-    return std::move(graph_);
+    std::vector<Joint::Pass> passes;
+    while (passes.size() < recording_->passes.size()) passes.push_back(add_pass(passes.size()));
+    return {std::move(graph_), static_cast<int>(recording_->inputs.size()), std::move(passes)};
   }
 
  private:
@@ -152,8 +151,7 @@ class Functionaliser {
     return type;
   }
 
-  void add_call(FunctionalCall call) {
-    source_ = call.source;
+  std::vector<graph::ValueId> add_node(FunctionalCall& call) {
     graph::Node added = node(graph::Kind::Call, {});
     for (const tracing::AliasId operand : call.operands) added.inputs.push_back(read(operand));
     added.call = std::make_shared<const graph::Call>(std::move(call.call));
@@ -161,7 +159,14 @@ class Functionaliser {
     types.reserve(call.results.size());
     for (const FunctionalCall::Result& result : call.results) types.push_back(type_of_result(result));
 
-    const std::vector<graph::ValueId> values = graph_.add(std::move(added), types).results;
+    return graph_.add(std::move(added), types).results;
+  }
+
+  void add_call(const tracing::Step& step) {
+    FunctionalCall call = make_functional(*recording_, step);
+    source_ = call.source;
+    const std::vector<graph::ValueId> values = step.repeats ? draws_.at(*step.repeats) : add_node(call);
+    if (step.may_draw) draws_.emplace(next_step_, values);
     for (size_t i = 0; i < values.size(); ++i) {
       const auto [alias, is_write] = call.results[i];
       if (is_write) {
@@ -170,6 +175,33 @@ class Functionaliser {
         define(buffer_of(alias), values[i]);
       }
     }
+  }
+
+  void add_steps_before_pass(size_t pass) {
+    const size_t end = pass < recording_->passes.size() ? recording_->passes[pass].begin : recording_->steps.size();
+    for (; next_step_ < end; ++next_step_) {
+      const tracing::Step& step = recording_->steps[next_step_];
+      source_ = step.source;
+      if (step.computes && (step.results.empty() || !tangents_.contains(step.results.front()))) add_call(step);
+      for (const tracing::AliasId alias : step.views) {
+        views_[alias] = {add_view(alias), content(buffer_of(alias)).value, source_};
+      }
+    }
+  }
+
+  Joint::Pass add_pass(size_t index) {
+    const tracing::Recording::Pass& recorded = recording_->passes[index];
+    Joint::Pass pass{.begin = static_cast<int>(graph_.nodes().size())};
+    for (const tracing::AliasId alias : recorded.tangents) {
+      pass.tangents.push_back(alias == tracing::kNoAlias ? graph::kNone : graph_.add_input(geometry_of(alias)));
+      if (alias == tracing::kNoAlias) continue;
+      tangents_.insert(alias);
+      define(buffer_of(alias), pass.tangents.back());
+    }
+    add_steps_before_pass(index + 1);
+    for (const tracing::AliasId alias : recorded.gradients) pass.gradients.push_back(read(alias));
+    pass.end = static_cast<int>(graph_.nodes().size());
+    return pass;
   }
 
   void write_back(tracing::BufferId id) {
@@ -187,12 +219,16 @@ class Functionaliser {
   std::vector<Placed> wholes_;
   std::vector<Content> contents_;
   std::vector<CachedView> views_;
+  size_t next_step_ = 0;
+  /// The results of the steps that a later one may repeat.
+  std::unordered_map<size_t, std::vector<graph::ValueId>> draws_;
+  std::unordered_set<tracing::AliasId> tangents_;
   /// Of the step at hand. A function that only returns a literal has no step.
   SourcePtr source_ = std::make_shared<const graph::Source>();
 };
 
 }  // namespace
 
-graph::Graph functionalise(const tracing::Recording& recording) { return Functionaliser(recording).run(); }
+Joint functionalise(const tracing::Recording& recording) { return Functionaliser(recording).run(); }
 
 }  // namespace fusee::passes

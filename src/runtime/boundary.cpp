@@ -2,6 +2,7 @@
 
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/GradMode.h>
+#include <torch/csrc/autograd/variable.h>
 
 namespace fusee::runtime {
 namespace {
@@ -37,8 +38,8 @@ const Geometry& geometry_of(const Boundary::Result& result, Registers registers,
 }
 
 at::Tensor view_of(const at::Tensor& source, const Boundary::Result& result, const Layout& layout, int64_t offset) {
-  // A result that needs a gradient is never compiled: the function made this view with the grad mode off.
-  const c10::AutoGradMode grad_mode(c10::GradMode::is_enabled() && !source.requires_grad());
+  // Without a history, the function has made this view with the grad mode off.
+  const c10::AutoGradMode grad_mode(result.has_history || (c10::GradMode::is_enabled() && !source.requires_grad()));
   const at::Tensor base = source.requires_grad() == result.requires_grad ? source : source.detach();
   return base.as_strided(layout.sizes, layout.strides, offset);
 }
@@ -54,7 +55,7 @@ at::Tensor rebuild(const Boundary::Result& result, const Geometry& geometry, con
   if (result.as == As::Detached) {
     made.unsafeGetTensorImpl()->set_version_counter(source.unsafeGetTensorImpl()->version_counter());
   }
-  return made;
+  return result.requires_grad ? made.set_requires_grad(true) : made;
 }
 
 /// Inputs may share a counter, and then each count has the writes to all of them. So all are read before any is set.
@@ -78,11 +79,9 @@ Tensors rebuild_all(std::span<const Boundary::Result> results, Registers registe
   return made;
 }
 
-/// It cannot fail: the program has checked the guards that make these computable.
-void calculate(const sym::Calculator& calculator, const Words& free, RegisterFile& registers) {
-  if (calculator.empty()) return;
-  registers.resize_for_overwrite(calculator.size());
-  calculator.run_all({free.data(), free.size()}, {registers.data(), registers.size()});
+bool is_sole_owner(const at::Tensor& tensor) {
+  return tensor.defined() && torch::autograd::impl::is_tensor_stealable(tensor) && tensor.has_storage() &&
+         tensor.storage().use_count() == 1 && tensor.storage().resizable();
 }
 
 void read_numbers(std::span<const Amount> numbers, Registers registers, Words& words) {
@@ -95,7 +94,9 @@ void read_numbers(std::span<const Amount> numbers, Registers registers, Words& w
 Mismatch Boundary::enter(Tensors& inputs, Words& words) const {
   for (const Held& entry : held) {
     const at::Tensor& tensor = inputs.emplace_back(entry.tensor.lock());
-    if (!tensor.defined() || tensor.use_count() <= entry.owners) return {Mismatch::Cause::Dropped};
+    if (!tensor.defined() || tensor.use_count() <= entry.owners + (has_accumulator(tensor) ? 1 : 0)) {
+      return {Mismatch::Cause::Dropped};
+    }
   }
   for (const int input : gradients) {
     at::Tensor gradient = inputs[input].unsafeGetTensorImpl()->grad();
@@ -117,13 +118,26 @@ Mismatch Boundary::enter(Tensors& inputs, Words& words) const {
   return guards.check_regions({inputs.data(), inputs.size()});
 }
 
+void Boundary::lend_gradients(const Tensors& inputs, size_t output_count, Tensors& outputs) const {
+  for (const GradientWrite& write : gradient_writes) {
+    if (!write.discards_old || write.result < 0 || results[write.result].from != From::Output) continue;
+    const at::Tensor& old = inputs[write.input].unsafeGetTensorImpl()->grad();
+    if (!is_sole_owner(old)) continue;
+    outputs.resize(output_count);
+    outputs[results[write.result].index] = old;
+  }
+}
+
 void Boundary::leave(const Tensors& inputs, Tensors& outputs, Words& words) const {
-  RegisterFile file;
-  calculate(exit, words, file);
+  const RegisterFile file = calculate(exit, words);
   const Registers registers(file.data(), file.size());
   read_numbers(numbers, registers, words);
   // Before any view is made, or autograd would take the view for older than the write.
   if (!bumps.empty()) bump_versions(bumps, inputs);
+  for (const Flag& flag : flags) inputs[flag.input].set_requires_grad(flag.requires_grad);
+  for (const Result& result : results) {
+    if (result.requires_grad && result.as == As::Restrided) outputs[result.index].set_requires_grad(true);
+  }
   if (results_are_outputs) {
     Geometry scratch;
     for (size_t i = 0; i < results.size(); ++i) restride(outputs[i], geometry_of(results[i], registers, scratch));
@@ -135,13 +149,10 @@ void Boundary::leave(const Tensors& inputs, Tensors& outputs, Words& words) cons
     const Geometry& geometry = reshape.geometry;
     input.set_sizes_and_strides(geometry.sizes, geometry.strides, input.storage_offset() + geometry.offset);
   }
+  for (const GradientWrite& write : gradient_writes) {
+    inputs[write.input].mutable_grad() = write.result >= 0 ? outputs[write.result] : at::Tensor();
+  }
   if (grad_mode) c10::GradMode::set_enabled(*grad_mode);
-}
-
-void Boundary::give_numbers(Words& words) const {
-  RegisterFile file;
-  calculate(exit, words, file);
-  read_numbers(numbers, {file.data(), file.size()}, words);
 }
 
 std::string Boundary::explain(Mismatch mismatch, const Tensors& inputs, const Words& words) const {

@@ -39,6 +39,19 @@ struct Boundary {
     uint32_t count = 0;
   };
 
+  struct Flag {
+    int input = 0;
+    bool requires_grad = false;
+  };
+
+  /// An input's `.grad` becomes a result, or with -1 none.
+  struct GradientWrite {
+    int input = 0;
+    int result = -1;
+    /// Whether the function drops the old one before anything can miss or fail.
+    bool discards_old = false;
+  };
+
   struct Result {
     enum class From : uint8_t { Input, Output, Result };
     enum class As : uint8_t {
@@ -63,6 +76,8 @@ struct Boundary {
     std::optional<Varying> varying;
     c10::DispatchKeySet keys;
     bool requires_grad = false;
+    /// The caller gives it that. Until then it is a leaf, or a view of one.
+    bool has_history = false;
   };
 
   Guards guards;
@@ -73,6 +88,7 @@ struct Boundary {
   std::vector<Pinned> pinned;
   std::vector<Window> windows;
 
+  /// Those that the entrance declared, then the tracer's own.
   std::vector<Result> results;
   /// The words of the numbers among the results.
   std::vector<Amount> numbers;
@@ -83,17 +99,20 @@ struct Boundary {
   /// The inputs whose sizes, strides or offset the function changed, as they end up.
   std::vector<Window> reshapes;
   std::vector<VersionBump> bumps;
+  std::vector<Flag> flags;
+  std::vector<GradientWrite> gradient_writes;
   /// The grad mode that the function leaves behind, if it is another.
   std::optional<bool> grad_mode;
 
   /// Checks the declared tensors, and appends the graph's other inputs to them.
   /// Turns `words` from the declared numbers into the free parameters of the graph's scope, and checks their guards.
   Mismatch enter(Tensors& inputs, Words& words) const;
+  /// Offers the old gradients that nobody else has as spares for the new: see `Program::run`.
+  void lend_gradients(const Tensors& inputs, size_t output_count, Tensors& outputs) const;
+
   /// After the graph has run: finishes what the function did to its inputs, and turns `outputs` into its results.
   /// Turns `words` from the free parameters into the numbers among the results.
   void leave(const Tensors& inputs, Tensors& outputs, Words& words) const;
-  /// That last part of `leave` alone.
-  void give_numbers(Words& words) const;
 
   /// As `Guards::explain`, for the `inputs` and `words` that `enter` left.
   std::string explain(Mismatch mismatch, const Tensors& inputs, const Words& words) const;

@@ -1,5 +1,6 @@
 #include "runtime/guards.h"
 
+#include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/variable.h>
 
 #include <algorithm>
@@ -31,7 +32,9 @@ Cause check_tensor(const TensorGuard& guard, const at::Tensor& tensor) {
   const torch::autograd::AutogradMeta* meta = autograd_of(tensor);
   if ((meta != nullptr && meta->requires_grad()) != guard.requires_grad) return Cause::Kind;
   if (has_history(meta) != guard.has_history) return Cause::Kind;
-  if (has_tangent(tensor, meta) != guard.has_tangent || has_grad(meta) != guard.has_grad) return Cause::Kind;
+  if (has_tangent(tensor, meta) != guard.has_tangent) return Cause::Kind;
+  if (guard.has_grad && has_grad(meta) != *guard.has_grad) return Cause::Kind;
+  if (guard.hooks && count_hooks(tensor) != *guard.hooks) return Cause::Kind;
   if (impl.dtype() != guard.layout.dtype || impl.device() != guard.layout.device) return Cause::Layout;
   if (guard.has_shape && !has_shape(impl, guard.layout)) return Cause::Layout;
   if (guard.offset && impl.storage_offset() != *guard.offset) return Cause::Storage;
@@ -58,7 +61,8 @@ std::string explain_layout(const TensorGuard& guard, const at::Tensor& tensor) {
 std::string explain_kind(const TensorGuard& guard, const at::Tensor& tensor) {
   if (tensor.requires_grad() != guard.requires_grad) return "differs in requires_grad";
   if (has_history(autograd_of(tensor)) != guard.has_history) return "differs in is_leaf";
-  if (has_grad(autograd_of(tensor)) != guard.has_grad) return "has gained or lost its .grad";
+  if (guard.has_grad == !has_grad(autograd_of(tensor))) return "has gained or lost its .grad";
+  if (guard.hooks && count_hooks(tensor) != *guard.hooks) return "has gained or lost a hook";
   if (tensor.device() != guard.layout.device) return c10::str("is on ", tensor.device(), ", not ", guard.layout.device);
   return "is another kind of tensor";
 }
@@ -68,6 +72,23 @@ std::string explain_kind(const TensorGuard& guard, const at::Tensor& tensor) {
 bool has_tangent(const at::Tensor& tensor) { return has_tangent(tensor, autograd_of(tensor)); }
 
 bool has_history(const at::Tensor& tensor) { return has_history(autograd_of(tensor)); }
+
+size_t count_hooks(torch::autograd::Node& node) {
+  return node.pre_hooks().size() + node.post_hooks().size() + node.tensor_pre_hooks().size() +
+         node.retains_grad_hooks().size() + (node.tensor_post_acc_grad_hooks() ? 1 : 0);
+}
+
+size_t count_hooks(const at::Tensor& tensor) {
+  const torch::autograd::AutogradMeta* meta = autograd_of(tensor);
+  if (meta == nullptr) return 0;
+  if (meta->grad_fn_) return count_hooks(*meta->grad_fn_);
+  if (const auto accumulator = meta->grad_accumulator_.lock()) return count_hooks(*accumulator);
+  return meta->hooks_.size() + (meta->post_acc_grad_hooks_ ? 1 : 0);
+}
+
+bool has_accumulator(const at::Tensor& tensor) {
+  return autograd_of(tensor) != nullptr && !autograd_of(tensor)->grad_accumulator_.expired();
+}
 
 TensorGuard TensorGuard::of(const at::Tensor& tensor, bool with_shape) {
   TensorGuard guard;

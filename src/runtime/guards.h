@@ -29,13 +29,22 @@ bool has_tangent(const at::Tensor& tensor);
 /// Whether it has a `grad_fn`. Asking a view for that can throw.
 bool has_history(const at::Tensor& tensor);
 
+/// Whether a node of some graph accumulates its gradient, and so holds a reference to it.
+bool has_accumulator(const at::Tensor& tensor);
+
+/// Those that run when its gradient is computed. All that Python puts on one tensor count as one.
+size_t count_hooks(const at::Tensor& tensor);
+size_t count_hooks(torch::autograd::Node& node);
+
 struct TensorGuard {
   c10::DispatchKeySet keys;
   bool requires_grad = false;
   bool has_history = false;
   bool has_tangent = false;
   /// Whether `.grad` is set. The dispatcher does not see a function ask.
-  bool has_grad = false;
+  std::optional<bool> has_grad;
+  /// How many hooks it has, where the function runs them.
+  std::optional<size_t> hooks;
   /// Whether `layout` gives the sizes and strides too, and not only the dtype and the device.
   bool has_shape = false;
   Layout layout;

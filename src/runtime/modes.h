@@ -18,6 +18,8 @@ struct Modes {
   c10::ScalarType cpu_autocast = c10::ScalarType::Undefined;
   c10::ScalarType cuda_autocast = c10::ScalarType::Undefined;
   bool grad = false;
+  /// Whether autograd runs the user's code, or takes note of the user's line, as it records an operator.
+  bool is_observed = false;
 
   static Modes current();
   bool operator==(const Modes&) const = default;

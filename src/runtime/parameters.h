@@ -12,6 +12,15 @@ namespace fusee::runtime {
 /// Room for a calculator's registers, on the stack for most.
 using RegisterFile = c10::SmallVector<int64_t, 64>;
 
+/// For a calculator that checks nothing. It cannot fail once a program has checked the guards.
+inline RegisterFile calculate(const sym::Calculator& calculator, std::span<const int64_t> free) {
+  RegisterFile registers;
+  if (calculator.empty()) return registers;
+  registers.resize_for_overwrite(calculator.size());
+  calculator.run_all(free, {registers.data(), registers.size()});
+  return registers;
+}
+
 struct Parameters {
   struct Source {
     enum class Kind : uint8_t { Number, Size, Stride };

@@ -91,6 +91,11 @@ std::optional<Number> Parameters::find(const Definition& definition) const {
   return found == derived_.end() ? std::nullopt : std::optional(current(found->second));
 }
 
+void Parameters::make_data_inputs() {
+  for (Parameter& parameter : table_) parameter.stage = 0;
+  data_count_ = 0;
+}
+
 int Parameters::stage_of(const Expr& expr) const {
   int stage = 0;
   if (data_count_ == 0) return stage;

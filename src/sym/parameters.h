@@ -49,6 +49,7 @@ class Parameters {
   int data_count() const { return data_count_; }
 
   Number add_free(const Number& example, std::optional<Bounds> bounds, bool is_datum);
+  void make_data_inputs();
   /// The same definition gives the same parameter. It must have a value at the examples.
   Number derive(const Definition& definition);
   /// A constant or a single parameter with the value of an integer.

@@ -159,6 +159,12 @@ Scope Scope::fork(std::span<const int64_t> free) const {
   return fork;
 }
 
+Scope Scope::with_data_as_inputs() const {
+  Scope later(*this);
+  later.state_->facts.parameters().make_data_inputs();
+  return later;
+}
+
 std::string Scope::str() const {
   std::string text = state_->facts.parameters().str();
   for (const Condition& condition : state_->conditions()) {

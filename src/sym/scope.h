@@ -80,6 +80,9 @@ class Scope {
   /// it gains are *assumptions*: a call that breaks one needs another program, but no other trace.
   Scope fork(std::span<const int64_t> free) const;
 
+  /// For work that begins once all data have been read.
+  Scope with_data_as_inputs() const;
+
   /// The definitions and the guards, one to a line.
   std::string str() const;
 

@@ -18,7 +18,10 @@ class InputBinder {
       : ledger_(&ledger), declared_(&declared), boundary_(&boundary) {}
 
   std::vector<const Outsider*> bind() && {
-    for (const Outsider& outsider : ledger_->outsiders) require_seen_changes(outsider);
+    for (const Outsider& outsider : ledger_->outsiders) {
+      require_seen_changes(outsider);
+      gradient_owners_.emplace(ledger_->standings.of(outsider.tensor).gradient._unsafe_get_target(), &outsider);
+    }
     for (const Declarations::Input& input : declared_->inputs) declare(input);
     guard_distinct_arguments();
     for_each_unbound(&InputBinder::hold);
@@ -46,10 +49,6 @@ class InputBinder {
     if (!tensor.defined()) return;
     if (!ledger_->lies_in(tensor, outsider.buffer) || runtime::Geometry::of(tensor) != geometry_now(outsider)) {
       throw Untraceable("assigns the .data of a tensor that outlives it. Write to it with copy_() instead.");
-    }
-    if (tensor.requires_grad() != outsider.guard.requires_grad ||
-        tensor.unsafeGetTensorImpl()->grad().unsafeGetTensorImpl() != outsider.gradient._unsafe_get_target()) {
-      throw Untraceable("changes requires_grad or .grad of a tensor that outlives it. Do that outside the function.");
     }
   }
 
@@ -103,8 +102,8 @@ class InputBinder {
 
   /// The outsider whose `.grad` this one is, or null.
   const Outsider* owner_of_gradient(const Outsider& outsider) const {
-    const auto found = std::ranges::find(ledger_->outsiders, outsider.tensor, &Outsider::gradient);
-    return found == ledger_->outsiders.end() ? nullptr : &*found;
+    const auto found = gradient_owners_.find(outsider.tensor._unsafe_get_target());
+    return found == gradient_owners_.end() ? nullptr : found->second;
   }
 
   /// Whether it would be alive without the results, as far as can be told.
@@ -181,6 +180,7 @@ class InputBinder {
   const Declarations* declared_;
   runtime::Boundary* boundary_;
   std::vector<const Outsider*> inputs_;
+  std::unordered_map<const c10::TensorImpl*, const Outsider*> gradient_owners_;
 };
 
 }  // namespace

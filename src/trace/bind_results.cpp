@@ -41,7 +41,10 @@ class ResultBinder {
 
   Result bind(const Declarations::Result& declared) {
     const Alias& alias = ledger_->recording.aliases[declared.alias];
-    Result result{.geometry = alias.geometry, .keys = declared.keys, .requires_grad = declared.requires_grad};
+    Result result{.geometry = alias.geometry,
+                  .keys = declared.keys,
+                  .requires_grad = declared.requires_grad,
+                  .has_history = declared.has_history};
     if (const int first = first_position_.at(declared.tensor._unsafe_get_target()); first != position_of(declared)) {
       result.from = Result::From::Result;
       result.index = first;
@@ -49,6 +52,11 @@ class ResultBinder {
       bind_to_input(declared, ledger_->recording.buffers[alias.buffer], result);
     } else {
       bind_to_output(declared, alias.buffer, result);
+    }
+    if (declared.base != nullptr && result.as == Result::As::View &&
+        (result.from == Result::From::Input || heir_of(alias.buffer) == nullptr ||
+         heir_of(alias.buffer)->tensor._unsafe_get_target() != declared.base)) {
+      throw Untraceable("returns views that need gradients, of several tensors in the same memory. Clone those views.");
     }
     const bool is_unrelated = result.as == Result::As::Detached || result.as == Result::As::Data;
     if (result.requires_grad && is_unrelated && !declared_->needs_gradient) {
@@ -102,9 +110,10 @@ class ResultBinder {
   /// tensor that only its `_base` would have shown.
   const Declarations::Result* heir_of(BufferId buffer) const {
     const std::vector<const Declarations::Result*>& results = results_in_.at(buffer);
-    const auto base = std::ranges::find(results, false, &Declarations::Result::is_view);
-    if (base != results.end()) return *base;
-    return results.size() == 1 ? results.front() : nullptr;
+    const auto* base = *std::ranges::min_element(results, {}, [](const Declarations::Result* result) {
+      return std::pair(result->is_view, !result->has_history);
+    });
+    return !base->is_view || results.size() == 1 ? base : nullptr;
   }
 
   Ledger* ledger_;

@@ -27,6 +27,9 @@ struct Declarations {
     c10::DispatchKeySet keys;
     bool is_view = false;
     bool requires_grad = false;
+    bool has_history = false;
+    /// That of a view with a history, if it is of the function's making.
+    const c10::TensorImpl* base = nullptr;
   };
 
   std::vector<Input> inputs;
@@ -34,16 +37,30 @@ struct Declarations {
   /// The numbers among the results.
   std::vector<sym::Number> numbers;
   bool state_is_hidden = false;
-  /// Whether a result does. Then autograd's graph holds tensors too, and how many is not known.
+  bool ignores_gradients = false;
+  /// Whether a result does. Then autograd's graph holds tensors too.
   bool needs_gradient = false;
   /// How many references to a tensor the results account for, as themselves or as their base.
   std::unordered_map<const c10::TensorImpl*, size_t> result_references;
 
-  /// How many references to `tensor` the results do not account for. Exact only where the state is hidden.
+  /// Likewise for autograd's graph, as far as is known.
+  std::unordered_map<const c10::TensorImpl*, size_t> graph_references;
+
+  /// The first of each.
+  std::unordered_map<const c10::TensorImpl*, int> result_positions() const {
+    std::unordered_map<const c10::TensorImpl*, int> positions;
+    for (int i = 0; i < std::ssize(results); ++i) positions.emplace(results[i].tensor._unsafe_get_target(), i);
+    return positions;
+  }
+
+  /// How many references to `tensor` neither accounts for. Exact only where the state is hidden.
   size_t other_references(const runtime::WeakTensor& tensor) const {
-    const auto found = result_references.find(tensor._unsafe_get_target());
-    return tensor.use_count() -
-           std::min<size_t>(tensor.use_count(), found == result_references.end() ? 0 : found->second);
+    size_t count = tensor.use_count();
+    for (const auto* references : {&result_references, &graph_references}) {
+      const auto found = references->find(tensor._unsafe_get_target());
+      if (found != references->end()) count -= std::min(count, found->second);
+    }
+    return count;
   }
 };
 

@@ -2,8 +2,15 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace fusee::tracing {
+namespace {
+
+/// An operator with more operands takes them as a list.
+constexpr size_t kMaxSaved = 8;
+
+}  // namespace
 
 bool is_held_by_python(const runtime::WeakTensor& tensor) {
   const auto alive = tensor.lock();
@@ -11,10 +18,38 @@ bool is_held_by_python(const runtime::WeakTensor& tensor) {
   return alive && alive->pyobj_slot()->load_pyobj() != nullptr && !alive->pyobj_slot()->has_unique_reference();
 }
 
+std::unordered_map<const c10::TensorImpl*, size_t> count_graph_references(const Ledger& ledger) {
+  // A node saves an operand once for each time that it takes it.
+  std::unordered_set<AliasId> taken_twice;
+  for (const Step& step : ledger.recording.steps) {
+    for (auto operand = step.operands.begin(); step.operands.size() <= kMaxSaved && operand != step.operands.end();
+         ++operand) {
+      if (std::find(step.operands.begin(), operand, *operand) != operand) taken_twice.insert(*operand);
+    }
+  }
+  std::unordered_map<const c10::TensorImpl*, size_t> references;
+  const auto count = [&](const runtime::WeakTensor& weak, AliasId alias) {
+    const at::Tensor tensor(weak.lock());
+    if (!tensor.defined()) return;
+    if (const AliasId* own = ledger.proxies->alias_of(tensor)) alias = *own;
+    const auto readers = ledger.saved.find(tensor.unsafeGetTensorImpl());
+    const size_t saves = readers == ledger.saved.end() ? 0 : readers->second.size() * (1 + taken_twice.count(alias));
+    references[tensor.unsafeGetTensorImpl()] += saves + (runtime::has_accumulator(tensor) ? 1 : 0);
+    if (saves > 0 && tensor.is_view()) ++references[tensor._base().unsafeGetTensorImpl()];
+  };
+  for (const runtime::WeakTensor& proxy : ledger.proxies->all()) count(proxy, kNoAlias);
+  for (const Outsider& outsider : ledger.outsiders) count(outsider.tensor, outsider.alias);
+  return references;
+}
+
 bool has_escapes(const Ledger& ledger, const Declarations& declared) {
   if (declared.needs_gradient) {
     return std::ranges::any_of(ledger.proxies->all(), [&](const runtime::WeakTensor& proxy) {
-      return !declared.result_references.contains(proxy._unsafe_get_target()) && is_held_by_python(proxy);
+      // Autograd saves an operator's result as a shallow copy.
+      if (declared.state_is_hidden) return declared.other_references(proxy) > 0 && !Proxies::is_copy(proxy);
+      const c10::TensorImpl* address = proxy._unsafe_get_target();
+      return !declared.result_references.contains(address) && !ledger.saved.contains(address) &&
+             is_held_by_python(proxy);
     });
   }
   std::unordered_map<const c10::StorageImpl*, size_t> proxies_in;

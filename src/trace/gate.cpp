@@ -3,6 +3,7 @@
 #include <ATen/TensorUtils.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
+#include <torch/csrc/autograd/function.h>
 
 #include <algorithm>
 #include <array>
@@ -25,6 +26,22 @@ constexpr auto kBroadcasts =
 constexpr auto kReshapes = std::to_array<std::string_view>(
     {"aten::contiguous", "aten::flatten", "aten::ravel", "aten::reshape", "aten::reshape_as"});
 
+/// Those whose derivatives can take a symbolic Scalar. Others compare it or negate it, which ATen cannot.
+constexpr auto kSaveNumbers = std::to_array<std::string_view>(
+    {"add", "addcdiv", "addcmul", "addmm", "baddbmm", "clamp", "clamp_max", "clamp_min", "copy", "div", "fill",
+     "hardtanh", "index_fill", "leaky_relu", "masked_fill", "mul", "rsub", "sub", "where"});
+
+bool saves_numbers(const c10::OperatorHandle& op) {
+  std::string_view name = op.operator_name().name;
+  name.remove_prefix(name.rfind(':') + 1);
+  if (name.ends_with('_')) name.remove_suffix(1);
+  return is_builtin(op) && std::ranges::count(kSaveNumbers, name) > 0;
+}
+
+bool is_size(const c10::Argument& argument) {
+  return argument.real_type()->annotation_str().find("int") != std::string::npos;
+}
+
 bool is_named(const c10::OperatorHandle& op, std::string_view name) { return op.operator_name().name == name; }
 
 bool is_among(const c10::OperatorHandle& op, std::span<const std::string_view> names) {
@@ -45,21 +62,18 @@ void Gate::on_entry(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10
     for (c10::IValue& value : call.values()) pin_numbers(*ledger_->symbols, value);
     return run();
   }
+  if (ledger_->rehearsal || runtime::Modes::current().is_observed) {
+    for (const c10::IValue& value : call.values()) note_saved(value);
+  }
   if (ledger_->symbols->stance == Stance::General) return run();
   log_.flush("before", op);
   prepare(call);
-  if (needs_constants(torch::jit::last(stack, call.values().size()))) {
+  if (needs_constants(call.arguments())) {
     run_as(Stance::Constant, call);
   } else {
     run_symbolically(call);
   }
   log_.flush("in", op);
-}
-
-/// Its node saves the sizes of whatever it makes, with the grad mode off.
-void Gate::on_custom_gradient() {
-  ledger_->scope().pin_all();
-  ledger_->symbols->stance = Stance::Constant;
 }
 
 /// kNoAlias unless the first value, a tensor, is a proxy.
@@ -76,12 +90,33 @@ void Gate::prepare(const Call& call) const {
     adopt_numbers(*ledger_->symbols, call.values()[i]);
     if (is_composite && call.op.schema().arguments()[i].is_out()) pin(call.values()[i]);
   }
+  if (!is_composite && c10::GradMode::is_enabled() && needs_gradient(call.arguments())) prepare_to_save(call);
 }
 
-/// A backward pass would meet what autograd saves after the trace is over.
+void Gate::prepare_to_save(const Call& call) const {
+  for (size_t i = 0; i < call.values().size(); ++i) {
+    c10::IValue& value = call.values()[i];
+    const std::optional<graph::Argument> symbolic = numbers_in(*ledger_->symbols, value);
+    if (!symbolic || is_size(call.op.schema().arguments()[i])) continue;
+    if (!saves_numbers(call.op) || value.isSymBool()) {
+      pin_numbers(*ledger_->symbols, value);
+    } else if (value.isTensor()) {
+      ledger_->saved_numbers.emplace_back(value.toTensor(), symbolic->numbers.front());
+    }
+  }
+}
+
+/// A checkpoint keeps what it needs to run again, and may stop that run before it has read all.
+void Gate::note_saved(const c10::IValue& value) const {
+  if (value.isList()) {
+    for (const c10::IValue& item : value.toListRef()) note_saved(item);
+  } else if (value.isTensor()) {
+    ledger_->saved[value.unsafeToTensorImpl()].insert(torch::autograd::get_current_node().get());
+  }
+}
+
 bool Gate::needs_constants(Arguments arguments) const {
   return ledger_->symbols->stance == Stance::Constant || verdict_->is_refused() ||
-         (c10::GradMode::is_enabled() && needs_gradient(arguments)) ||
          std::ranges::any_of(arguments, holds_exotic_tensor);
 }
 
@@ -109,7 +144,10 @@ void Gate::run_as(Stance stance, const Call& call) const {
 /// Each way guards more than the one before. What an attempt has recorded stays, and is not used.
 void Gate::run_symbolically(const Call& call) const {
   const bool reshapes_proxy = is_among(call.op, kReshapes) && first_alias(call.values()) != kNoAlias;
-  if ((reshapes_proxy || is_among(call.op, kBroadcasts)) && attempt(Stance::General, call)) return;
+  // A checkpoint's second run may come after the trace, and must save the same tensors.
+  const bool may_generalise =
+      (reshapes_proxy || is_among(call.op, kBroadcasts)) && !runtime::Modes::current().is_observed;
+  if (may_generalise && attempt(Stance::General, call)) return;
   if (verdict_->is_abandoned() || !attempt(Stance::Exact, call)) run_as(Stance::Constant, call);
 }
 
@@ -120,7 +158,9 @@ bool Gate::attempt(Stance stance, const Call& call) const {
   try {
     run_as(stance, call);
     if (stance == Stance::Exact || accept_general_result(call, arguments)) return true;
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    // A hook on saved tensors has thrown it, as a checkpoint's does to stop early.
+    if (dynamic_cast<const c10::Error*>(&error) == nullptr && runtime::Modes::current().is_observed) throw;
     // A kernel has only the examples, so its error is eager's own, unless a general answer led to it.
     const bool is_final = verdict_->is_abandoned() || !is_builtin(call.op) || ledger_->has_effects_since(start);
     if (stance == Stance::Exact && is_final) {

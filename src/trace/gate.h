@@ -1,5 +1,5 @@
 // Stands above autograd and the composite operators, which see the symbolic sizes and numbers, and keeps those from
-// doing harm there: the function gets eager's errors and no others, and autograd saves only constants.
+// doing harm there: the function gets eager's errors and no others, and autograd saves only what its formulas can take.
 #pragma once
 
 #include "trace/copies.h"
@@ -17,7 +17,6 @@ class Gate final : public Overseer {
       : ledger_(&ledger), copies_(&copies), verdict_(&verdict), log_(ledger.scope(), verdict) {}
 
   void on_entry(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) override;
-  void on_custom_gradient() override;
 
  private:
   struct Call {
@@ -28,10 +27,13 @@ class Gate final : public Overseer {
     size_t start = 0;
 
     std::span<c10::IValue> values() const { return std::span(stack).subspan(start); }
+    Arguments arguments() const { return torch::jit::last(stack, stack.size() - start); }
   };
 
   AliasId first_alias(std::span<const c10::IValue> values) const;
   void prepare(const Call& call) const;
+  void prepare_to_save(const Call& call) const;
+  void note_saved(const c10::IValue& value) const;
   bool needs_constants(Arguments arguments) const;
   void pin(c10::IValue& value) const;
   void run_as(Symbols::Stance stance, const Call& call) const;

@@ -15,7 +15,9 @@ bool takes_parameters(const Ledger& ledger, const Step& step) {
          std::ranges::any_of(step.operands, [&](AliasId alias) { return alias != kNoAlias && ledger.varies(alias); });
 }
 
-bool may_make_parameters(const Ledger& ledger) { return ledger.symbols->stance != Symbols::Stance::Constant; }
+bool may_make_parameters(const Ledger& ledger) {
+  return ledger.symbols->stance != Symbols::Stance::Constant && !ledger.rehearsal;
+}
 
 /// The operand that it is, or else the first in whose storage it lies, or else -1.
 int operand_of(const at::Tensor& tensor, std::span<const at::Tensor> operands) {

@@ -41,16 +41,38 @@ int Ledger::meet(const at::Tensor& tensor) {
   return outsider;
 }
 
+at::Tensor Ledger::add_stand_in(const at::Tensor& tensor, const Generalised& placed) {
+  const int outsider = add_outsider(tensor, placed);
+  at::Tensor stand_in = proxies->wrap(tensor, outsiders[outsider].alias);
+  outsider_by_stand_in_.emplace(stand_in.unsafeGetTensorImpl(), outsider);
+  return stand_in;
+}
+
+int Ledger::outsider_of(const at::Tensor& tensor) const {
+  const auto found = outsider_by_stand_in_.find(tensor.unsafeGetTensorImpl());
+  return found == outsider_by_stand_in_.end() ? find_outsider(tensor) : found->second;
+}
+
+std::vector<int> Ledger::positions_among(std::span<const Outsider* const> inputs) const {
+  std::vector<int> positions(outsiders.size(), -1);
+  for (auto input = static_cast<int>(inputs.size()); input-- > 0;) positions[inputs[input] - outsiders.data()] = input;
+  return positions;
+}
+
 int Ledger::add_outsider(const at::Tensor& tensor, const Generalised& placed) {
   const AliasId alias = add_buffer(tensor, placed);
   usage_of(alias).is_outsider = true;
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
   const bool may_be_number = tensor.dim() == 0 && tensor.is_cpu() && owns_memory(tensor);
+  const Standing& standing = standings.note(tensor, /*is_late=*/true);
+  runtime::TensorGuard guard = runtime::TensorGuard::of(tensor, /*with_shape=*/true);
+  guard.requires_grad = standing.requires_grad;
+  guard.has_grad = standing.has_gradient;
+  known_.insert(&impl);
   outsiders.push_back({.tensor = runtime::WeakTensor(tensor.getIntrusivePtr()),
                        .storage = storage_of(tensor),
                        .storage_bytes = storage_of(tensor).nbytes(),
-                       .guard = runtime::TensorGuard::of(tensor, /*with_shape=*/true),
-                       .gradient = runtime::WeakTensor(impl.grad().getIntrusivePtr()),
+                       .guard = std::move(guard),
                        .counter = impl.version_counter(),
                        .version = impl.version_counter().enabled() ? impl.version_counter().current_version() : 0,
                        .snapshot = may_be_number ? runtime::copy_as(tensor, Geometry::of(tensor)) : at::Tensor(),
@@ -61,6 +83,7 @@ int Ledger::add_outsider(const at::Tensor& tensor, const Generalised& placed) {
 
 AliasId Ledger::use(const at::Tensor& tensor) {
   require_plain(tensor);
+  standings.on_operator();
   // Composite operators resize their out= argument past the dispatcher. A proxy would have told of any other cause.
   if (const AliasId* before = proxies->alias_of(tensor);
       before && recording.aliases[*before].geometry != Geometry::of(tensor)) {

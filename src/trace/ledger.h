@@ -2,12 +2,15 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "runtime/boundary.h"
 #include "trace/proxy.h"
 #include "trace/recording.h"
+#include "trace/standings.h"
 
 namespace fusee::tracing {
 
@@ -18,7 +21,6 @@ struct Outsider {
   c10::Storage storage;
   size_t storage_bytes = 0;
   runtime::TensorGuard guard;
-  runtime::WeakTensor gradient;
   c10::VariableVersion counter;
   uint32_t version = 0;
   /// Its value, if it may be a number that ATen has put into a tensor past the dispatcher.
@@ -68,19 +70,30 @@ class Ledger {
   /// One per buffer.
   std::vector<Usage> usages;
   std::vector<Outsider> outsiders;
+  Standings standings;
   /// Set while fusee runs a backward pass that the function did not ask for: how many buffers there were before it.
   /// That pass must leave no mark, so an operator that would write to one of those or to an outsider, or have any other
   /// lasting effect, throws in the place of running.
   std::optional<size_t> rehearsal;
   /// Whether the function itself has run a backward pass.
   bool ran_backward = false;
+  /// The tensors that autograd's graph is known to hold, and for each the nodes that have been seen to read it.
+  std::unordered_map<const c10::TensorImpl*, std::unordered_set<const void*>> saved;
+  /// The placeholders of symbolic numbers that autograd has saved.
+  std::vector<std::pair<at::Tensor, sym::Number>> saved_numbers;
 
   /// The outsider that `tensor` is, or -1.
   int find_outsider(const at::Tensor& tensor) const;
   /// Likewise, but a tensor not met before becomes one.
   int meet(const at::Tensor& tensor);
-  /// Makes an outsider that is not known by its identity: the function gets a proxy in its place.
-  int add_outsider(const at::Tensor& tensor, const Generalised& placed = {});
+  /// Makes an outsider that is not known by its identity, and gives the proxy that the function gets in its place.
+  at::Tensor add_stand_in(const at::Tensor& tensor, const Generalised& placed);
+  /// The outsider that `tensor` is or stands in for, or -1.
+  int outsider_of(const at::Tensor& tensor) const;
+  /// Whether it is an outsider of either kind.
+  bool is_known(const at::Tensor& tensor) const { return known_.contains(tensor.unsafeGetTensorImpl()); }
+  /// For each outsider, its first position among `inputs`, or -1.
+  std::vector<int> positions_among(std::span<const Outsider* const> inputs) const;
 
   /// The alias that an operand or a result is. One that is no proxy is met.
   AliasId use(const at::Tensor& tensor);
@@ -112,12 +125,15 @@ class Ledger {
   bool lies_in(const at::Tensor& tensor, BufferId buffer) const;
 
  private:
+  int add_outsider(const at::Tensor& tensor, const Generalised& placed = {});
   AliasId add_alias(BufferId buffer, runtime::Geometry geometry, const Generalised& placed);
   bool keeps_geometry(AliasId alias, const at::Tensor& tensor, const Generalised& after) const;
   AliasId& alias_slot(const at::Tensor& tensor);
   void release_dead_memory(const at::Tensor& made);
 
   std::unordered_map<const c10::TensorImpl*, int> outsider_by_identity_;
+  std::unordered_map<const c10::TensorImpl*, int> outsider_by_stand_in_;
+  std::unordered_set<const c10::TensorImpl*> known_;
   size_t bytes_since_trim_ = 0;
 };
 

@@ -19,6 +19,14 @@ c10::SymNode node_in(const c10::IValue& value) {
   return value.isSymBool() ? value.toSymBool().toSymNodeImpl() : c10::SymNode();
 }
 
+/// The first, in a list.
+const Symbol* symbol_in(const c10::IValue& value) {
+  if (const c10::SymNode node = node_in(value)) return symbol_of(*node);
+  if (!value.isList()) return nullptr;
+  const auto* item = std::ranges::find_if(value.toListRef(), is_symbolic);
+  return item == value.toListRef().end() ? nullptr : symbol_in(*item);
+}
+
 /// Nothing for what no `sym::Number` can hold, such as a complex number or a jagged size.
 std::optional<sym::Number> number_in(Symbols& symbols, const c10::IValue& value) {
   if (const c10::SymNode node = node_in(value)) return symbols.number_in(node);
@@ -88,10 +96,18 @@ void pin_numbers(Symbols& symbols, c10::IValue& value) {
   }
 }
 
+void settle_numbers(c10::IValue& value) {
+  if (const Symbol* symbol = symbol_in(value)) pin_numbers(*std::shared_ptr(symbol->symbols), value);
+}
+
 void adopt_numbers(Symbols& symbols, c10::IValue& value) {
-  const std::optional<Argument> argument =
-      value.isSymInt() || value.isSymIntList() ? numbers_in(symbols, value) : std::nullopt;
+  const bool is_adoptable = value.isSymInt() || value.isSymIntList() || value.isSymFloat();
+  const std::optional<Argument> argument = is_adoptable ? numbers_in(symbols, value) : std::nullopt;
   if (!argument) return;
+  if (value.isSymFloat()) {
+    value = c10::SymFloat(symbols.node(argument->numbers.front()));
+    return;
+  }
   std::vector<c10::SymInt> own;
   for (const sym::Number& number : argument->numbers) own.push_back(sym_int(symbols, number.word()));
   value = value.isSymInt() ? c10::IValue(own.front()) : c10::IValue(own);

@@ -22,6 +22,9 @@ void resolve_numbers(const sym::Scope& scope, graph::Argument& argument);
 
 /// Makes `value` a constant, and guards that.
 void pin_numbers(Symbols& symbols, c10::IValue& value);
+/// Likewise for a value that may hold the symbols of any trace that is over.
+void settle_numbers(c10::IValue& value);
+
 /// Puts the tracer's own nodes in the place of a language's, which can compute only with their own kind.
 void adopt_numbers(Symbols& symbols, c10::IValue& value);
 

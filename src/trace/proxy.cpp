@@ -6,8 +6,8 @@ namespace fusee::tracing {
 
 class ProxyImpl final : public c10::TensorImpl {
  public:
-  static c10::intrusive_ptr<c10::TensorImpl> make(Proxies& group, AliasId alias, const c10::TensorImpl& model,
-                                                  const c10::VariableVersion& version) {
+  static c10::intrusive_ptr<ProxyImpl> make(Proxies& group, AliasId alias, const c10::TensorImpl& model,
+                                            const c10::VariableVersion& version) {
     auto proxy = c10::make_intrusive<ProxyImpl>(group.shared_from_this(), alias, model);
     copy_tensor_metadata(&model, proxy.get(), version, /*allow_tensor_metadata_change=*/true);
     proxy->set_symbolic(true);
@@ -22,6 +22,8 @@ class ProxyImpl final : public c10::TensorImpl {
         alias_(alias) {}
 
   AliasId* alias_in(const Proxies& group) { return group_.get() == &group ? &alias_ : nullptr; }
+
+  bool is_copy() const { return is_copy_; }
 
   void set_symbolic(bool is_symbolic) {
     const auto found = is_symbolic ? group_->geometries_.find(alias_) : group_->geometries_.end();
@@ -42,8 +44,10 @@ class ProxyImpl final : public c10::TensorImpl {
   // `.data` and autograd copy a tensor this way, and the copy must stay a proxy.
   c10::intrusive_ptr<TensorImpl> shallow_copy_and_detach(const c10::VariableVersion& version,
                                                          bool allow_metadata_change) const override {
-    if (group_->observer() != nullptr) return make(*group_, alias_, *this, version);
-    return TensorImpl::shallow_copy_and_detach(version, allow_metadata_change);
+    if (group_->observer() == nullptr) return TensorImpl::shallow_copy_and_detach(version, allow_metadata_change);
+    c10::intrusive_ptr<ProxyImpl> copy = make(*group_, alias_, *this, version);
+    copy->is_copy_ = true;
+    return copy;
   }
   c10::intrusive_ptr<TensorImpl> shallow_copy_and_detach(c10::VariableVersion&& version,
                                                          bool allow_metadata_change) const override {
@@ -105,19 +109,22 @@ class ProxyImpl final : public c10::TensorImpl {
 
   std::shared_ptr<Proxies> group_;
   AliasId alias_;
+  bool is_copy_ = false;
   /// Null while it has only its real geometry.
   SymbolicGeometry* geometry_ = nullptr;
 };
 
 at::Tensor Proxies::wrap(const at::Tensor& tensor, AliasId alias) {
   const c10::TensorImpl& model = *tensor.unsafeGetTensorImpl();
-  return at::Tensor(ProxyImpl::make(*this, alias, model, model.version_counter()));
+  return at::Tensor(c10::intrusive_ptr<c10::TensorImpl>(ProxyImpl::make(*this, alias, model, model.version_counter())));
 }
 
 AliasId* Proxies::alias_of(const at::TensorBase& tensor) const {
   auto* proxy = dynamic_cast<ProxyImpl*>(tensor.unsafeGetTensorImpl());
   return proxy != nullptr ? proxy->alias_in(*this) : nullptr;
 }
+
+bool Proxies::is_copy(const runtime::WeakTensor& proxy) { return dynamic_cast<ProxyImpl&>(*proxy.lock()).is_copy(); }
 
 void Proxies::set_symbolic(const at::TensorBase& tensor, bool is_symbolic) {
   if (geometries_.empty() || alias_of(tensor) == nullptr) return;

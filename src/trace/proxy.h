@@ -53,6 +53,9 @@ class Proxies : public std::enable_shared_from_this<Proxies> {
   /// Where a proxy of this trace keeps its alias; null for any other tensor.
   AliasId* alias_of(const at::TensorBase& tensor) const;
 
+  /// Whether a living proxy was made as a shallow copy of another, and not by an operator.
+  static bool is_copy(const runtime::WeakTensor& proxy);
+
   /// The proxies that get this alias from now on are symbolic.
   void describe(AliasId alias, SymbolicGeometry geometry) { geometries_.emplace(alias, std::move(geometry)); }
   /// Whether a proxy shows the geometry of its alias, or only the real one. ATen resizes only the latter kind.

@@ -63,12 +63,23 @@ struct Step {
 };
 
 struct Recording {
+  /// A backward pass that the tracer has run after the function. It writes to none of the function's buffers.
+  struct Pass {
+    /// Its first step.
+    size_t begin = 0;
+    /// The gradients that it takes, each the result of a step that stands for an input. Gaps are kNoAlias.
+    std::vector<AliasId> tangents;
+    /// Those that it gives, likewise. They are dense, and in buffers of the backward passes.
+    std::vector<AliasId> gradients;
+  };
+
   /// Null if it has no parameters.
   std::shared_ptr<sym::Scope> scope;
   std::vector<graph::Type> inputs;
   std::vector<Buffer> buffers;
   std::vector<Alias> aliases;
   std::vector<Step> steps;
+  std::vector<Pass> passes;
   /// The buffers, other than inputs, that the results lie in.
   std::vector<BufferId> outputs;
 };

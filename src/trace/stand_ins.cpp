@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 #include <torch/csrc/autograd/variable.h>
 
+#include "trace/history.h"
 #include "trace/limits.h"
 
 namespace fusee::tracing {
@@ -21,6 +22,9 @@ void take_history(const at::Tensor& original, const at::Tensor& proxy) {
 /// The proxy was made a leaf: what a later backward pass sends it must reach the original.
 void take_place_as_leaf(const at::Tensor& original, const at::Tensor& proxy) {
   original.set_requires_grad(true);
+  for (auto& hook : std::exchange(torch::autograd::impl::hooks(proxy), {})) {
+    torch::autograd::impl::add_hook(original, std::move(hook));
+  }
   const c10::intrusive_ptr<torch::autograd::Node> node = torch::autograd::impl::try_get_grad_accumulator(proxy);
   if (auto* accumulator = dynamic_cast<torch::autograd::AccumulateGrad*>(node.get())) {
     accumulator->variable = original;
@@ -28,15 +32,24 @@ void take_place_as_leaf(const at::Tensor& original, const at::Tensor& proxy) {
   }
 }
 
-void hand_back_autograd(const at::Tensor& original, const at::Tensor& proxy) {
-  if (proxy.grad_fn()) {
+/// The node checks the sizes of its gradients, so it gets the symbolic ones until the history is settled.
+void share_history(const at::Tensor& original, const at::Tensor& proxy, c10::SymIntArrayRef sizes) {
+  const Edge edge = torch::autograd::impl::gradient_edge(original);
+  torch::autograd::impl::set_gradient_edge(proxy, edge);
+  edge.function->mutable_input_metadata(edge.input_nr).mutable_shape_as_dim_vector().assign(sizes.begin(), sizes.end());
+}
+
+void hand_back_autograd(const at::Tensor& original, const at::Tensor& proxy, const Node* first_node) {
+  if (node_of(proxy) != first_node) {
     take_history(original, proxy);
-  } else if (proxy.requires_grad()) {
+  } else if (is_leaf_with_gradient(proxy)) {
     take_place_as_leaf(original, proxy);
+  } else if (proxy.retains_grad()) {
+    original.retain_grad();
+  } else if (first_node == nullptr && original.requires_grad()) {
+    original.set_requires_grad(false);
   }
-  if (const at::Tensor& gradient = proxy.unsafeGetTensorImpl()->grad(); gradient.defined()) {
-    original.mutable_grad() = gradient;
-  }
+  if (gradient_of(proxy).defined()) original.mutable_grad() = gradient_of(proxy);
 }
 
 }  // namespace
@@ -44,16 +57,27 @@ void hand_back_autograd(const at::Tensor& original, const at::Tensor& proxy) {
 at::Tensor StandIns::make(const at::Tensor& original, c10::function_ref<graph::Placed()> generalise) {
   const Entry*& entry = by_original_[original.unsafeGetTensorImpl()];
   if (entry == nullptr) {
-    const int outsider = ledger_->add_outsider(original, generalise());
-    const at::Tensor stand_in = ledger_->proxies->wrap(original, ledger_->outsiders[outsider].alias);
-    entry = &(entries_[stand_in.unsafeGetTensorImpl()] = {original, stand_in, outsider});
+    const at::Tensor stand_in = ledger_->add_stand_in(original, generalise());
+    if (runtime::has_history(original)) {
+      SymbolicGeometry geometry(*ledger_->symbols, ledger_->placed(*ledger_->proxies->alias_of(stand_in)));
+      share_history(original, stand_in, geometry.sizes());
+    } else if (original.requires_grad()) {
+      stand_in.set_requires_grad(true);
+    }
+    entry = &(entries_[stand_in.unsafeGetTensorImpl()] = {original, stand_in, ledger_->outsider_of(stand_in),
+                                                          node_of(stand_in)});
   }
   return entry->stand_in;
 }
 
-int StandIns::outsider_of(const at::Tensor& tensor) const {
-  const Entry* entry = find(tensor);
-  return entry != nullptr ? entry->outsider : -1;
+bool StandIns::can_stand_for(const at::Tensor& original) {
+  if (gradient_of(original).defined()) return false;
+  if (!original.requires_grad()) return true;
+  if (runtime::count_hooks(original) > 0) return false;
+  if (!runtime::has_history(original)) return is_leaf_with_gradient(original) && !runtime::has_accumulator(original);
+  // The node of a view is built anew once its base has been written, which may throw.
+  const torch::autograd::DifferentiableViewMeta* view = torch::autograd::impl::get_view_autograd_meta(original);
+  return !original.is_view() || view->get_attr_version() == original._version();
 }
 
 void StandIns::hand_back() {
@@ -65,19 +89,23 @@ void StandIns::hand_back() {
         runtime::Geometry::of(stand_in) != ledger_->recording.buffers[outsider.buffer].first) {
       entry.original.unsafeGetTensorImpl()->shallow_copy_from(stand_in.getIntrusivePtr());
     }
-    hand_back_autograd(entry.original, stand_in);
+    hand_back_autograd(entry.original, stand_in, entry.node);
   }
 }
 
 at::Tensor StandIns::for_caller(const at::Tensor& result) {
   if (const Entry* entry = find(result)) return entry->original;
-  const Entry* base = result.is_view() && !result.requires_grad() ? find(result._base()) : nullptr;
+  const Entry* base =
+      result.is_view() && result.requires_grad() == runtime::has_history(result) ? find(result._base()) : nullptr;
   if (base == nullptr || !is_plain(result) || base->original.dtype() != result.dtype() ||
       !base->original.is_alias_of(result)) {
     return result;
   }
   at::Tensor& view = views_for_caller_[result.unsafeGetTensorImpl()];
-  if (!view.defined()) view = base->original.as_strided(result.sizes(), result.strides(), result.storage_offset());
+  if (view.defined()) return view;
+  view = base->original.as_strided(result.sizes(), result.strides(), result.storage_offset());
+  if (result.requires_grad())
+    torch::autograd::impl::set_gradient_edge(view, torch::autograd::impl::gradient_edge(result));
   return view;
 }
 

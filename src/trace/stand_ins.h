@@ -1,5 +1,5 @@
 // The proxies that a function gets for its arguments. Each shares its argument's elements, but not its geometry nor its
-// place in autograd's graph: what the function does to those is handed back.
+// `.grad`: what the function does to those, and to its history, is handed back.
 #pragma once
 
 #include <c10/util/FunctionRef.h>
@@ -16,8 +16,8 @@ class StandIns {
 
   /// One tensor given twice gets one stand-in. `generalise` gives the geometry of a new one.
   at::Tensor make(const at::Tensor& original, c10::function_ref<graph::Placed()> generalise);
-  /// The outsider that `tensor` stands in for, or -1.
-  int outsider_of(const at::Tensor& tensor) const;
+  /// Whether a stand-in can have the tensor's place in autograd's graph.
+  static bool can_stand_for(const at::Tensor& original);
 
   /// Leaves the originals as eager would have, and lets go of the stand-ins. For when the function returns or throws.
   void hand_back();
@@ -29,6 +29,8 @@ class StandIns {
     at::Tensor original;
     at::Tensor stand_in;
     int outsider = 0;
+    /// The one that both had at first.
+    const torch::autograd::Node* node = nullptr;
   };
 
   const Entry* find(const at::TensorBase& stand_in) const;

@@ -1,8 +1,6 @@
 #include "trace/tape_writer.h"
 
 #include <c10/core/InferenceMode.h>
-#include <torch/csrc/autograd/variable.h>
-
 #include <utility>
 
 #include "trace/schema.h"
@@ -12,28 +10,30 @@ namespace {
 
 constexpr std::string_view kUsesData = "uses a tensor's .data";
 
-/// What `requires_grad_()` sets. A view also requires a gradient if its base does.
-bool is_leaf_with_gradient(const at::TensorBase& tensor) {
-  const torch::autograd::AutogradMeta* meta = torch::autograd::impl::get_autograd_meta(tensor);
-  return meta != nullptr && meta->requires_grad_;
-}
-
 }  // namespace
 
 void TapeWriter::add_stand_in(const at::Tensor& stand_in, int outsider) {
   const Outsider& original = ledger_->outsiders[outsider];
-  add_slot(stand_in, {.alias = original.alias, .outsider = outsider, .buffer = original.buffer});
+  add_slot(stand_in, {.alias = original.alias,
+                      .outsider = outsider,
+                      .buffer = original.buffer,
+                      .is_leaf_with_gradient = is_leaf_with_gradient(stand_in)});
 }
 
 void TapeWriter::add_literal(const at::Tensor& literal) {
+  if (is_closed_) return;
   check_modes();
   const AliasId alias = *ledger_->proxies->alias_of(literal);
   add_slot(literal, {.alias = alias, .buffer = ledger_->buffer_of(alias)});
 }
 
 void TapeWriter::add_step(const Step& step, const Call& call) {
+  if (is_closed_) return;
   check_modes();
-  if (has_lasting_effect(step.op)) spoil("calls an operator whose effect could not be undone");
+  if (ledger_->ran_backward) spoil("runs a backward pass");
+  if (step.repeats) spoil("restores a random generator");
+  if (has_lasting_effect(step.op) || is_collective(step.op))
+    spoil("calls an operator whose effect could not be undone");
   const runtime::Modes modes = runtime::Modes::current();
   Tape::Entry entry{{}, {}, {}, step.may_draw, modes.grad, modes.cpu_autocast};
   for (size_t i = 0; i < call.operands.size(); ++i) entry.operands.push_back(use(call.operands[i], step.operands[i]));
@@ -49,16 +49,11 @@ void TapeWriter::add_step(const Step& step, const Call& call) {
 void TapeWriter::add_result(const at::Tensor& tensor, AliasId alias) {
   const SlotId slot = tape_.results.emplace_back(use(tensor, alias));
   if (!flaw_.empty()) return;
-  if (slots_[slot].outsider < 0 && tensor.unsafeGetTensorImpl()->grad().defined()) spoil("sets the .grad of a result");
   spoil(history_->fault_in(tensor));
 }
 
 Tape TapeWriter::finish(std::span<const Outsider* const> inputs) {
-  std::vector<int> input_of(ledger_->outsiders.size(), -1);
-  for (int input = 0; input < std::ssize(inputs); ++input) {
-    input_of[inputs[input] - ledger_->outsiders.data()] = input;
-    if (const at::Tensor tensor(inputs[input]->tensor.lock()); tensor.defined()) spoil(history_->fault_in(tensor));
-  }
+  const std::vector<int> input_of = ledger_->positions_among(inputs);
   tape_.slot_count = static_cast<int>(slots_.size());
   for (SlotId id = 0; id < tape_.slot_count; ++id) {
     const Slot& slot = slots_[id];
@@ -111,7 +106,8 @@ void TapeWriter::check_leaf(const at::TensorBase& tensor) {
 
 void TapeWriter::check_modes() {
   if (c10::InferenceMode::is_enabled()) spoil("uses inference mode");
-  if (is_autograd_observed()) spoil("runs under checkpointing, hooks on saved tensors or anomaly detection");
+  if (runtime::Modes::current().is_observed)
+    spoil("runs under checkpointing, hooks on saved tensors or anomaly detection");
 }
 
 /// A replay that goes astray must be able to put an input back.

@@ -22,11 +22,13 @@ class TapeWriter {
     std::span<const at::Tensor> returned;
   };
 
-  TapeWriter(Ledger& ledger, HistoryCheck& history) : ledger_(&ledger), history_(&history) {}
+  TapeWriter(Ledger& ledger, History& history) : ledger_(&ledger), history_(&history) {}
 
   void add_stand_in(const at::Tensor& stand_in, int outsider);
   void add_literal(const at::Tensor& literal);
   void add_step(const Step& step, const Call& call);
+  /// The function has returned: later steps are none of its own.
+  void close() { is_closed_ = true; }
   void add_result(const at::Tensor& tensor, AliasId alias);
   /// `inputs` are those of the boundary, and the buffers are not yet merged. The tape is of use only without a flaw.
   Tape finish(std::span<const Outsider* const> inputs);
@@ -53,12 +55,13 @@ class TapeWriter {
   Tape::Returned add_returned(const at::Tensor& tensor, AliasId first_alias);
 
   Ledger* ledger_;
-  HistoryCheck* history_;
+  History* history_;
   Tape tape_;
   std::vector<Slot> slots_;
   /// The ledger keeps these addresses from being reused.
   std::unordered_map<const c10::TensorImpl*, SlotId> slot_by_identity_;
   std::string_view flaw_;
+  bool is_closed_ = false;
 };
 
 }  // namespace fusee::tracing

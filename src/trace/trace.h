@@ -1,15 +1,16 @@
 // What a tracer hands over.
 #pragma once
 
-#include <ATen/core/Generator.h>
-
+#include <atomic>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "runtime/boundary.h"
+#include "trace/backward.h"
 #include "trace/recording.h"
 #include "trace/tape.h"
+#include "trace/tracer.h"
 
 namespace fusee::tracing {
 
@@ -17,7 +18,7 @@ struct Trace {
   /// Why it may not answer other calls; empty if it may.
   std::string refusal;
   /// If not empty, the only fault is that these were not watched from the start. A second trace can do that.
-  std::vector<at::Generator> unwatched;
+  Watched unwatched;
   /// Whether the refusal is for a tensor that the function stored. It may have filled a cache, and not do so again.
   bool has_escapes = false;
   /// Tells calls like this one by their modes and declared tensors alone.
@@ -33,8 +34,12 @@ struct Trace {
   std::vector<c10::Storage> written;
   /// The examples of the free parameters.
   runtime::Words free;
-  /// Set if the only fault is that results need gradients, and the steps alone build the function's autograd graph.
+  /// Set if results need gradients, and the steps alone build the function's autograd graph.
   std::optional<Tape> tape;
+  /// Set if results need gradients, and the entrance has had their backward pass recorded.
+  std::optional<Backward> backward;
+  /// With that, and no tape: set if the traced call's own graph is differentiated with `create_graph`.
+  std::shared_ptr<std::atomic<bool>> differentiated_twice;
 };
 
 }  // namespace fusee::tracing

@@ -31,12 +31,22 @@ struct Origin {
   std::optional<std::vector<bool>> varies;
 };
 
+/// What a function can change past the dispatcher before its first operator on it.
+struct Watched {
+  /// Besides the default one.
+  std::vector<at::Generator> generators;
+  /// Closed-over ones, whose `.grad` or `requires_grad` it may assign.
+  std::vector<c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>> tensors;
+
+  bool empty() const { return generators.empty() && tensors.empty(); }
+};
+
 /// An entrance declares the arguments, runs the function, then declares the state and the results.
 class Tracer {
  public:
   struct Settings {
-    /// Generators, besides the default one, that the function is known to draw from.
-    std::vector<at::Generator> generators;
+    /// What earlier traces of the function came upon.
+    Watched watched;
     /// Told by `run` of a refusal that is known before the function starts. It may throw.
     std::function<void(const std::string& reason)> on_early_refusal;
     /// What earlier traces of the function met, which this one adds to. If null, everything is constant.
@@ -54,8 +64,8 @@ class Tracer {
   /// Whether it is in the function's own code there, and not in the kernel of a recorded operator.
   static bool is_recording();
 
-  /// Declares the next argument, and gives the tensor to pass in its place: a proxy, or the tensor itself if it
-  /// requires a gradient or `keep_identity` is set. One tensor declared twice gives one proxy.
+  /// Declares the next argument, and gives the tensor to pass in its place: a proxy, or the tensor itself if
+  /// `keep_identity` is set or autograd has no use for a proxy. One tensor declared twice gives one proxy.
   /// Only a proxy can have symbolic sizes. May be called inside `run`.
   at::Tensor argument(const at::Tensor& tensor, const Origin& origin, bool keep_identity = false);
   /// Whether an earlier trace met other sizes there. If so, closed-over `tensor` should be declared as an argument.
@@ -81,6 +91,9 @@ class Tracer {
   /// Declares a closed-over tensor that the entrance will pass on each call. Those that the function used and that
   /// nobody declares are held by reference.
   void state(const at::Tensor& tensor);
+  /// The function cannot have asked whether a tensor has a `.grad`, other than by running a backward pass.
+  void ignore_gradients();
+
   /// An argument stands for a closed-over tensor, as the parameters of a graph from Dynamo do.
   void count_as_state(const at::Tensor& argument);
   /// The entrance cannot see what the function closes over, and declares no state. In return, when it is done it holds

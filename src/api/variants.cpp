@@ -1,0 +1,88 @@
+#include "api/variants.h"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+
+#include "runtime/arena.h"
+
+namespace fusee::api {
+
+using runtime::Outcome;
+
+/// Those of each request that has been made of a backward pass.
+struct CompiledVariant::BackwardPrograms {
+  std::mutex mutex;
+  std::list<Programs> all;
+};
+
+CompiledVariant::CompiledVariant(Host& host, Capture& captured, Context context) : context_(std::move(context)) {
+  graph::Graph graph = captured.trace.backward ? split_off_backward(captured) : std::move(captured.joint->graph);
+  output_count_ = graph.outputs.size();
+  const auto& [name, options, frozen, arena] = context_;
+  // A first step makes the gradients and the optimiser's state, and so is seldom taken again.
+  const auto is_first = [&](const runtime::Boundary::GradientWrite& write) {
+    return write.result >= 0 && captured.trace.boundary.guards.tensors[write.input].has_grad == false;
+  };
+  if (options.freeze) {
+    written_ = driver::written_inputs(graph);
+    programs_ = std::make_unique<Programs>(name, std::move(graph), driver::Freezer(frozen, captured.trace.state),
+                                           options.verify);
+  } else if (!captured.signature->recurs() || std::ranges::any_of(captured.trace.boundary.gradient_writes, is_first)) {
+    programs_ = std::make_unique<Programs>(name, std::move(graph), std::nullopt, options.verify);
+  } else {
+    host.run_long([&] {
+      programs_ =
+          std::make_unique<Programs>(context_.name, std::move(graph), captured.trace.free, context_.options.verify);
+    });
+  }
+  signature = std::move(captured.signature);
+  boundary = std::move(captured.trace.boundary);
+}
+
+/// Gives the forward pass.
+graph::Graph CompiledVariant::split_off_backward(Capture& captured) {
+  backward_programs_ = std::make_shared<BackwardPrograms>();
+  const auto compiler = [kept = backward_programs_, name = "the backward pass of " + context_.name,
+                         verify = context_.options.verify, arena = context_.arena](graph::Graph graph) {
+    const std::scoped_lock lock(kept->mutex);
+    Programs* programs = &kept->all.emplace_back(name, std::move(graph), std::nullopt, verify);
+    return [programs, arena](std::span<const at::Tensor> inputs, std::span<int64_t> free, runtime::Tensors& outputs) {
+      Host engine;
+      return programs->run(engine, {inputs, free, outputs, *arena});
+    };
+  };
+  derivative_ = std::make_shared<const autograd::Derivative>(
+      autograd::Derivative::Parts{context_.name, std::move(*captured.joint), std::move(*captured.trace.backward),
+                                  std::move(captured.replay), captured.trace.differentiated_twice, compiler});
+  return derivative_->split.forward();
+}
+
+Outcome CompiledVariant::run(Host& host, const runtime::Tensors& inputs, runtime::Words& words,
+                             runtime::Tensors& outputs) {
+  if (!written_.empty()) context_.frozen.promises.note_writes(span_of(inputs), written_);
+  if (!boundary.gradient_writes.empty()) boundary.lend_gradients(inputs, output_count_, outputs);
+  const auto run_programs = [&] { return programs_->run(host, {span_of(inputs), words, outputs, *context_.arena}); };
+  if (derivative_) return autograd::run_forward(derivative_, boundary, inputs, words, outputs, run_programs);
+  const Outcome outcome = run_programs();
+  if (outcome == Outcome::Done) boundary.leave(inputs, outputs, words);
+  return outcome;
+}
+
+std::string_view CompiledVariant::retirement() const {
+  if (is_retired_.load(std::memory_order_relaxed)) return kTooManyPaths;
+  if (!derivative_ || !derivative_->differentiated_twice || !*derivative_->differentiated_twice) return {};
+  return "its results are differentiated with create_graph=True, and its operators do not make up all of its graph: it "
+         "has a custom autograd Function, a hook, a checkpoint, a wrapper tensor or a backward pass of its own. Take "
+         "that derivative inside the function.";
+}
+
+void CompiledVariant::add_to(Stats& stats) const {
+  programs_->add_to(stats);
+  if (!derivative_) return;
+  if (derivative_->has_replayed) add_operators(derivative_->replay->operator_names(), stats);
+  const std::scoped_lock lock(backward_programs_->mutex);
+  for (const Programs& programs : backward_programs_->all) programs.add_to(stats);
+}
+
+}  // namespace fusee::api

@@ -1,0 +1,75 @@
+#include "autograd/split.h"
+
+#include <algorithm>
+
+#include "autograd/min_cut.h"
+#include "sym/scope.h"
+
+namespace fusee::autograd {
+
+using graph::ValueId;
+
+Split::Split(passes::Joint given) : joint(std::move(given)), saved_as(joint.graph.value_count(), -1) {
+  const graph::Graph& graph = joint.graph;
+  forward_size = joint.passes.empty() ? static_cast<int>(graph.nodes().size()) : joint.passes.front().begin;
+  forward_inputs = joint.forward_inputs;
+  if (graph.scope) backward_scope = std::make_shared<sym::Scope>(graph.scope->with_data_as_inputs());
+
+  std::vector<bool> is_read(graph.value_count());
+  for (const graph::Node& node : std::span(graph.nodes()).subspan(forward_size)) {
+    for (const ValueId input : node.inputs) {
+      if (input != graph::kNone && node.kind != graph::Kind::View) is_read[base_of(input)] = true;
+    }
+  }
+  const auto save = [&](Saved entry) {
+    if (saved_as[entry.value] >= 0) return false;
+    saved_as[entry.value] = static_cast<int>(saved.size());
+    saved.push_back(entry);
+    return true;
+  };
+  for (int input = 0; input < forward_inputs; ++input) {
+    if (is_read[graph.inputs()[input]]) save({graph.inputs()[input], input, true, true});
+  }
+  auto outputs = static_cast<int>(graph.outputs.size());
+  for (int output = 0; output < outputs; ++output) {
+    if (is_read[graph.outputs[output]]) save({graph.outputs[output], output, false, true});
+  }
+  for (const ValueId value : choose_saved(graph, forward_size, forward_inputs)) {
+    if (save({value, outputs, false, false})) ++outputs;
+  }
+}
+
+/// Its values come first in the joint graph, and so keep their numbers.
+graph::Graph Split::forward() const {
+  const graph::Graph& from = joint.graph;
+  graph::Graph to;
+  for (const ValueId input : std::span(from.inputs()).first(forward_inputs)) to.add_input(from.type(input));
+  for (const graph::Node& node : std::span(from.nodes()).first(forward_size)) to.add(node, result_types(node));
+  to.outputs = from.outputs;
+  for (const Saved& entry : saved) {
+    if (!entry.is_shared) to.outputs.push_back(entry.value);
+  }
+  to.writes = from.writes;
+  to.scope = from.scope;
+  return to;
+}
+
+ValueId Split::base_of(ValueId value) const {
+  const graph::Node* node = joint.graph.definition(value);
+  return node != nullptr && node->kind == graph::Kind::View ? node->inputs.front() : value;
+}
+
+std::vector<std::optional<graph::Type>> Split::result_types(const graph::Node& node) const {
+  std::vector<std::optional<graph::Type>> types(node.results.size());
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (node.results[i] != graph::kNone) types[i] = joint.graph.type(node.results[i]);
+  }
+  return types;
+}
+
+bool Split::is_forward(ValueId value) const {
+  const int position = joint.graph.position(value);
+  return position < 0 ? value < forward_inputs : position < forward_size;
+}
+
+}  // namespace fusee::autograd

@@ -1,0 +1,32 @@
+#include "trace/standings.h"
+
+namespace fusee::tracing {
+
+bool Standing::keeps_gradient(const at::Tensor& now) const {
+  return gradient_of(now).unsafeGetTensorImpl() == gradient._unsafe_get_target();
+}
+
+bool Standing::has_changed() const {
+  const at::Tensor now(tensor.lock());
+  return now.defined() && (now.requires_grad() != requires_grad || !keeps_gradient(now));
+}
+
+const Standing& Standings::note(const at::Tensor& tensor, bool is_late) {
+  const auto [position, is_new] = positions_.emplace(tensor.unsafeGetTensorImpl(), all_.size());
+  if (is_new) {
+    all_.push_back({.tensor = runtime::WeakTensor(tensor.getIntrusivePtr()),
+                    .gradient = runtime::WeakTensor(gradient_of(tensor).getIntrusivePtr()),
+                    .has_gradient = gradient_of(tensor).defined(),
+                    .requires_grad = tensor.requires_grad(),
+                    .hooks = runtime::count_hooks(tensor),
+                    .is_late = is_late});
+  }
+  return all_[position->second];
+}
+
+void Standings::on_operator() {
+  if (std::exchange(has_begun_, true)) return;
+  for (Standing& standing : all_) standing.discards_gradient = standing.has_gradient && standing.gradient.expired();
+}
+
+}  // namespace fusee::tracing

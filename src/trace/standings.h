@@ -1,0 +1,49 @@
+// A tensor's `.grad`, `requires_grad` and hooks are assigned past the dispatcher. So they are noted before the function
+// can touch them, and compared afterwards.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/boundary.h"
+
+namespace fusee::tracing {
+
+struct Standing {
+  runtime::WeakTensor tensor;
+  runtime::WeakTensor gradient;
+  bool has_gradient = false;
+  bool requires_grad = false;
+  size_t hooks = 0;
+  /// It was first met as an operand, so the function may have changed it before.
+  bool is_late = false;
+  /// Whether the function had let go of `gradient` before its first operator.
+  bool discards_gradient = false;
+
+  bool keeps_gradient(const at::Tensor& now) const;
+  /// Whether the tensor lives, and has another `.grad` or `requires_grad` now.
+  bool has_changed() const;
+};
+
+class Standings {
+ public:
+  /// Only the first note of a tensor counts.
+  const Standing& note(const at::Tensor& tensor, bool is_late);
+  /// For each operator of the function.
+  void on_operator();
+
+  const Standing& of(const runtime::WeakTensor& tensor) const {
+    return all_[positions_.at(tensor._unsafe_get_target())];
+  }
+  const std::vector<Standing>& all() const { return all_; }
+
+ private:
+  std::vector<Standing> all_;
+  std::unordered_map<const c10::TensorImpl*, size_t> positions_;
+  bool has_begun_ = false;
+};
+
+/// Unlike `Tensor::grad`, this does not warn of a tensor that is no leaf.
+inline const at::Tensor& gradient_of(const at::Tensor& tensor) { return tensor.unsafeGetTensorImpl()->grad(); }
+
+}  // namespace fusee::tracing
