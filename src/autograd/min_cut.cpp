@@ -23,6 +23,7 @@
 #include <string_view>
 
 #include "autograd/min_cut_flow.h"
+#include "graph/lifetimes.h"
 #include "ops/table.h"
 
 namespace fusee::autograd {
@@ -86,8 +87,7 @@ bool is_cheap(const graph::Graph& graph, const graph::Node& node) {
 }
 
 int64_t price_of_bytes(const graph::Type& type) {
-  return std::max<int64_t>(type.span().estimate(), 0) * static_cast<int64_t>(c10::elementSize(type.dtype)) *
-         kPricePerByte;
+  return std::max<int64_t>(graph::bytes_of(type).estimate(), 0) * kPricePerByte;
 }
 
 class Cut {
@@ -96,7 +96,7 @@ class Cut {
       : joint_(joint), forward_size_(forward_size), facts_(joint.value_count()) {
     for (const ValueId input : std::span(joint.inputs()).first(forward_inputs)) facts_[input].is_callers = true;
     for (const graph::Write& write : joint.writes) facts_[write.input].is_overwritten = true;
-    for (const ValueId output : joint.outputs) facts_[base_of(output)].is_callers = true;
+    for (const ValueId output : joint.outputs) facts_[base_of(joint, output)].is_callers = true;
     for (const graph::Node& node : std::span(joint.nodes()).subspan(forward_size)) note_reads(node);
   }
 
@@ -125,11 +125,6 @@ class Cut {
   static int recomputed(ValueId value) { return 2 + (2 * value); }
   static int needed(ValueId value) { return recomputed(value) + 1; }
 
-  ValueId base_of(ValueId value) const {
-    const graph::Node* node = joint_.definition(value);
-    return node != nullptr && node->kind == Kind::View ? node->inputs.front() : value;
-  }
-
   bool is_forward(ValueId value) const {
     return joint_.position(value) < 0 ? facts_[value].is_callers : joint_.position(value) < forward_size_;
   }
@@ -137,7 +132,7 @@ class Cut {
   std::vector<ValueId> operands_of(const graph::Node& node) const {
     std::vector<ValueId> operands;
     for (const ValueId input : node.inputs) {
-      if (input != graph::kNone) operands.push_back(base_of(input));
+      if (input != graph::kNone) operands.push_back(base_of(joint_, input));
     }
     return operands;
   }

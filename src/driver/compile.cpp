@@ -69,7 +69,10 @@ std::unique_ptr<runtime::Program> compile(const graph::Graph& graph, std::span<c
   loops::Target target = jit.target();
   target.threads = at::get_num_threads();
   const schedule::Schedule schedule = make_nests(graph, free, target, freeze);
-  return link(schedule, plan_memory(schedule), timed("codegen", [&] { return emit_kernels(schedule, jit); }));
+  const schedule::MemoryPlan memory = timed("memory", [&] { return plan_memory(schedule); });
+  if (debugging("schedule")) std::cerr << print(memory);
+  Kernels kernels = timed("codegen", [&] { return emit_kernels(schedule, jit); });
+  return timed("link", [&] { return link(schedule, memory, std::move(kernels)); });
 }
 
 }  // namespace fusee::driver

@@ -6,6 +6,7 @@
 #include <exception>
 #include <unordered_map>
 
+#include "loops/fingerprint.h"
 #include "runtime/parallel.h"
 
 namespace fusee::driver {
@@ -35,7 +36,7 @@ Kernels emit_kernels(const schedule::Schedule& schedule, const codegen::Jit& jit
     const auto* kernel = std::get_if<schedule::KernelStep>(&schedule.steps[step]);
     if (kernel == nullptr) continue;
     Batch& lightest = *std::ranges::min_element(batches, {}, &Batch::size);
-    const auto [home, is_new] = homes.try_emplace(print(kernel->nest), &lightest, lightest.nests.size());
+    const auto [home, is_new] = homes.try_emplace(fingerprint(kernel->nest), &lightest, lightest.nests.size());
     if (is_new) {
       lightest.nests.push_back(&kernel->nest);
       lightest.size += size_of(kernel->nest);

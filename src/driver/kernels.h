@@ -8,7 +8,7 @@ namespace fusee::driver {
 
 struct Kernels {
   /// For each step; null where it is no kernel.
-  std::vector<codegen::Kernel> of_step;
+  std::vector<loops::Kernel> of_step;
   std::vector<std::shared_ptr<const void>> code;
 };
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "driver/operator_call.h"
+#include "graph/lifetimes.h"
 #include "runtime/plan.h"
 #include "sym/scope.h"
 
@@ -19,9 +20,6 @@ using Origin = schedule::Allocation::Origin;
 /// In vector instructions: about twenty microseconds.
 constexpr double kLongRun = 50'000;
 constexpr double kLikelyGrowth = 8;
-
-static_assert(static_cast<int>(loops::Flag::Missed) == 1 && static_cast<int>(loops::Flag::Failed) == 2,
-              "runtime::Launch reads a kernel's flags by these bits");
 
 /// The generator that a call may draw from. Nothing tells whether an operator from outside ATen does.
 std::optional<at::Generator> generator_of(const graph::Graph& graph, const graph::Node& node) {
@@ -36,33 +34,24 @@ std::optional<at::Generator> generator_of(const graph::Graph& graph, const graph
   return device.is_meta() ? std::nullopt : std::optional(at::globalContext().defaultGenerator(device));
 }
 
+bool is_made(const schedule::Allocation& allocation) {
+  return allocation.origin == Origin::Fresh || allocation.origin == Origin::Result;
+}
+
 class Linker {
  public:
   Linker(const schedule::Schedule& schedule, const schedule::MemoryPlan& memory)
       : schedule_(schedule),
         graph_(*schedule.graph),
         memory_(memory),
-        calculator_(graph_.scope.get(), sym::CalculatorBuilder::Checks::Rest) {
+        calculator_(graph_.scope.get(), sym::CalculatorBuilder::Checks::Rest),
+        pile_in_(graph_.value_count(), -1) {
     number_slots();
   }
 
   runtime::Program::Plan link(Kernels kernels) && {
     const size_t steps = schedule_.steps.size();
-    std::vector<std::vector<runtime::Instruction>> before(steps + 1);
-    std::vector<int> output_in(graph_.value_count(), -1);
-    for (int output = 0; output < std::ssize(schedule_.outputs); ++output)
-      output_in[schedule_.outputs[output]] = output;
-    for (const auto& [buffer, allocation] : memory_.buffers) {
-      if (allocation.origin == Origin::Fresh) {
-        before[allocation.first_step].emplace_back(
-            runtime::Allocate{slots_.at(buffer), shape_of(graph_.type(buffer), calculator_), output_in[buffer]});
-      }
-      const bool is_made = allocation.origin == Origin::Fresh || allocation.origin == Origin::Result;
-      if (is_made && std::cmp_less(allocation.last_step, steps)) {
-        std::vector<runtime::Instruction>& next = before[allocation.last_step + 1];
-        next.emplace(next.begin(), runtime::Release{slots_.at(buffer)});
-      }
-    }
+    std::vector<std::vector<runtime::Instruction>> before = allocations();
     stops_ahead_ = std::ranges::count_if(schedule_.steps, schedule::may_stop);
     for (size_t step = 0; step <= steps; ++step) {
       std::ranges::move(before[step], std::back_inserter(plan_.instructions));
@@ -70,7 +59,6 @@ class Linker {
     }
     for (const ValueId output : schedule_.outputs) plan_.outputs.push_back(slots_.at(output));
     plan_.written_inputs.assign(written_inputs_.begin(), written_inputs_.end());
-    plan_.arena_bytes = amount(memory_.arena_bytes);
     plan_.calculator = std::move(calculator_).finish();
     plan_.is_long = plan_.is_long || cost_ > kLongRun;
     plan_.code = std::move(kernels.code);
@@ -82,32 +70,49 @@ class Linker {
 
   void number_slots() {
     for (const ValueId input : graph_.inputs()) slots_.emplace(input, slots_.size());
-    for (const Origin origin : {Origin::Literal, Origin::Result, Origin::Fresh, Origin::Arena}) {
-      for (const auto& [buffer, allocation] : memory_.buffers) {
-        if (allocation.origin != origin) continue;
-        slots_.emplace(buffer, slots_.size());
-        if (origin == Origin::Literal) {
-          plan_.literals.push_back(graph_.definition(buffer)->constant.toTensor());
-        } else if (origin == Origin::Arena) {
-          plan_.regions.push_back({amount(allocation.offset), amount(allocation.bytes)});
-        } else {
-          ++plan_.made_tensors;
-        }
-      }
+    for (const auto& [buffer, allocation] : memory_.buffers) {
+      if (allocation.origin != Origin::Literal) continue;
+      slots_.emplace(buffer, slots_.size());
+      plan_.literals.push_back(graph_.definition(buffer)->constant.toTensor());
     }
     for (const auto& [buffer, allocation] : memory_.buffers) {
-      if (allocation.origin == Origin::Guest) slots_.emplace(buffer, slots_.at(memory_.host));
+      if (!is_made(allocation)) continue;
+      slots_.emplace(buffer, slots_.size());
+      ++plan_.made_tensors;
     }
+    for (const auto& [host, regions] : memory_.piles) add_pile(host, regions);
   }
 
-  /// Where a buffer starts in the memory of its slot, in bytes.
-  int64_t start_of(ValueId buffer) const {
-    const schedule::Allocation& allocation = memory_.buffers.at(buffer);
-    return allocation.origin == Origin::Guest ? allocation.offset.value() : 0;
+  void add_pile(ValueId host, const std::vector<schedule::Region>& regions) {
+    auto& [all, piles] = plan_.piles;
+    const auto begin = static_cast<int>(all.size());
+    for (auto [tenant, floor, supports] : regions) {
+      slots_.emplace(tenant.buffer, slots_.size());
+      for (int& support : supports) support += begin;
+      all.push_back({amount(tenant.bytes), floor, std::move(supports)});
+    }
+    const sym::Expr room = host == graph::kNone ? 0 : graph::bytes_of(graph_.type(host));
+    if (host != graph::kNone) pile_in_[host] = static_cast<int>(piles.size());
+    piles.push_back({begin, static_cast<int>(all.size()), amount(room)});
   }
 
-  runtime::Amount offset_of(const schedule::Place& place) {
-    return amount(place.offset + start_of(place.buffer) / static_cast<int64_t>(c10::elementSize(place.type.dtype)));
+  /// For each step and the end: the tensors that are released and made before it.
+  std::vector<std::vector<runtime::Instruction>> allocations() {
+    const size_t steps = schedule_.steps.size();
+    std::vector<int> output_in(graph_.value_count(), -1);
+    for (int output = 0; output < std::ssize(schedule_.outputs); ++output)
+      output_in[schedule_.outputs[output]] = output;
+    std::vector<std::vector<runtime::Instruction>> before(steps + 1);
+    for (const auto& [buffer, allocation] : memory_.buffers) {
+      if (is_made(allocation) && std::cmp_less(allocation.last_step, steps))
+        before[allocation.last_step + 1].emplace_back(runtime::Release{slots_.at(buffer)});
+    }
+    for (const auto& [buffer, allocation] : memory_.buffers) {
+      if (allocation.origin != Origin::Fresh) continue;
+      before[allocation.first_step].emplace_back(runtime::Allocate{
+          slots_.at(buffer), shape_of(graph_.type(buffer), calculator_), output_in[buffer], pile_in_[buffer]});
+    }
+    return before;
   }
 
   void note_write(ValueId buffer) {
@@ -117,13 +122,12 @@ class Linker {
   runtime::Operand operand(const schedule::Place& place) {
     if (place.buffer == graph::kNone) return {};
     const Origin origin = memory_.buffers.at(place.buffer).origin;
-    const bool is_own_tensor = origin != Origin::Arena && origin != Origin::Guest && place.offset == 0 &&
-                               place.type == graph_.type(place.buffer);
+    const bool is_own_tensor = origin != Origin::Piled && place.offset == 0 && place.type == graph_.type(place.buffer);
     return {slots_.at(place.buffer), is_own_tensor ? std::nullopt : std::optional(shape_of(place.type, calculator_)),
-            offset_of(place)};
+            amount(place.offset)};
   }
 
-  runtime::Launch launch(const schedule::KernelStep& step, codegen::Kernel kernel) {
+  runtime::Launch launch(const schedule::KernelStep& step, loops::Kernel kernel) {
     const auto work = static_cast<double>(std::max<int64_t>(step.work.estimate(), 1));
     runtime::Launch launch{.kernel = kernel,
                            .tasks = amount(step.nest.tasks()),
@@ -132,7 +136,7 @@ class Linker {
     for (const sym::Expr& parameter : step.nest.parameters) launch.parameters.push_back(amount(parameter));
     for (const loops::Buffer& buffer : step.nest.buffers) {
       if (buffer.space == loops::Buffer::Space::Local) continue;
-      launch.buffers.push_back({slots_.at(buffer.tag), start_of(buffer.tag) + buffer.offset});
+      launch.buffers.push_back({slots_.at(buffer.tag), buffer.offset});
       if (buffer.written) note_write(buffer.tag);
     }
     cost_ += step.cost * (step.work.is_constant() ? 1 : kLikelyGrowth);
@@ -152,14 +156,14 @@ class Linker {
     return invoke;
   }
 
-  void add(const schedule::Step& step, codegen::Kernel kernel) {
+  void add(const schedule::Step& step, loops::Kernel kernel) {
     if (may_stop(step)) --stops_ahead_;
     using runtime::Instruction;
     Instruction instruction = std::visit(
         c10::overloaded([&](const schedule::KernelStep& each) -> Instruction { return launch(each, kernel); },
                         [&](const schedule::CallStep& each) -> Instruction { return invoke(each); },
                         [&](const schedule::ReadStep& each) -> Instruction {
-                          return runtime::Read{slots_.at(each.place.buffer), offset_of(each.place),
+                          return runtime::Read{slots_.at(each.place.buffer), amount(each.place.offset),
                                                graph_.scope->slot_of(each.parameter)};
                         },
                         [&](const schedule::SaveStep& each) -> Instruction {
@@ -188,6 +192,8 @@ class Linker {
   sym::CalculatorBuilder calculator_;
   runtime::Program::Plan plan_;
   std::unordered_map<ValueId, int> slots_;
+  /// The pile that each buffer hosts, or -1.
+  std::vector<int> pile_in_;
   std::set<int> written_inputs_;
   std::set<const c10::GeneratorImpl*> saved_generators_;
   std::ptrdiff_t stops_ahead_ = 0;

@@ -4,13 +4,17 @@ namespace fusee::graph {
 
 sym::Expr bytes_of(const Type& type) { return type.span() * static_cast<int64_t>(c10::elementSize(type.dtype)); }
 
+ValueId base_of(const Graph& graph, ValueId value) {
+  const Node* node = graph.definition(value);
+  return node != nullptr && node->kind == Kind::View ? node->inputs.front() : value;
+}
+
 Lifetimes::Lifetimes(const Graph& graph) : last_uses_(graph.value_count(), -1) {
   int position = 0;
   const auto use = [&](ValueId value) {
     if (value == kNone) return;
     last_uses_[value] = position;
-    const Node* node = graph.definition(value);
-    if (node != nullptr && node->kind == Kind::View) last_uses_[node->inputs[0]] = position;
+    last_uses_[base_of(graph, value)] = position;
   };
   for (const Node& node : graph.nodes()) {
     for (const ValueId input : node.inputs) use(input);

@@ -14,6 +14,9 @@ inline constexpr int64_t kLargeBytes = 32 << 10;
 sym::Expr bytes_of(const Type& type);
 inline bool is_large(const Type& type) { return bytes_of(type).estimate() >= kLargeBytes; }
 
+/// The value whose memory it keeps alive: itself, unless it is a View.
+ValueId base_of(const Graph& graph, ValueId value);
+
 class Lifetimes {
  public:
   explicit Lifetimes(const Graph& graph);

@@ -26,16 +26,6 @@ class NestPrinter {
   }
 
  private:
-  /// With each parameter numbered by its place among the arguments.
-  sym::Expr anonymous(const sym::Expr& expr) const {
-    if (nest_.parameters.empty()) return expr;
-    return expr.rewrite([&](const sym::Atom& atom) -> std::optional<sym::Expr> {
-      if (atom.kind != sym::Atom::Kind::Parameter) return std::nullopt;
-      const auto found = std::ranges::find(nest_.parameters, atom.parameter, &sym::Expr::as_parameter);
-      return sym::Expr::parameter(static_cast<int>(found - nest_.parameters.begin()), atom.bounds);
-    });
-  }
-
   void block(const std::vector<Ref>& body, int depth) {
     for (const Ref ref : body) {
       const Instruction& instruction = nest_.instructions[ref];
@@ -52,7 +42,7 @@ class NestPrinter {
   }
 
   void loop(const Loop& loop, int depth) {
-    out_ << "for symbol " << loop.symbol << " < " << anonymous(loop.extent);
+    out_ << "for symbol " << loop.symbol << " < " << loop.extent;
     if (loop.lanes > 1) out_ << ", " << loop.lanes << (loop.tail == Loop::Tail::Shifted ? " shifted" : "") << " lanes";
     out_ << (loop.threaded ? ", threaded:\n" : ":\n");
     block(loop.body, depth + 1);
@@ -64,16 +54,16 @@ class NestPrinter {
     const int64_t number = instruction.number;
     switch (instruction.kind) {
       case Kind::Constant: is_float(instruction.dtype) ? out_ << std::bit_cast<double>(number) : out_ << number; break;
-      case Kind::Index: out_ << "index " << anonymous(instruction.index); break;
+      case Kind::Index: out_ << "index " << instruction.index; break;
       case Kind::Bind: out_ << "bind symbol " << number; break;
       case Kind::Compute: out_ << op; break;
-      case Kind::Load: out_ << "load b" << number << '[' << anonymous(instruction.index) << ']'; break;
-      case Kind::Prefetch: out_ << "prefetch b" << number << '[' << anonymous(instruction.index) << ']'; break;
-      case Kind::Tile: out_ << "tile b" << number << '[' << anonymous(instruction.index) << ']'; break;
+      case Kind::Load: out_ << "load b" << number << '[' << instruction.index << ']'; break;
+      case Kind::Prefetch: out_ << "prefetch b" << number << '[' << instruction.index << ']'; break;
+      case Kind::Tile: out_ << "tile b" << number << '[' << instruction.index << ']'; break;
       case Kind::Column: out_ << "column " << number << " of"; break;
       case Kind::Store:
-        out_ << (instruction.op == scalar::Op::Cast ? "store" : op) << " to b" << number << '['
-             << anonymous(instruction.index) << ']';
+        out_ << (instruction.op == scalar::Op::Cast ? "store" : op) << " to b" << number << '[' << instruction.index
+             << ']';
         break;
       case Kind::Accumulator: out_ << "accumulator " << op << " in " << number << " lanes"; break;
       case Kind::Accumulate: out_ << "accumulate"; break;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "loops/kernel.h"
 #include "scalar/dtype.h"
 #include "scalar/op.h"
 #include "sym/expr.h"
@@ -17,9 +18,6 @@ namespace fusee::loops {
 /// An instruction, and the value that it gives.
 using Ref = int32_t;
 inline constexpr Ref kNoRef = -1;
-
-/// The bits of what a kernel returns.
-enum class Flag : uint8_t { Missed = 1, Failed = 2 };
 
 struct Buffer {
   enum class Space : uint8_t {
@@ -100,7 +98,6 @@ struct Nest {
   bool raises_flags() const;
 };
 
-/// Nests with the same text have the same code.
 std::string print(const Nest& nest);
 
 }  // namespace fusee::loops

@@ -6,6 +6,8 @@
 namespace fusee::loops {
 
 inline constexpr int64_t kCacheLine = 64;
+inline int64_t whole_lines(int64_t bytes) { return (bytes + kCacheLine - 1) & -kCacheLine; }
+
 /// Up to this step from lane to lane, a load is whole vectors and shuffles. Beyond it, it is a gather.
 inline constexpr int64_t kMaxShuffledStride = 8;
 

@@ -14,6 +14,7 @@ std::vector<bool> find_live(const Nest& nest) {
   std::vector<bool> live(nest.instructions.size());
   std::vector<bool> loaded(nest.buffers.size());
   std::unordered_set<int64_t> symbols;
+  const auto use_symbol = [&](const sym::Atom& atom) { symbols.insert(atom.id); };
   for (Ref ref = static_cast<Ref>(live.size()) - 1; ref >= 0; --ref) {
     const Instruction& instruction = nest.instructions[ref];
     switch (instruction.kind) {
@@ -22,6 +23,7 @@ std::vector<bool> find_live(const Nest& nest) {
         break;
       case Instruction::Kind::Accumulate: live[ref] = live[instruction.operands[0]]; break;
       case Instruction::Kind::Bind: live[ref] = symbols.contains(instruction.number); break;
+      case Instruction::Kind::Loop: nest.loops[instruction.number].extent.for_each_atom(use_symbol); break;
       case Instruction::Kind::Prefetch:
       case Instruction::Kind::Vacate:
       case Instruction::Kind::Require: live[ref] = true; break;
@@ -29,7 +31,7 @@ std::vector<bool> find_live(const Nest& nest) {
     }
     if (!live[ref]) continue;
     for (const Ref operand : instruction.operands) live[operand] = true;
-    instruction.index.for_each_atom([&](const sym::Atom& atom) { symbols.insert(atom.id); });
+    instruction.index.for_each_atom(use_symbol);
     if (instruction.kind == Instruction::Kind::Load) loaded[instruction.number] = true;
   }
   return live;

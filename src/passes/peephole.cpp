@@ -103,7 +103,18 @@ bool is_right_identity(Op op, const Number& number) {
   }
 }
 
+/// Whether `value` is a cast to int64 from this narrower integer type.
+bool is_widened_from(const Graph& graph, ValueId value, c10::ScalarType dtype) {
+  const Node* cast = graph.definition(value);
+  if (cast == nullptr || cast->kind != Kind::Elementwise || cast->op != Op::Cast) return false;
+  const Type& narrow = graph.type(cast->inputs.front());
+  return narrow.is_native() && narrow.dtype == dtype && dtype != c10::kLong && c10::isIntegralType(dtype, true) &&
+         graph.type(value).dtype == c10::kLong;
+}
+
 std::optional<Node> simpler_elementwise(const Graph& graph, const Node& node, const Type& type) {
+  if (node.op == Op::Cast && is_widened_from(graph, node.inputs.front(), type.dtype))
+    return copy_node(graph.definition(node.inputs.front())->inputs.front());
   const std::optional<Number> first = splat(graph, node.inputs.front());
   if (node.op == Op::Select)
     return first ? std::optional(copy_node(node.inputs[as<bool>(*first) ? 1 : 2])) : std::nullopt;

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/lifetimes.h"
 #include "graph/rewriter.h"
 #include "passes/exposure.h"
 #include "passes/peephole.h"
@@ -65,7 +66,8 @@ bool do_the_same(const Node& a, const Node& b) {
 /// One pass from the first node to the last, which simplifies each and looks for an earlier one like it.
 class Simplifier {
  public:
-  explicit Simplifier(const Graph& graph) : from_(&graph), rewriter_(graph), exposures_(exposures(graph)) {}
+  explicit Simplifier(const Graph& graph)
+      : from_(&graph), rewriter_(graph), exposures_(exposures(graph)), lifetimes_(graph) {}
 
   Graph run() && {
     for (const Node& node : from_->nodes()) {
@@ -91,20 +93,35 @@ class Simplifier {
 
   void add_value(Node node) {
     const ValueId old = node.result();
-    if (node.kind == Kind::Elementwise && node.op == scalar::Op::Cast && can_stand_for(node.inputs.front(), old)) {
-      rewriter_.replace(old, node.inputs.front());
-      return;
-    }
+    if (node.kind == Kind::Elementwise && node.op == scalar::Op::Cast && can_stand_for(node.inputs.front(), old))
+      return replace(old, node.inputs.front());
     const Type& type = from_->type(old);
     const size_t hash = hash_of(node, type);
     for (auto [entry, end] = values_.equal_range(hash); entry != end; ++entry) {
-      if (to().type(entry->second) == type && do_the_same(*to().definition(entry->second), node)) {
-        rewriter_.replace(old, entry->second);
-        return;
-      }
+      if (to().type(entry->second) != type || !do_the_same(*to().definition(entry->second), node)) continue;
+      if (is_worth_keeping(entry->second, from_->position(old))) return replace(old, entry->second);
+      values_.erase(entry);
+      break;
     }
     rewriter_.keep(std::move(node));
+    replace(old, rewriter_[old]);
     values_.emplace(hash, rewriter_[old]);
+  }
+
+  void replace(ValueId old, ValueId with) {
+    rewriter_.replace(old, with);
+    last_uses_.resize(to().value_count());
+    last_uses_[with] = std::max(last_uses_[with], lifetimes_.last_use(old));
+  }
+
+  /// A large value that is long dead is computed again, as eager does: a checkpoint exists to save that memory.
+  bool is_worth_keeping(ValueId value, int position) {
+    constexpr int kMaxDistance = 2;
+    const Node& node = *to().definition(value);
+    const bool only_moves =
+        node.inputs.empty() || node.kind == Kind::View || node.kind == Kind::Remap || node.kind == Kind::Pad;
+    return only_moves || !graph::is_large(to().type(value)) ||
+           lifetimes_.distance(last_uses_[value], position) <= kMaxDistance;
   }
 
   /// Whether no user of `old`, a cast of `value`, could tell them apart.
@@ -122,6 +139,9 @@ class Simplifier {
   const Graph* from_;
   graph::Rewriter rewriter_;
   std::vector<Exposure> exposures_;
+  graph::Lifetimes lifetimes_;
+  /// For each value of the new graph: the last position in the old one that needs it, so far.
+  std::vector<int> last_uses_;
   /// The values of the new graph, by `hash_of` their nodes.
   std::unordered_multimap<size_t, ValueId> values_;
   /// Past a Require or a Guard its condition is known to hold.

@@ -35,6 +35,25 @@ struct alignas(64) Share {
   }
 };
 
+/// One share of each job for the first thread, then for the second, and so on. They last until this thread's next call.
+std::span<Share> share_out(std::span<const Job> jobs, int64_t threads) {
+  thread_local std::vector<Share> shares;
+  shares.resize(threads * jobs.size());
+  int64_t first_thread = 0;
+  for (size_t index = 0; index < jobs.size(); ++index) {
+    const Job& job = jobs[index];
+    const double pieces = std::clamp<double>(job.worth / kLeastPiece, 1, threads * kMaxPiecesPerShare);
+    const auto piece = static_cast<int64_t>(std::ceil(static_cast<double>(job.tasks) / pieces));
+    // Jobs with too few tasks for all threads take turns.
+    const int64_t turn = job.tasks < threads ? first_thread++ : 0;
+    for (int64_t part = 0; part < threads; ++part) {
+      shares[((part + turn) % threads * jobs.size()) + index] = {job.tasks * part / threads,
+                                                                 job.tasks * (part + 1) / threads, piece, &job};
+    }
+  }
+  return shares;
+}
+
 }  // namespace
 
 uint32_t run_in_parallel(std::span<const Job> jobs) {
@@ -47,22 +66,18 @@ uint32_t run_in_parallel(std::span<const Job> jobs) {
   const auto threads =
       static_cast<int64_t>(std::clamp<double>(std::min<double>(worth, tasks), 1, at::get_num_threads()));
 
-  std::vector<Share> shares;
-  shares.reserve(threads * jobs.size());
-  for (int64_t thread = 0; thread < threads; ++thread) {
-    for (const Job& job : jobs) {
-      const double pieces = std::clamp<double>(job.worth / kLeastPiece, 1, threads * kMaxPiecesPerShare);
-      const auto piece = static_cast<int64_t>(std::ceil(static_cast<double>(job.tasks) / pieces));
-      shares.push_back({job.tasks * thread / threads, job.tasks * (thread + 1) / threads, piece, &job});
-    }
+  if (threads == 1) {
+    uint32_t flags = 0;
+    for (const Job& job : jobs) flags |= job.kernel(job.arguments, 0, job.tasks);
+    return flags;
   }
 
+  const std::span<Share> shares = share_out(jobs, threads);
   std::atomic<uint32_t> flags = 0;
   parallel_for(threads, 1, [&](int64_t begin, int64_t end) {
     uint32_t raised = 0;
     for (int64_t owner = begin; owner < std::min(end + kMaxNeighbours, begin + threads); ++owner) {
-      for (Share& share : std::span(shares).subspan(owner % threads * jobs.size(), jobs.size()))
-        raised |= share.drain();
+      for (Share& share : shares.subspan(owner % threads * jobs.size(), jobs.size())) raised |= share.drain();
     }
     if (raised != 0) flags |= raised;
   });

@@ -1,7 +1,7 @@
 // The flat list of instructions that a Program runs.
 //
 // Memory is named by *slots*: first the inputs, then the literals, then the tensors that a run makes, and last the
-// places in the arena.
+// regions of the piles.
 #pragma once
 
 #include <ATen/core/Generator.h>
@@ -10,6 +10,7 @@
 
 #include "runtime/launch.h"
 #include "runtime/operator_call.h"
+#include "runtime/piles.h"
 #include "runtime/program.h"
 
 namespace fusee::runtime {
@@ -26,8 +27,9 @@ struct Operand {
 struct Allocate {
   int slot;
   Shape shape;
-  /// Which output it is, or -1.
+  /// Which output it is, and which pile it hosts; or -1.
   int output = -1;
+  int pile = -1;
 };
 
 struct Release {
@@ -40,7 +42,7 @@ struct Launch {
     int64_t offset;
   };
 
-  Kernel kernel;
+  loops::Kernel kernel;
   std::vector<Pointer> buffers;
   std::vector<Amount> parameters;
   Amount tasks;
@@ -60,11 +62,11 @@ struct Invoke {
   std::vector<int> results;
 };
 
-/// Gives a free parameter the word at element `offset` of a slot.
+/// Copies the word at element `offset` of a slot to place `word` among the free parameters.
 struct Read {
   int slot;
   Amount offset;
-  int parameter;
+  int word;
 };
 
 struct Copy {
@@ -87,19 +89,13 @@ using Instruction =
     std::variant<Launch, LaunchTogether, Allocate, Release, Invoke, Read, Copy, SaveTensor, SaveGenerator>;
 
 struct Program::Plan {
-  struct Region {
-    Amount offset;
-    Amount bytes;
-  };
-
   /// Gives all amounts. Its next stage runs whenever an instruction has bound a datum.
   sym::Calculator calculator;
   std::vector<Instruction> instructions;
   std::vector<int> written_inputs;
   std::vector<at::Tensor> literals;
   int made_tensors = 0;
-  std::vector<Region> regions;
-  Amount arena_bytes;
+  Piles piles;
   std::vector<int> outputs;
   bool is_long = false;
   /// Keeps the kernels alive.

@@ -25,7 +25,7 @@ Outcome outcome_of(sym::Fit fit) {
 
 Outcome outcome_of(uint32_t flags) {
   // Past a miss the values are not eager's, so a failure among them means nothing.
-  if ((flags & 1) != 0) return Outcome::Missed;
+  if ((flags & static_cast<uint32_t>(loops::Flag::Missed)) != 0) return Outcome::Missed;
   return flags == 0 ? Outcome::Done : Outcome::Failed;
 }
 
@@ -59,33 +59,40 @@ at::Tensor allocate_tensor(const Layout& layout) {
 class Run {
  public:
   Run(const Program::Plan& plan, std::span<const at::Tensor> inputs, std::span<int64_t> free,
-      std::span<int64_t> registers, const Tensors& spares, std::byte* arena)
+      std::span<int64_t> registers, const Tensors& spares, Arena& arena)
       : plan_(plan),
         inputs_(inputs),
         free_(free),
         registers_(registers),
         spares_(spares),
+        piles_(plan.piles, registers),
+        scratch_memory_(arena, piles_.arena_bytes()),
         first_made_(static_cast<int>(inputs.size() + plan.literals.size())),
         made_(plan.made_tensors) {
-    pointers_.resize_for_overwrite(first_made_ + plan.made_tensors + plan.regions.size());
+    pointers_.resize_for_overwrite(first_made_ + plan.made_tensors + plan.piles.regions.size());
     // A lazily copied tensor moves when it is first written.
     for (const int slot : plan.written_inputs) inputs[slot].mutable_data_ptr();
     for (int slot = 0; slot < first_made_; ++slot) pointers_[slot] = data_of(*tensor_in(slot));
-    std::ranges::transform(plan.regions, pointers_.end() - plan.regions.size(),
-                           [&](const auto& region) { return arena + region.offset.at(registers); });
+    piles_.point_into_arena(scratch_memory_.get(), region_pointers());
   }
 
   Outcome operator()(const Launch& launch) {
     Arguments arguments;
-    const Job job = job_of(launch, arguments);
+    add_arguments(launch, arguments);
+    const Job job = job_of(launch, arguments.data());
     const bool is_small = job.tasks == 1 || job.worth < 2;
     return outcome_of(is_small ? job.kernel(job.arguments, 0, job.tasks) : run_in_parallel({&job, 1}));
   }
 
   Outcome operator()(const LaunchTogether& together) {
-    c10::SmallVector<Arguments, 4> arguments(together.launches.size());
-    c10::SmallVector<Job, 4> jobs;
-    for (const Launch& launch : together.launches) jobs.push_back(job_of(launch, arguments[jobs.size()]));
+    Arguments arguments;
+    for (const Launch& launch : together.launches) add_arguments(launch, arguments);
+    c10::SmallVector<Job, 32> jobs;
+    void* const* next = arguments.data();
+    for (const Launch& launch : together.launches) {
+      jobs.push_back(job_of(launch, next));
+      next += launch.buffers.size() + launch.parameters.size();
+    }
     return outcome_of(run_in_parallel({jobs.data(), jobs.size()}));
   }
 
@@ -94,6 +101,7 @@ class Run {
     const bool has_spare = !spares_.empty() && allocate.output >= 0 && can_hold(spares_[allocate.output], layout);
     keep(allocate.slot,
          has_spare ? tensor_over(spares_[allocate.output].storage(), layout, 0) : allocate_tensor(layout));
+    if (allocate.pile >= 0) piles_.point_into_host(allocate.pile, pointers_[allocate.slot], region_pointers());
     return Outcome::Done;
   }
 
@@ -120,7 +128,7 @@ class Run {
   }
 
   Outcome operator()(const Read& read) {
-    std::memcpy(&free_[read.parameter], pointers_[read.slot] + read.offset.at(registers_) * sizeof(int64_t),
+    std::memcpy(&free_[read.word], pointers_[read.slot] + read.offset.at(registers_) * sizeof(int64_t),
                 sizeof(int64_t));
     return follow_data(1);
   }
@@ -147,15 +155,21 @@ class Run {
   at::Tensor take(int slot) { return std::move(made_[slot - first_made_]); }
 
  private:
-  using Arguments = c10::SmallVector<void*, 32>;
+  using Arguments = c10::SmallVector<void*, 256>;
 
-  Job job_of(const Launch& launch, Arguments& arguments) const {
+  void add_arguments(const Launch& launch, Arguments& arguments) const {
     for (const Launch::Pointer& pointer : launch.buffers) arguments.push_back(pointers_[pointer.slot] + pointer.offset);
     for (const Amount& parameter : launch.parameters)
       arguments.push_back(std::bit_cast<void*>(parameter.at(registers_)));
-    return {launch.kernel, arguments.data(), launch.tasks.at(registers_),
+  }
+
+  Job job_of(const Launch& launch, void* const* arguments) const {
+    return {launch.kernel, arguments, launch.tasks.at(registers_),
             static_cast<double>(launch.work.at(registers_)) / launch.work_per_thread};
   }
+
+  int first_region() const { return first_made_ + plan_.made_tensors; }
+  std::span<std::byte*> region_pointers() { return {pointers_.data() + first_region(), plan_.piles.regions.size()}; }
 
   Outcome follow_data(size_t count) {
     Outcome outcome = Outcome::Done;
@@ -169,7 +183,7 @@ class Run {
     return static_cast<std::byte*>(const_cast<void*>(tensor.const_data_ptr()));
   }
 
-  /// Null for a place in the arena.
+  /// Null for a region.
   const at::Tensor* tensor_in(int slot) const {
     if (std::cmp_less(slot, inputs_.size())) return &inputs_[slot];
     if (slot < first_made_) return &plan_.literals[slot - inputs_.size()];
@@ -193,8 +207,7 @@ class Run {
       storage = owner->storage();
       offset += owner->storage_offset() * owner->element_size() / static_cast<int64_t>(c10::elementSize(layout.dtype));
     } else {
-      const auto bytes =
-          static_cast<size_t>(plan_.regions[operand.slot - first_made_ - plan_.made_tensors].bytes.at(registers_));
+      const auto bytes = static_cast<size_t>(plan_.piles.regions[operand.slot - first_region()].bytes.at(registers_));
       storage = c10::Storage(c10::Storage::use_byte_size_t(), bytes, at::DataPtr(pointers_[operand.slot], c10::kCPU));
     }
     return tensor_over(std::move(storage), layout, offset);
@@ -205,6 +218,8 @@ class Run {
   std::span<int64_t> free_;
   std::span<int64_t> registers_;
   const Tensors& spares_;
+  StackedPiles piles_;
+  Arena::Lease scratch_memory_;
   int stage_ = 0;
   int first_made_;
   Tensors made_;
@@ -233,8 +248,7 @@ Outcome Program::run(std::span<const at::Tensor> inputs, std::span<int64_t> free
   if (!plan.calculator.empty()) {
     if (const sym::Fit fit = plan.calculator.run(0, free, registers); fit != sym::Fit::Holds) return outcome_of(fit);
   }
-  const Arena::Lease scratch(arena, plan.arena_bytes.at(registers));
-  Run run(plan, inputs, free, registers, outputs, scratch.get());
+  Run run(plan, inputs, free, registers, outputs, arena);
   for (const Instruction& instruction : plan.instructions) {
     if (const Outcome outcome = std::visit(run, instruction); outcome != Outcome::Done) {
       run.undo();

@@ -80,13 +80,6 @@ bool rows_are_disjoint(const Group& group, const RowFootprint& footprint) {
   return true;
 }
 
-bool keeps_rows_apart(const Group& group, const std::set<ValueId>& buffers) {
-  return group.outer == 0 || std::ranges::all_of(buffers, [&](ValueId buffer) {
-           const std::optional<RowFootprint> footprint = row_footprint(group, buffer);
-           return footprint && rows_are_disjoint(group, *footprint);
-         });
-}
-
 /// The elements that the last stage finds in the cache, because an earlier one touched them in the same row.
 double elements_reused(const Group& group, const std::set<ValueId>& shared) {
   double elements = 0;
@@ -133,6 +126,13 @@ std::optional<RowFootprint> row_footprint(const Group& group, ValueId buffer) {
     }
   }
   return footprint;
+}
+
+bool keeps_rows_apart(const Group& group, const std::set<ValueId>& buffers) {
+  return group.outer == 0 || std::ranges::all_of(buffers, [&](ValueId buffer) {
+           const std::optional<RowFootprint> footprint = row_footprint(group, buffer);
+           return footprint && rows_are_disjoint(group, *footprint);
+         });
 }
 
 bool conflict(const Stage& a, const Stage& b) {

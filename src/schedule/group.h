@@ -6,6 +6,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "loops/target.h"
 #include "schedule/stage.h"
@@ -36,6 +37,9 @@ struct RowFootprint {
 
 /// Nothing if the group's accesses to the buffer do not all move alike from row to row.
 std::optional<RowFootprint> row_footprint(const Group& group, graph::ValueId buffer);
+
+/// Whether no two rows touch the same element of one of these buffers.
+bool keeps_rows_apart(const Group& group, const std::set<graph::ValueId>& buffers);
 
 /// Whether the stages must keep their order: one writes a buffer that the other touches.
 bool conflict(const Stage& a, const Stage& b);

@@ -1,9 +1,11 @@
 #include "schedule/in_place.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/lifetimes.h"
 #include "graph/rewriter.h"
 
 namespace fusee::schedule {
@@ -14,37 +16,23 @@ using graph::Node;
 using graph::Type;
 using graph::ValueId;
 
-/// The position of the last node that names each value, or a view of it.
-std::vector<int> last_uses(const graph::Graph& graph) {
-  std::vector<int> last(graph.value_count(), -1);
-  const auto use = [&](ValueId value, int position) {
-    if (value == graph::kNone) return;
-    last[value] = position;
-    const Node* node = graph.definition(value);
-    if (node != nullptr && node->kind == Kind::View) last[node->inputs[0]] = position;
-  };
-  int position = 0;
-  for (const Node& node : graph.nodes()) {
-    for (const ValueId input : node.inputs) use(input, position);
-    ++position;
-  }
-  for (const ValueId output : graph.outputs) use(output, position);
-  for (const graph::Write& write : graph.writes) use(write.value, position);
-  return last;
-}
-
 class InPlaceWriter {
  public:
-  explicit InPlaceWriter(const graph::Graph& from) : from_(from), rewriter_(from), last_use_(last_uses(from)) {
+  explicit InPlaceWriter(const graph::Graph& from) : from_(from), rewriter_(from), lifetimes_(from) {
     for (const graph::Write& write : from.writes) input_of_[rewriter_[write.input]] = rewriter_[write.input];
   }
 
   InPlaceGraph run() && {
     effects_ahead_ = std::ranges::count_if(from_.nodes(), &Node::has_effect);
+    std::multimap<int, graph::Write> pending;
+    for (const graph::Write& write : from_.writes)
+      pending.emplace(std::max(from_.position(write.value), lifetimes_.last_use(write.input)), write);
     int position = 0;
     for (const Node& node : from_.nodes()) {
       if (node.has_effect()) --effects_ahead_;
       overwrites_base(node) ? overwrite(node, position) : rewriter_.keep(rewriter_.translate(node));
+      while (effects_ahead_ == 0 && !pending.empty() && pending.begin()->first <= position)
+        write_early(pending.extract(pending.begin()).mapped());
       ++position;
     }
     std::vector<ValueId> outputs = fresh_outputs();
@@ -90,12 +78,26 @@ class InPlaceWriter {
     for (ValueId& operand : std::span(node.inputs).subspan(1)) operand = dense_copy(operand);
     ValueId& base = node.inputs[0];
     const bool is_ours = !is_borrowed(base) || input_of_.contains(base);
-    if (!is_ours || last_use_[old.inputs[0]] > position) base = copy(base, to().type(base));
+    if (!is_ours || lifetimes_.last_use(old.inputs[0]) > position) base = copy(base, to().type(base));
     auto input = input_of_.extract(base);
     const ValueId journal = input && node.kind == Kind::Scatter && effects_ahead_ > 0 ? journal_of(node) : graph::kNone;
     rewriter_.keep(std::move(node));
     if (journal != graph::kNone) journals_[rewriter_[old.result()]] = journal;
     if (input) input_of_[rewriter_[old.result()]] = input.mapped();
+  }
+
+  Node overwriting(ValueId input, ValueId value) {
+    return {.kind = Kind::Update, .inputs = {input, dense_copy(value)}, .map = to().type(input).strides};
+  }
+
+  /// Nothing needs the input's old elements or can stop the run any more, so later readers find the value there.
+  void write_early(const graph::Write& write) {
+    const ValueId input = rewriter_[write.input];
+    const ValueId value = rewriter_[write.value];
+    if (to().definition(value) == nullptr || input_of_.contains(value) || input_of_.erase(input) == 0) return;
+    const ValueId updated = to().add(overwriting(input, value), from_.type(write.input));
+    input_of_[updated] = input;
+    rewriter_.replace(write.value, updated);
   }
 
   std::vector<ValueId> fresh_outputs() {
@@ -116,15 +118,14 @@ class InPlaceWriter {
     for (const graph::Write& write : from_.writes) {
       const ValueId base = latest.at(rewriter_[write.input]);
       const ValueId value = rewriter_[write.value];
-      if (value == base) continue;
-      updates.push_back({.kind = Kind::Update, .inputs = {base, dense_copy(value)}, .map = to().type(base).strides});
+      if (value != base) updates.push_back(overwriting(base, value));
     }
     for (const Node& update : updates) to().add(update, to().type(update.inputs[0]));
   }
 
   const graph::Graph& from_;
   graph::Rewriter rewriter_;
-  std::vector<int> last_use_;
+  graph::Lifetimes lifetimes_;
   /// The values that now fill the memory of a written input, and that input.
   std::unordered_map<ValueId, ValueId> input_of_;
   std::unordered_map<ValueId, ValueId> journals_;

@@ -1,8 +1,9 @@
 // Puts writes back in place.
 //
 // In the result, every Update and Scatter may overwrite the memory of its base: nothing names the base, or a view of
-// it, afterwards. The graph's writes have become Updates of its inputs, and each output is a value that can have fresh
-// memory of its own. The copies that this takes are plain casts, most of which fuse away.
+// it, afterwards. The graph's writes have become Updates of its inputs, as early as they need no undoing, and each
+// output is a value that can have fresh memory of its own. The copies that this takes are plain casts, most of which
+// fuse away.
 #pragma once
 
 #include <unordered_map>

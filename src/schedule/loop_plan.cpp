@@ -1,9 +1,10 @@
 #include "schedule/loop_plan.h"
 
 #include <algorithm>
-#include <bit>
 #include <ranges>
+#include <set>
 
+#include "kernels/cut.h"
 #include "schedule/in_place.h"
 #include "schedule/partition.h"
 #include "schedule/transposes.h"
@@ -85,8 +86,7 @@ int lanes_for(Stages stages, int axis, int64_t min_steps, const loops::Target& t
   const sym::Expr& extent = stage.axes[axis].extent;
   const int64_t length = stage.axes[axis].length();
   int lanes = native_lanes(stages, target);
-  if (const int64_t most = extent.bounds().hi; most < lanes)
-    return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(most)));
+  if (const int64_t most = extent.bounds().hi; most < lanes) return static_cast<int>(kernels::power_of_two_from(most));
   const bool has_chain =
       stage.action == Stage::Action::Reduce || (stage.action == Stage::Action::Scatter && !stage.axes[axis].serial);
   for (double cost = body_cost(stages, axis, target), factor = 2; has_chain && factor <= 4 && cost * factor <= 64;
@@ -98,11 +98,23 @@ int lanes_for(Stages stages, int axis, int64_t min_steps, const loops::Target& t
   return lanes;
 }
 
+/// Whether an iteration may run twice: no stage overwrites what was there before it.
+bool can_repeat(Stages stages) {
+  std::set<graph::ValueId> read;
+  for (const Stage* stage : stages) {
+    if (overwrites_base(*stage->node)) return false;
+    for (const Access& access : stage->accesses) {
+      if (!access.writes) read.insert(access.buffer);
+      if (access.writes && read.contains(access.buffer)) return false;
+    }
+  }
+  return true;
+}
+
 loops::Loop vector_loop(Stages stages, int axis, int64_t min_steps, const loops::Target& target) {
   const Axis& along = leader(stages).axes[axis];
   const int lanes = lanes_for(stages, axis, min_steps, target);
-  const bool repeatable =
-      !along.serial && std::ranges::none_of(stages, [](const Stage* stage) { return overwrites_base(*stage->node); });
+  const bool repeatable = !along.serial && can_repeat(stages);
   return {
       .extent = along.extent,
       .lanes = lanes,

@@ -7,11 +7,13 @@
 #include "schedule/attention.h"
 #include "schedule/build_nest.h"
 #include "schedule/in_place.h"
+#include "schedule/order_writes.h"
 #include "schedule/schedule.h"
 #include "schedule/siblings.h"
 #include "schedule/split_reductions.h"
 #include "schedule/split_scatters.h"
 #include "schedule/store_or_inline.h"
+#include "schedule/takeovers.h"
 #include "schedule/timeline.h"
 #include "sym/scope.h"
 
@@ -40,43 +42,49 @@ class Scheduler {
     for (const Node& node : graph.nodes()) add(node);
   }
 
-  std::vector<ValueId> outputs() const {
-    std::vector<ValueId> buffers;
-    buffers.reserve(graph_.outputs.size());
-    for (const ValueId output : graph_.outputs) buffers.push_back(storage_.buffer(output));
-    return buffers;
-  }
+  /// Gives all of a schedule but its graph.
+  Schedule finish() && {
+    Schedule schedule;
+    for (const ValueId output : graph_.outputs) schedule.outputs.push_back(storage_.buffer(output));
+    visible_.insert(graph_.inputs().begin(), graph_.inputs().end());
+    visible_.insert(schedule.outputs.begin(), schedule.outputs.end());
+    kept_.insert(visible_.begin(), visible_.end());
+    Takeovers takeovers(graph_, std::move(kept_));
 
-  std::vector<Step> take_steps() {
+    // Backwards, to know what dies in a step, and whether a run may still stop once an input is overwritten.
     std::vector<Timeline::Entry> entries = timeline_.take();
-    std::unordered_set<ValueId> visible(graph_.inputs().begin(), graph_.inputs().end());
-    for (const ValueId output : outputs()) visible.insert(output);
-    const auto is_private = [&](ValueId buffer) { return !visible.contains(buffer) && timeline_.has_one_user(buffer); };
-
-    // Backwards, to know whether a run may still stop once an input is overwritten.
-    std::vector<Step> steps;
     bool may_still_stop = false;
     for (Timeline::Entry& entry : std::views::reverse(entries)) {
-      if (auto* group = std::get_if<Group>(&entry.work)) {
-        const LoopPlan plan = plan_loops(std::move(*group), target_);
-        loops::Nest nest = build_nest(plan, storage_, is_private);
-        if (nest.body.empty()) continue;
-        limit_serial_work(plan);
-        entry.work = KernelStep{std::move(nest), plan.cost, plan.work};
-      } else if (const auto* product = std::get_if<FusedProduct>(&entry.work)) {
-        entry.work = product->kernel(is_private, target_);
-      }
-      may_still_stop = may_stop(steps.emplace_back(std::get<Step>(std::move(entry.work)))) || may_still_stop;
+      std::optional<Step> step = step_for(std::move(entry.work), takeovers);
+      if (!step) continue;
+      takeovers.pass(*step);
+      may_still_stop = may_stop(schedule.steps.emplace_back(std::move(*step))) || may_still_stop;
       for (Place& place : entry.overwritten) {
-        if (may_still_stop) steps.emplace_back(SaveStep{std::move(place)});
+        if (may_still_stop) schedule.steps.emplace_back(SaveStep{std::move(place)});
       }
     }
-    std::ranges::reverse(steps);
-    join_siblings(steps);
-    return steps;
+    std::ranges::reverse(schedule.steps);
+    takeovers.rename(schedule);
+    join_siblings(schedule.steps);
+    return schedule;
   }
 
  private:
+  /// Nothing if nothing is left to do.
+  std::optional<Step> step_for(Timeline::Work work, Takeovers& takeovers) const {
+    const auto is_private = [&](ValueId buffer) {
+      return !visible_.contains(buffer) && timeline_.has_one_user(buffer);
+    };
+    if (auto* step = std::get_if<Step>(&work)) return std::move(*step);
+    if (const auto* product = std::get_if<FusedProduct>(&work)) return product->kernel(is_private, target_);
+    takeovers.choose(std::get<Group>(work), is_private);
+    const LoopPlan plan = plan_loops(std::get<Group>(std::move(work)), target_);
+    loops::Nest nest = build_nest(plan, storage_, is_private);
+    if (nest.body.empty()) return std::nullopt;
+    limit_serial_work(plan);
+    return KernelStep{std::move(nest), plan.cost, plan.work};
+  }
+
   /// Stages are joined at the price of their threads while they are small, so larger sizes need another program.
   void limit_serial_work(const LoopPlan& plan) const {
     constexpr double kMaxSerialCost = 16 * loops::kMinCostPerThread;
@@ -121,6 +129,7 @@ class Scheduler {
     CallStep call{&node};
     for (const ValueId input : node.inputs)
       call.operands.push_back(input == graph::kNone ? Place{} : storage_.place(input));
+    if (is_foreign(call)) std::ranges::copy(buffers_of(call), std::inserter(kept_, kept_.end()));
     timeline_.add(std::move(call), node.results);
   }
 
@@ -135,15 +144,6 @@ class Scheduler {
     } else if (parts.front() == node.result()) {
       timeline_.add(joint_kernel(storage_, parts, target_), parts);
     }
-  }
-
-  /// Whether a write in place reads an element that another of its iterations writes.
-  static bool overtakes_itself(const Stage& stage) {
-    const Access& write = stage.accesses.back();
-    return std::ranges::any_of(stage.accesses, [&](const Access& read) {
-      if (read.writes || read.buffer != write.buffer) return false;
-      return stage.action == Stage::Action::Scatter || read.address != write.address || read.dtype != write.dtype;
-    });
   }
 
   int data_needed_by(const Stage& stage) const {
@@ -163,7 +163,7 @@ class Scheduler {
 
   void add_stages(const Node& node) {
     std::vector<Stage> stages = make_stages(storage_, node);
-    if (overwrites_base(node) && std::ranges::any_of(stages, overtakes_itself)) {
+    if (overwrites_base(node) && std::ranges::any_of(stages, &Stage::overtakes_itself)) {
       for (const ValueId operand : std::span(node.inputs).subspan(1)) {
         if (storage_.is_stored(operand)) continue;
         storage_.store(operand);
@@ -184,15 +184,20 @@ class Scheduler {
   const loops::Target& target_;
   Storage storage_;
   Timeline timeline_;
+  /// The buffers of the inputs and the outputs.
+  std::unordered_set<ValueId> visible_;
+  /// Those, and the buffers that code from outside ATen may hold on to.
+  std::unordered_set<ValueId> kept_;
 };
 
 }  // namespace
 
 Schedule make_schedule(const graph::Graph& graph, const loops::Target& target) {
-  InPlaceGraph in_place = write_in_place(split_reductions(split_scatters(graph)));
+  InPlaceGraph in_place = write_in_place(order_writes(split_reductions(split_scatters(graph))));
   auto scheduled = std::make_unique<const graph::Graph>(std::move(in_place.graph));
-  Scheduler scheduler(*scheduled, in_place.journals, target);
-  return {std::move(scheduled), scheduler.take_steps(), scheduler.outputs()};
+  Schedule schedule = Scheduler(*scheduled, in_place.journals, target).finish();
+  schedule.graph = std::move(scheduled);
+  return schedule;
 }
 
 }  // namespace fusee::schedule

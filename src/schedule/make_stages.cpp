@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "schedule/factors.h"
 #include "schedule/split_scatters.h"
 #include "schedule/stage.h"
 #include "schedule/store_or_inline.h"
@@ -27,17 +28,12 @@ void survey(Stage& stage, const Storage& storage) {
   loops::Builder builder;
   sym::Exprs symbols;
   for (const Axis& axis : stage.axes) symbols.push_back(builder.open({.extent = axis.extent}));
-  std::unordered_map<ValueId, int> buffers;
-  const auto buffer_of = [&](ValueId value) {
-    const auto [entry, is_new] = buffers.try_emplace(value);
-    if (is_new) entry->second = builder.add_buffer({.tag = storage.buffer(value)});
-    return entry->second;
-  };
+  KernelBuffers buffers(storage);
   Inliner inliner(storage, builder, [&](ValueId value, scalar::DType dtype, const sym::Expr& address, loops::Ref mask) {
-    return builder.load(buffer_of(value), dtype, address, mask);
+    return builder.load(buffers.of(builder, value), dtype, address, mask);
   });
   const auto [value, address] = stage.evaluate(inliner, storage.graph(), symbols);
-  if (stage.target != graph::kNone) builder.store(buffer_of(stage.target), address, value);
+  if (stage.target != graph::kNone) builder.store(buffers.of(builder, stage.target), address, value);
 
   // For each instruction and each bound symbol, a bit for each loop that it depends on.
   const loops::Nest& nest = builder.nest();

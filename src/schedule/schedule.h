@@ -1,7 +1,9 @@
 // What a graph becomes: kernels and ATen calls, in order, over buffers.
 //
-// A buffer is named by the first value that lives in it, and has that value's layout.
+// A buffer is named by one of the values that live in it, and has that value's layout.
 #pragma once
+
+#include <c10/util/FunctionRef.h>
 
 #include <variant>
 #include <vector>
@@ -69,10 +71,14 @@ Schedule make_schedule(const graph::Graph& graph, const loops::Target& target);
 
 /// The buffers that a step reads or writes.
 std::vector<graph::ValueId> buffers_of(const Step& step);
+/// All but the results of a call, which its node names. `name_of` also gets kNone.
+void rename_buffers(Step& step, c10::function_ref<graph::ValueId(graph::ValueId)> name_of);
 /// The data that get their values in a step.
 std::vector<int> data_of(const Step& step);
 /// Whether a run may end at this step, with a miss or an error.
 bool may_stop(const Step& step);
+/// Whether it calls an operator from outside ATen, which may keep the tensors that it sees.
+bool is_foreign(const Step& step);
 
 std::string print(const Schedule& schedule, bool with_loops);
 

@@ -29,6 +29,14 @@ sym::Expr Stage::size() const {
 
 int Stage::parallel_rank() const { return static_cast<int>(std::ranges::find_if(axes, &Axis::serial) - axes.begin()); }
 
+bool Stage::overtakes_itself() const {
+  const Access& write = accesses.back();
+  return std::ranges::any_of(accesses, [&](const Access& read) {
+    if (read.writes || read.buffer != write.buffer) return false;
+    return action == Action::Scatter || read.address != write.address || read.dtype != write.dtype;
+  });
+}
+
 void Stage::reindex(std::vector<Axis> new_axes, const sym::Exprs& symbols) {
   axes = std::move(new_axes);
   const auto rewrite = [&](sym::Expr& expr) { expr = expr.substitute(symbols); };

@@ -53,6 +53,8 @@ struct Stage {
   sym::Expr size() const;
   /// How many of the outermost loops are not serial.
   int parallel_rank() const;
+  /// Whether it reads an element that another of its iterations writes.
+  bool overtakes_itself() const;
 
   /// Turns loop k into two, of which the inner has this extent. It must divide the loop's.
   void split(int k, const sym::Expr& inner);

@@ -1,7 +1,6 @@
 // Which values are kept in memory, and where. Every other value is computed anew wherever it is read.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "schedule/schedule.h"
@@ -19,13 +18,6 @@ class Storage {
   /// An Update or a Scatter lives in the buffer of its base.
   graph::ValueId buffer(graph::ValueId value) const { return buffers_[value]; }
 
-  struct Located {
-    graph::ValueId source;
-    /// Over the axes of the value that was asked for.
-    sym::Expr address;
-  };
-  /// The value from whose memory a Matmul can read operand 0 or 1: itself, unless it is a view or a remap.
-  Located locate_factor(const graph::Node& product, int operand) const;
   /// Needs `value` to be stored, or to be a view of what is.
   Place place(graph::ValueId value) const;
 

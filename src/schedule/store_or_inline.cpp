@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "graph/layout.h"
+#include "graph/lifetimes.h"
 #include "schedule/attention.h"
 #include "schedule/factors.h"
 #include "schedule/in_place.h"
@@ -45,6 +46,8 @@ struct Expression {
   int depth = 0;
   /// The position at which the first of the buffers that it reads is overwritten.
   int deadline = kNever;
+  /// The bytes of the stored values that nothing else keeps alive.
+  int64_t held = 0;
 };
 
 /// How a value is read. Readers with the same context ask for the same element at the same time, and so share it.
@@ -56,7 +59,11 @@ struct Readers {
 class StorageChooser {
  public:
   explicit StorageChooser(const graph::Graph& graph)
-      : graph_(graph), storage_(graph), expressions_(graph.value_count()), readers_(graph.value_count()) {}
+      : graph_(graph),
+        lifetimes_(graph),
+        storage_(graph),
+        expressions_(graph.value_count()),
+        readers_(graph.value_count()) {}
 
   Storage run(std::span<const ValueId> wanted) && {
     for (const ValueId value : wanted) storage_.store(value);
@@ -72,14 +79,9 @@ class StorageChooser {
  private:
   double elements(ValueId value) const { return static_cast<double>(graph_.type(value).numel().estimate()); }
 
-  bool is_view(ValueId value) const {
-    const Node* node = graph_.definition(value);
-    return node != nullptr && node->kind == Kind::View;
-  }
-
   /// ATen sees eager's strides, so only a true view can stand for a value.
   void store_for_aten(ValueId value) {
-    if (value != graph::kNone) storage_.store(is_view(value) ? graph_.definition(value)->inputs[0] : value);
+    if (value != graph::kNone) storage_.store(base_of(graph_, value));
   }
 
   bool can_inline(const Node& node) const {
@@ -154,6 +156,23 @@ class StorageChooser {
     return !std::ranges::all_of(coordinates_of(address, graph_.type(node.inputs[0])), sym::is_affine);
   }
 
+  /// The memory that is free once the node at `position` has been computed, as that was the last to read `operand`.
+  int64_t bytes_freed(ValueId operand, int position) const {
+    const ValueId value = base_of(graph_, operand);
+    if (lifetimes_.last_use(value) != position) return 0;
+    if (!storage_.is_stored(value)) return expressions_[value].held;
+    const Node* first = graph_.definition(storage_.buffer(value));
+    return first == nullptr || first->kind == Kind::Literal ? 0 : graph::bytes_of(graph_.type(value)).estimate();
+  }
+
+  /// Whether it would keep far more than its own size alive until a distant reader, as a sum of gradients would.
+  bool holds_too_much(const Node& node, const Expression& expression) const {
+    const ValueId value = node.result();
+    return expression.held >= graph::kLargeBytes &&
+           2 * expression.held > 3 * graph::bytes_of(graph_.type(value)).estimate() &&
+           lifetimes_.distance(graph_.position(value), lifetimes_.last_use(value)) > 0;
+  }
+
   void measure(const Node& node, int position) {
     if (!can_inline(node) || storage_.is_stored(node.result())) return;
     Expression expression{.cost = own_cost(node)};
@@ -162,6 +181,7 @@ class StorageChooser {
       const Expression& operand = expressions_[*input];
       const bool is_hoisted = elements(*input) == 1 && elements(node.result()) > 1;
       if (!is_hoisted) expression.cost += storage_.is_stored(*input) ? kLoadCost : operand.cost;
+      expression.held += bytes_freed(*input, position);
       expression.depth = std::max(expression.depth, operand.depth + 1);
       // An operand whose deadline has passed will be stored in time.
       if (operand.deadline > position) expression.deadline = std::min(expression.deadline, operand.deadline);
@@ -170,7 +190,8 @@ class StorageChooser {
     if (node.kind == Kind::Reduce) expression.cost *= static_cast<double>(reduced_count(graph_, node).value());
     const bool computes_unused_parts =
         node.kind == Kind::Cat && !is_interleaving(graph_, node) && expression.cost > kMaxInlineCatCost;
-    if (node.kind != Kind::View && (expression.depth > kMaxDepth || computes_unused_parts)) {
+    if (node.kind != Kind::View &&
+        (expression.depth > kMaxDepth || computes_unused_parts || holds_too_much(node, expression))) {
       storage_.store(node.result());
     } else {
       expression.cost = std::min(expression.cost, kStageCost);
@@ -244,6 +265,7 @@ class StorageChooser {
   }
 
   const graph::Graph& graph_;
+  graph::Lifetimes lifetimes_;
   Storage storage_;
   std::vector<Expression> expressions_;
   std::vector<Readers> readers_;

@@ -1,8 +1,8 @@
 // Decides which values are stored, and which are recomputed by each reader.
 //
 // Some must be stored: results, ATen's operands, reductions, and what would read memory after it is overwritten. The
-// rest are stored only where recomputing them costs more. Storing too much is cheap: a value that ends up in the same
-// loop as its readers stays in registers.
+// rest are stored only where recomputing them costs more time, or keeps more memory alive. Storing too much is cheap: a
+// value that ends up in the same loop as its readers stays in registers.
 #pragma once
 
 #include "schedule/storage.h"

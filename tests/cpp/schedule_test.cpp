@@ -5,6 +5,7 @@
 
 #include "graph/parser.h"
 #include "graph/verifier.h"
+#include "loops/fingerprint.h"
 #include "schedule/memory_plan.h"
 #include "schedule/schedule.h"
 
@@ -107,10 +108,10 @@ TEST(Schedule, AWriteBeforeACallThatMayRaiseSavesTheSlice) {
   EXPECT_EQ(std::get<SaveStep>(schedule.steps[0]).place.type.numel(), 64);
 }
 
-TEST(Schedule, KernelsThatDifferOnlyInTheirOffsetsHaveOneText) {
+TEST(Schedule, KernelsThatDifferOnlyInTheirOffsetsHaveOneFingerprint) {
   const auto row = [](const std::string& offset) {
-    return print(nest_of(schedule_of("%x: f32[4, 64] = input\n %r: f32[64] = view(%x, offset=" + offset +
-                                     ")\n %y: f32[64] = tanh(%r)\n return %y")));
+    return fingerprint(nest_of(schedule_of("%x: f32[4, 64] = input\n %r: f32[64] = view(%x, offset=" + offset +
+                                           ")\n %y: f32[64] = tanh(%r)\n return %y")));
   };
   EXPECT_EQ(row("64"), row("192"));
 }
