@@ -76,10 +76,11 @@ def decoder_inputs() -> tuple[Any, ...]:
 
 
 def padded_batch() -> tuple[Tensor, Tensor]:
-    """One sequence is as long as the batch, and the others leave half of it to padding on average."""
-    lengths = randint(1, LONGEST - LONGEST // SEQUENCES, (SEQUENCES, 1, 1, 1))
-    lengths[0] = LONGEST
-    return randn(SEQUENCES, LONGEST, WIDTH), torch.arange(LONGEST) < lengths
+    """Sequences come in pairs that nearly fill one row, so half is padding but the total length still varies."""
+    first = randint(8, LONGEST - 8, (SEQUENCES // 2,))
+    lengths = torch.cat((first, LONGEST - first + randint(-6, 7, first.shape)))
+    lengths[0], lengths[len(first)] = LONGEST, 1
+    return randn(SEQUENCES, LONGEST, WIDTH), torch.arange(LONGEST) < lengths.view(-1, 1, 1, 1)
 
 
 def jagged_batch() -> tuple[Tensor]:
