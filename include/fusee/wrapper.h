@@ -8,7 +8,7 @@
 //
 //     auto fields() { return std::tie(values, scale); }
 //     static fusee::Results dispatch(const fusee::Operation& operation) {
-//       return operation.run<Scaled>([](const Scaled& x) { return x.values * x.scale; });
+//       return operation.run<Scaled>([](const Scaled& x) { return x.values.mul(x.scale); });
 //     }
 //   };
 //   at::Tensor x = fusee::wrap(Scaled{at::ones({3}), 0.5});

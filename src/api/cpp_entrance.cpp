@@ -6,7 +6,7 @@
 #include "api/capture.h"
 #include "api/cpp_numbers.h"
 #include "api/cpp_state.h"
-#include "api/cpp_training.h"
+#include "api/cpp_stock_steps.h"
 #include "api/function.h"
 #include "api/traced.h"
 
@@ -47,7 +47,7 @@ struct FlatSignature final : api::Signature {
 
 class FlatInvocation final : public api::Invocation {
  public:
-  FlatInvocation(Call& call, api::TrainingWatch& training) : call_(&call), training_(&training) {}
+  explicit FlatInvocation(Call& call) : call_(&call) {}
 
   bool bind(const api::Signature& signature, runtime::Tensors& inputs, runtime::Words& numbers) override {
     const Flat& arguments = call_->arguments;
@@ -123,7 +123,7 @@ class FlatInvocation final : public api::Invocation {
     };
     api::StateLog log(tracer);
     tracer.run([&] {
-      training_->run(tracer, api::span_of(passed.tensors), [&] { log.run(run_source); });
+      api::run_without_stock_steps(tracer, [&] { log.run(run_source); });
       // What that throws has refused the trace, and the caller's own backward pass will meet it again.
       if (tracer.needs_gradient(api::span_of(results.tensors))) tracer.differentiate(api::span_of(results.tensors));
     });
@@ -134,39 +134,29 @@ class FlatInvocation final : public api::Invocation {
   }
 
   Call* call_;
-  api::TrainingWatch* training_;
 };
 
 }  // namespace
 
 bool is_in_trace() { return api::StateLog::current() != nullptr; }
 
-struct FunctionCore::State {
-  State(std::string name, Options options) : function(std::move(name), options) {}
-
-  api::Function function;
-  api::TrainingWatch training;
-};
-
 FunctionCore::FunctionCore(std::string name, Options options)
-    : state_(std::make_shared<State>(std::move(name), options)) {}
+    : function_(std::make_shared<api::Function>(std::move(name), options)) {}
 
 void FunctionCore::operator()(Call& call) const {
-  FlatInvocation invocation(call, state_->training);
-  state_->function(invocation);
+  FlatInvocation invocation(call);
+  (*function_)(invocation);
 }
 
-Stats FunctionCore::stats() const { return state_->function.stats(); }
+Stats FunctionCore::stats() const { return function_->stats(); }
 
 TracedCore::TracedCore(std::string name, Call& call) {
-  api::TrainingWatch training;
-  FlatInvocation invocation(call, training);
+  FlatInvocation invocation(call);
   traced_ = std::make_shared<const api::Traced>(std::move(name), invocation);
 }
 
 void TracedCore::operator()(Call& call) const {
-  api::TrainingWatch training;
-  FlatInvocation invocation(call, training);
+  FlatInvocation invocation(call);
   (*traced_)(invocation);
 }
 

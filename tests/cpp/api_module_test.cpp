@@ -62,11 +62,6 @@ TEST_F(ApiModule, FollowsItsParametersAndSubmodules) {
   expect_same(compiled, model);
 }
 
-TEST_F(ApiModule, IsRefusedWhereItsResultNeedsAGradient) {
-  const c10::AutoGradMode with_grad(true);
-  EXPECT_THROW(fusee::compile(nn::Linear(4, 3), kOptions)(at::ones({4})), fusee::Error);
-}
-
 struct Tempered : nn::Module {
   at::Tensor forward(const at::Tensor& x, const c10::SymFloat& temperature) {
     return head(x) / at::Scalar(temperature);

@@ -10,11 +10,13 @@
 #include <vector>
 
 namespace fusee::api {
+class Function;
 class Traced;
 }  // namespace fusee::api
 
 namespace fusee::detail {
 
+/// Whether this thread is in the code of a C++ function that is being traced.
 bool is_in_trace();
 
 /// One call. It keeps the result.
@@ -45,8 +47,7 @@ class FunctionCore {
   Stats stats() const;
 
  private:
-  struct State;
-  std::shared_ptr<State> state_;
+  std::shared_ptr<api::Function> function_;
 };
 
 class TracedCore {
