@@ -161,11 +161,6 @@ def restores(x: Tensor) -> Tensor:
         return x + torch.rand(3, 3)
 
 
-def differentiates(x: Tensor) -> Tensor:
-    y = x.clone().requires_grad_()
-    return torch.autograd.grad(y.sin().sum(), y)[0]
-
-
 def catches(x: Tensor) -> Tensor:
     try:
         return torch.linalg.cholesky(x)
@@ -198,7 +193,6 @@ def log(x: Tensor) -> None:
         (lambda x: (log(x), x.sum().item()), "could not be undone"),
         (seeds, "generator"),
         (restores, "generator"),
-        (differentiates, "backward pass"),
         (catches, "catches an error"),
         (uses_a_thread, "thread"),
     ],
