@@ -106,7 +106,9 @@ py::object describe(const api::Traced& traced) {
   traced.require_trusted();
   const Boundary& boundary = traced.boundary();
   return bundle("graph"_a = describe_graph(traced.graph()), "held"_a = list_of(boundary.held, held_tensor),
-                "gradients"_a = boundary.gradients, "windows"_a = list_of(boundary.windows, describe_window),
+                "gradients"_a = boundary.gradients,
+                "sets_gradients"_a = !boundary.gradient_writes.empty() || !boundary.flags.empty(),
+                "windows"_a = list_of(boundary.windows, describe_window),
                 "results"_a = list_of(boundary.results, describe_result),
                 "reshapes"_a = list_of(boundary.reshapes, describe_window));
 }

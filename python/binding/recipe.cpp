@@ -88,7 +88,9 @@ class Recipe::Writer {
     if (++depth_ > kMaxDepth) throw Unrepeatable(c10::str("it ", deed_, " objects nested too deeply. Flatten them."));
     const auto leave = c10::make_scope_exit([&] { --depth_; });
 
-    Step step{.kind = Step::Kind::Empty, .object = keeper_.keep(state::as_object(Py_TYPE(object)))};
+    Step step{.kind = Step::Kind::Empty,
+              .object = keeper_.keep(state::as_object(Py_TYPE(object))),
+              .index = static_cast<int>(made_.objects.size())};
     if (anatomy.role == Role::Tensor) {
       step.kind = Step::Kind::Tensor;
       step.index = static_cast<int>(made_.tensors.size());
@@ -166,8 +168,8 @@ Recipe::Made Recipe::survey(const Trace& trace) {
   return made;
 }
 
-py::object Recipe::follow(std::span<py::object> found, std::span<at::Tensor> tensors,
-                          const runtime::Words& numbers) const {
+py::object Recipe::follow(std::span<py::object> found, std::span<at::Tensor> tensors, const runtime::Words& numbers,
+                          std::span<const py::object> made) const {
   c10::SmallVector<py::object, 16> objects;
   const auto gather = [&](const std::vector<StepId>& steps) {
     state::Objects items;
@@ -181,7 +183,7 @@ py::object Recipe::follow(std::span<py::object> found, std::span<at::Tensor> ten
       case Step::Kind::Tensor: return state::wrap_tensor(std::move(tensors[step.index]), type);
       case Step::Kind::Number: return state::make_number(type, step.number, numbers[step.index]);
       case Step::Kind::Tuple: return state::make_tuple(type, gather(step.items));
-      case Step::Kind::Empty: return make_empty(type);
+      case Step::Kind::Empty: return made.empty() ? make_empty(type) : made[step.index];
       case Step::Kind::Constant: break;
     }
     return state::borrowed(step.object);

@@ -47,7 +47,9 @@ class Recipe {
   /// The objects of the snapshot that the result holds, or that are written.
   const std::vector<state::RecordId>& found() const { return found_; }
   /// Makes the writes and returns the result. The arguments stand for those of the trace, and are consumed.
-  py::object follow(std::span<py::object> found, std::span<at::Tensor> tensors, const runtime::Words& numbers) const;
+  /// The traced call passes the objects that it `made`, to be filled in again: its hooks may hold them.
+  py::object follow(std::span<py::object> found, std::span<at::Tensor> tensors, const runtime::Words& numbers,
+                    std::span<const py::object> made = {}) const;
 
  private:
   using StepId = int32_t;
@@ -59,7 +61,7 @@ class Recipe {
 
     Kind kind = Kind::Constant;
     PyObject* object = nullptr;  ///< The constant, or the type.
-    int index = 0;               ///< Among the found objects, the tensors or the numbers.
+    int index = 0;               ///< Among the found objects, the made ones, the tensors or the numbers.
     sym::Number::Kind number = {};
     std::vector<StepId> items;  ///< Of a tuple.
   };

@@ -168,12 +168,22 @@ StandIns::Varied StandIns::vary_items(PyObject* tuple, tracing::Origin origin) {
 }
 
 tracing::Origin StandIns::origin_at(const Site& site) const {
-  const bool is_state = site.owner != kLeaf && !snapshot_.records()[site.owner].is_argument();
+  const bool is_state =
+      site.owner != kLeaf && !snapshot_.records()[site.owner].is_argument() && !is_learning_rate(site);
   tracing::Origin origin{.key = snapshot_.entry_at(site).key, .is_state = is_state, .varies = std::nullopt};
   if (!variation_) return origin;
   const bool is_listed = site.owner == kLeaf && site.index < variation_->size() && !(*variation_)[site.index].empty();
   origin.varies = is_listed ? (*variation_)[site.index] : std::vector{false};
   return origin;
+}
+
+/// In an optimiser's group, or in a scheduler's copy. It is as sure to change as an argument is. A schedule may hold it
+/// for long, and then each of the schedule's branches would be traced twice.
+bool StandIns::is_learning_rate(const Site& site) const {
+  if (!site.is_item) return false;
+  const Record& owner = snapshot_.records()[site.owner];
+  if (!state::is_mapping(owner.anatomy.items)) return state::text_of(owner.name.ptr()) == "_last_lr";
+  return !is_key(owner.anatomy.items, site.index) && state::text_of(owner.items[site.index - 1].value.ptr()) == "lr";
 }
 
 /// Whether the function is sure to find what is put there, and nothing else to mind it.

@@ -53,6 +53,7 @@ class StandIns {
   Varied vary(PyObject* value, const tracing::Origin& origin);
   Varied vary_items(PyObject* tuple, tracing::Origin origin);
   tracing::Origin origin_at(const state::Site& site) const;
+  bool is_learning_rate(const state::Site& site) const;
   bool is_replaceable(const state::Site& site) const;
   PyObject* read(const state::Site& site) const;
   void write(const state::Site& site, PyObject* value) const;

@@ -32,10 +32,17 @@ constexpr const char* kBackwardAdvice =
 /// What becomes of a call that refuses the trace. A rehearsal must not make it, as the real backward pass will.
 enum class Hazards : uint8_t { Allow, Prevent };
 
-/// Operators run without the GIL.
+/// Operators run without the GIL, and a backward pass that has failed leaves its error set.
 std::string locate() {
   const py::gil_scoped_acquire acquire;
+  const py::error_scope pending;
   return find_user_frame().location;
+}
+
+std::exception_ptr differentiate(tracing::Tracer& tracer, std::span<const at::Tensor> results) {
+  const auto clear = c10::make_scope_exit(PyErr_Clear);  // The engine sets Python's error as well as throwing it.
+  const py::gil_scoped_release release;
+  return tracer.differentiate(results);
 }
 
 class TracedCall {
@@ -166,11 +173,7 @@ class TracedCall {
 
     const Bookmark bookmark(snapshot_, std::move(changes), made.objects);
     std::exception_ptr failure;
-    watch(stand_ins, Hazards::Prevent, [&] {
-      const py::gil_scoped_release release;
-      failure = tracer_.differentiate(results);
-    });
-    PyErr_Clear();  // The engine may have set it, besides throwing.
+    watch(stand_ins, Hazards::Prevent, [&] { failure = differentiate(tracer_, results); });
     if (const std::optional<std::string> written = bookmark.go_back()) {
       tracer_.refuse(c10::str("its backward pass changes a Python ", *written, kBackwardAdvice));
     }
@@ -242,7 +245,7 @@ class TracedCall {
       const state::NodeId node = signature.pattern.node_of(id);
       signature.found.push_back({node, node == state::kLeaf ? keeper_.keep(object) : nullptr});
     }
-    return recipe.follow(found, made.tensors, examples);
+    return recipe.follow(found, made.tensors, examples, made.objects);
   }
 
   /// Whether the call has left a state unlike the one it found, as one that installs hooks on first use does.

@@ -30,6 +30,11 @@ class Graph(_core.Graph):
                 "fusee: the traced function stores a tensor in Python state, which a torch.fx graph cannot do. "
                 "Return that tensor instead."
             )
+        if trace.sets_gradients:
+            raise _core.Error(
+                "fusee: the traced function sets .grad or .requires_grad of a tensor that outlives it, which a "
+                "torch.fx graph cannot do. Use torch.autograd.grad, and return the gradients."
+            )
         return build_module(trace, self._outline)
 
     def __repr__(self) -> str:

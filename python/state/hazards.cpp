@@ -130,6 +130,19 @@ std::string hazard_of_change(const Record& record, const py::object& now) {
                   "Use a tensor in its place.");
 }
 
+/// These act where the dispatcher does not see it. A process group acts through operators.
+std::optional<std::string> hazard_of_distributed(PyObject* object) {
+  const std::string_view name = native_name(object);
+  if (!name.starts_with("torch._C._distributed_c10d.")) return std::nullopt;
+  if (name.ends_with(".Reducer")) {
+    return "it runs DistributedDataParallel, whose reducer must see every call. Compile the module first, and wrap the "
+           "result.";
+  }
+  if (!name.ends_with("Store") && !name.ends_with(".Work")) return std::nullopt;
+  return c10::str("it uses a ", name.substr(name.rfind('.') + 1), " of torch.distributed that outlives the call, ",
+                  "which compiled code would not do again. Use it outside the function.");
+}
+
 std::optional<std::string> hazard_of_object(const Record& record) {
   PyObject* object = record.object.ptr();
   // A package's own iterators only hand out serial numbers.
@@ -140,6 +153,7 @@ std::optional<std::string> hazard_of_object(const Record& record) {
   if (is_among(native_name(object), {"torch._C.ScriptModule", "torch._C.ScriptMethod"})) {
     return "it uses a TorchScript module, whose state cannot be watched. Compile the module that was scripted.";
   }
+  if (auto hazard = hazard_of_distributed(object)) return hazard;
   if (!record.fingerprint) return std::nullopt;
   const py::object now = fingerprint_of(record);
   return now && now.equal(record.fingerprint) ? std::nullopt : std::optional(hazard_of_change(record, now));

@@ -11,8 +11,8 @@ constexpr std::array<std::string_view, 5> kSilent = {"importlib", "_frozen_impor
                                                      "linecache"};
 
 /// The parts of PyTorch in this list keep only serial numbers, registries and flags for their own use.
-constexpr std::array<std::string_view, 4> kMachinery = {"fusee", "torch._dynamo", "torch.utils.hooks",
-                                                        "torch.nested._internal"};
+constexpr std::array<std::string_view, 5> kMachinery = {"fusee", "torch._dynamo", "torch.utils.hooks",
+                                                        "torch._functorch.predispatch", "torch.nested._internal"};
 
 bool is_standard(std::string_view module, std::string_view file) {
   static const py::handle kNames = py::object(py::module_::import("sys").attr("stdlib_module_names")).release();

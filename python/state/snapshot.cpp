@@ -84,7 +84,9 @@ void Snapshot::retake(RecordId id) {
   if (record.attributes) {
     // The old copy owns names that slots still point to.
     retired_.push_back(std::exchange(record.attributes, copy_attributes(record.object.ptr())));
-    for (const Entry& entry : std::exchange(record.slots, {})) follow(id, entry.slot);
+    for (Entry& entry : std::exchange(record.slots, {})) {
+      entry.slot.place == Place::Attribute ? follow(id, entry.slot) : record.slots.push_back(std::move(entry));
+    }
     if (record.is_open()) offer_attributes(id);
   }
   settle();
@@ -123,6 +125,7 @@ void Snapshot::add_entry(RecordId owner, const Slot& slot, PyObject* value, uint
   const bool in_argument = !record || (record->is_argument() && !is_hook_slot(slot));
   const uint64_t key = c10::twang_mix64(c10::hash_combine(record ? record->key : 0, step));
   const RecordId id = reach(value, in_argument, key);
+  if (id != kLeaf && !records_[id].name) records_[id].name = borrowed(slot.name);
   const bool is_leaf = id == kLeaf || !is_structural(records_[id].anatomy.role);
 
   std::vector<Entry>& entries = !record ? arguments_ : (is_item ? record->items : record->slots);

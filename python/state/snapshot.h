@@ -52,6 +52,8 @@ struct Record {
   Reach reach = Reach::Instance;
   /// That of the first entry that held it.
   uint64_t key = 0;
+  /// That of the first attribute or global that held it, if any did.
+  py::object name;
   /// Whether all that it needs to be is known without a path to it.
   bool is_root = false;
   /// Whether an installed package defines it, or holds it in a global or in one of its classes.

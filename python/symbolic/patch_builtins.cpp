@@ -1,6 +1,7 @@
 #include <torch/csrc/Size.h>
-#include <torch/csrc/autograd/python_variable.h>
 
+#include "binding/errors.h"
+#include "state/tensors.h"
 #include "symbolic/arithmetic.h"
 #include "symbolic/classes.h"
 #include "symbolic/patches.h"
@@ -9,6 +10,8 @@ namespace fusee::symbolic {
 namespace {
 
 using sym::Function;
+
+constexpr Py_ssize_t kMaxComparedItems = 64;
 
 struct MathFunction {
   const char* name;
@@ -79,11 +82,10 @@ py::object call_extreme(Function function, const NativeCall& call) {
 
 /// The original insists on an int.
 py::object call_len(const NativeCall& call) {
-  if (call.positional.size() != 1 || call.keywords || !THPVariable_CheckExact(call.positional[0]))
-    return call.proceed();
+  if (call.positional.size() != 1 || call.keywords || !state::is_tensor(call.positional[0])) return call.proceed();
   const at::Tensor& tensor = THPVariable_Unpack(call.positional[0]);
-  if (tensor.dim() == 0 || tensor.is_nested() || !tensor.sym_size(0).is_symbolic()) return call.proceed();
-  return py::handle(call.positional[0]).attr("size")(0);
+  if (tensor.is_nested() || tensor.dim() == 0 || !tensor.sym_size(0).is_symbolic()) return call.proceed();
+  return py::handle(call.positional[0]).attr("__len__")();
 }
 
 /// Without it, `type(rate) is float` would quietly take the other branch.
@@ -93,6 +95,37 @@ struct TypeOf {
   static PyObject* call(PyObject* type, PyObject* const* values, size_t flags, PyObject* keywords) {
     PyTypeObject* plain = PyVectorcall_NARGS(flags) == 1 && !keywords ? plain_type_of(Py_TYPE(values[0])) : nullptr;
     return plain ? Py_NewRef(state::as_object(plain)) : original(type, values, flags, keywords);
+  }
+};
+
+/// Whether a symbolic int is none of the few ints that are the keys of a dict or a set. That takes a guard for each
+/// key, where its hash would pin it: a schedule asks `step in milestones` at every step.
+bool is_no_key(PyObject* container, PyObject* symbol) {
+  const state::Items items = PyDict_Check(container) ? state::Items::Dict : state::Items::Set;
+  if (state::count_items(container, items) > kMaxComparedItems) return false;
+  state::Objects scratch;
+  const std::span<PyObject* const> all = state::read_items(container, items, scratch);
+  for (size_t i = 0; i < all.size(); i += state::is_mapping(items) ? 2 : 1) {
+    if (!PyLong_CheckExact(all[i]) || py::handle(symbol).equal(py::handle(all[i]))) return false;
+  }
+  return true;
+}
+
+/// Each type has a slot of its own.
+template <int kInstance>
+struct Membership {
+  static inline objobjproc original = nullptr;
+
+  static void intercept_in(py::handle type) {
+    intercept(reinterpret_cast<PyTypeObject*>(type.ptr())->tp_as_sequence->sq_contains, call, original);
+  }
+
+  static int call(PyObject* container, PyObject* key) {
+    if (plain_type_of(Py_TYPE(key)) != &PyLong_Type) return original(container, key);
+    const auto is_absent = py::reinterpret_steal<py::object>(
+        binding::translate_errors([&] { return py::bool_(is_no_key(container, key)); }));
+    if (!is_absent) return -1;
+    return is_absent.ptr() == Py_True ? 0 : original(container, key);
   }
 };
 
@@ -108,6 +141,9 @@ void intercept_builtins() {
   intercept(builtins.attr("max"), [](const NativeCall& call) { return call_extreme(Function::Max, call); });
   intercept(builtins.attr("len"), call_len);
   intercept(PyType_Type.tp_vectorcall, TypeOf::call, TypeOf::original);
+  Membership<0>::intercept_in(builtins.attr("dict"));
+  Membership<1>::intercept_in(builtins.attr("set"));  // frozenset shares its slots.
+  Membership<2>::intercept_in(py::module_::import("collections").attr("Counter"));
 }
 
 }  // namespace fusee::symbolic

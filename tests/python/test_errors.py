@@ -209,6 +209,15 @@ def test_a_write_to_a_huge_container():
     assert_runs_eagerly(lambda x: (x + 1, log.append(0)), reason)
 
 
+def test_a_store_of_torch_distributed():
+    store = torch.distributed.HashStore()
+    reason = (
+        "it uses a HashStore of torch.distributed that outlives the call, which compiled code would not do again. Use "
+        "it outside the function."
+    )
+    assert_runs_eagerly(lambda x: (x + 1, store.add("calls", 1)), reason)
+
+
 def test_a_torch_function_mode_that_is_left_on():
     mode = BaseTorchFunctionMode()
     with pytest.warns(fusee.EagerWarning, match="it enters or leaves a torch function mode for good. Do that outside"):

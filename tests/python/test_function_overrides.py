@@ -1,4 +1,4 @@
-"""Subclasses, modes and duck types that have `__torch_function__`: their Python runs at the trace, and the rest fuses."""
+"""Subclasses, modes and duck types that have `__torch_function__`: their Python runs only at the trace."""
 
 import pytest
 import torch
@@ -74,7 +74,7 @@ def test_the_class_is_guarded():
 
 def test_sizes_and_float_attributes_are_symbolic():
     calls = [(make(Scaled, randn(size, 3), scale=size / 7),) for size in range(2, 8)]
-    assert_agrees(lambda x: torch.sin(x).sum(0) / x.shape[0], calls, traces=2)
+    assert_agrees(lambda x: torch.sin(x).sum(0) / len(x), calls, traces=2)
 
 
 def test_a_tensor_in_an_attribute_is_an_input():

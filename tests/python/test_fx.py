@@ -138,6 +138,8 @@ def test_what_a_module_cannot_do_is_an_error() -> None:
     state: dict[str, Tensor] = {}
     with pytest.raises(fusee.Error, match="stores a tensor in Python state"):
         fusee.trace(lambda x: state.update(last=x + 1), randn(3)).to_fx()
+    with pytest.raises(fusee.Error, match=r"sets \.grad or \.requires_grad of a tensor that outlives it"):
+        fusee.trace(lambda x: x.sum().backward(), randn(3, requires_grad=True)).to_fx()
     with pytest.raises(fusee.Error, match=r"cannot be run: .* memory directly"):
         fusee.trace(lambda x: x * x.tolist()[0], randn(3)).to_fx()
 

@@ -9,7 +9,7 @@ import operator
 import pickle
 import queue
 import threading
-from collections import namedtuple
+from collections import Counter, namedtuple
 from decimal import Decimal
 from fractions import Fraction
 from math import sqrt
@@ -316,3 +316,10 @@ def test_a_custom_operator_may_read_a_number_that_is_a_symbol():
     for (SETTINGS.rate,) in FLOATS * 2:
         assert_same(compiled(x), x * SETTINGS.rate * 2)
     assert compiled.stats.compiled_calls >= 3
+
+
+@pytest.mark.parametrize("kind", [set, frozenset, dict.fromkeys, Counter])
+def test_membership_takes_a_trace_for_each_member_that_is_met(kind):
+    members = kind([3, 100])
+    calls = [(torch.randn(2), step) for step in range(7)]
+    assert_traces(lambda x, step: x * step if step in members else x + step, calls, traces=2, dynamic=True)

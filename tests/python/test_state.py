@@ -464,10 +464,10 @@ def test_a_number_that_changes_costs_one_more_trace(place, monkeypatch):
         shared = 1.0
 
     slotted, plain, cell = Slotted(), types.SimpleNamespace(gain=1.0, pair=(1.0, "a")), 1.0
-    slotted.gain, groups, items, scale = 1.0, [{"lr": 1.0}], [1.0], functools.partial(torch.mul, other=1.0)
+    slotted.gain, groups, items, scale = 1.0, [{"eps": 1.0}], [1.0], functools.partial(torch.mul, other=1.0)
 
     def fn(x):
-        gain = plain.gain * slotted.gain * Slotted.shared * cell * GAIN * groups[0]["lr"] * items[0] * plain.pair[0]
+        gain = plain.gain * slotted.gain * Slotted.shared * cell * GAIN * groups[0]["eps"] * items[0] * plain.pair[0]
         return scale(x) * gain
 
     def set_cell(value):
@@ -480,13 +480,13 @@ def test_a_number_that_changes_costs_one_more_trace(place, monkeypatch):
         "class": lambda value: setattr(Slotted, "shared", value),
         "cell": set_cell,
         "global": lambda value: monkeypatch.setitem(globals(), "GAIN", value),
-        "dict": lambda value: groups[0].update(lr=value),
+        "dict": lambda value: groups[0].update(eps=value),
         "list": lambda value: items.__setitem__(0, value),
         "tuple": lambda value: setattr(plain, "pair", (value, "a")),
         "partial": lambda value: scale.keywords.update(other=value),
     }[place]
     assert_follows(fn, *(functools.partial(write, value) for value in (2.0, 3.0, 0.5)), traces=2)
-    held = plain.gain, slotted.gain, Slotted.shared, cell, GAIN, groups[0]["lr"], items[0], plain.pair[0]
+    held = plain.gain, slotted.gain, Slotted.shared, cell, GAIN, groups[0]["eps"], items[0], plain.pair[0]
     assert {type(value) for value in (*held, scale.keywords["other"])} == {float}
 
 

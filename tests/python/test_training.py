@@ -57,9 +57,9 @@ def assert_trains(*args, traces, steps=8, **kwargs):
     return compiled.stats
 
 
-def assert_gradients(fn, *changes, traces=1, compiler=functools.partial(fusee.compile, strict=True)):
+def assert_gradients(fn, *changes, traces=1, compiler=None):
     """Results and gradients are eager's, at first and after each change."""
-    compiled = compiler(fn)
+    compiled = compiler(fn) if compiler else fusee.compile(fn, strict=True)
     for change in (lambda: None, *changes):
         change()
         for seed in range(3):
@@ -110,6 +110,7 @@ def test_a_whole_step_under_a_scheduler(name, foreach):
     "make_scheduler",
     [
         lambda optimiser: lr_scheduler.StepLR(optimiser, 3),
+        lambda optimiser: lr_scheduler.MultiStepLR(optimiser, [5, 100]),
         lambda optimiser: lr_scheduler.CosineAnnealingLR(optimiser, 20),
         lambda optimiser: lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 4, (step + 1) ** -0.5)),
         lambda optimiser: lr_scheduler.OneCycleLR(optimiser, 0.1, total_steps=12),
@@ -155,6 +156,7 @@ def test_hooks_on_leaves_are_state_of_a_backward_pass():
         for x in randn(2, 3):
             assert_same(compiled(x.clone()), x * factor)
 
+    weight.grad = randn(3)
     compiled = fusee.compile(step, strict=True)
     assert_scales(1)
     with weight.register_hook(lambda gradient: gradient * setting.factor):
@@ -163,7 +165,7 @@ def test_hooks_on_leaves_are_state_of_a_backward_pass():
         assert_scales(3)
     with weight.register_hook(torch.neg):
         assert_scales(-1)
-    with weight.register_post_accumulate_grad_hook(lambda tensor: tensor.grad.mul_(5) is None or None):
+    with weight.register_post_accumulate_grad_hook(lambda tensor: setattr(tensor, "grad", tensor.grad * 5)):
         assert_scales(5)
     assert compiled.stats.compiled_calls == 5
 
@@ -262,7 +264,7 @@ def test_a_backward_pass_that_writes_state_is_not_run_twice():
     results = run_refused(with_hook(lambda gradient: seen.append(gradient)), reason)
     assert seen == []
     sum(results).backward()
-    assert_same(seen, [torch.ones(3)] * 3)
+    assert [gradient.tolist() for gradient in seen] == [[1, 1, 1]] * 3
 
 
 def test_a_backward_pass_that_writes_to_what_the_function_made_or_wrote():
@@ -273,7 +275,7 @@ def test_a_backward_pass_that_writes_to_what_the_function_made_or_wrote():
         counter.forward += 1
 
         def hook(gradient):
-            log["gradient"] = gradient
+            log["total"] = gradient.sum()
             counter.forward += 100
             counter.backward += 1
 
@@ -282,7 +284,7 @@ def test_a_backward_pass_that_writes_to_what_the_function_made_or_wrote():
     loss, log = run_refused(fn, "its backward pass changes a Python")[0]
     assert (log, vars(counter)) == ({}, {"forward": 3, "backward": 0})
     loss.backward()
-    assert_same((log, vars(counter)), ({"gradient": torch.ones(3)}, {"forward": 103, "backward": 1}))
+    assert_same((log, vars(counter)), ({"total": torch.tensor(3.0)}, {"forward": 103, "backward": 1}))
 
 
 def test_a_backward_pass_that_prints_does_so_once(capsys):

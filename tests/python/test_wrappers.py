@@ -162,8 +162,8 @@ def test_a_class_that_cannot_be_flattened():
 
 def test_a_tensor_that_is_left_out_of_the_parts():
     reason = (
-        "uses a Measured, whose __tensor_flatten__ leaves out a tensor in .format. Add that tensor to the names that it "
-        "returns."
+        "uses a Measured, whose __tensor_flatten__ leaves out a tensor in .format. Add that tensor to the names that "
+        "it returns."
     )
     assert_refused(lambda x: x + 1, lambda: Measured(randn(3), Format("m", [randn(3)])), reason)
 
@@ -186,8 +186,8 @@ def test_a_handler_that_rebinds_an_inner_tensor(is_closed_over):
         return None if is_closed_over else held[0]
 
     reason = (
-        "it assigns to an attribute of a wrapper tensor that outlives the call. Write to the inner tensors in place, as "
-        "with .copy_()."
+        "it assigns to an attribute of a wrapper tensor that outlives the call. Write to the inner tensors in place, "
+        "as with .copy_()."
     )
     results = assert_refused(lambda x: (held[0] if is_closed_over else x).zero_(), make, reason)
     assert_same([result.inner for result in results], [torch.zeros(3)] * 3)
