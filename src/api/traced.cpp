@@ -21,8 +21,10 @@ struct Traced::State {
 
   runtime::Outcome run(const runtime::Tensors& inputs, runtime::Words& words, runtime::Tensors& results) const {
     if (replay) return replay->run(span_of(inputs), results);
-    return driver::interpret(graph, span_of(inputs), words, results) ? runtime::Outcome::Done
-                                                                     : runtime::Outcome::Missed;
+    runtime::Tensors scratch;
+    return driver::interpret(graph, trace.boundary.operands(inputs, scratch), words, results)
+               ? runtime::Outcome::Done
+               : runtime::Outcome::Missed;
   }
 
   [[noreturn]] void fail(const std::string& why) const {

@@ -54,15 +54,18 @@ graph::Graph CompiledVariant::split_off_backward(Capture& captured) {
   };
   derivative_ = std::make_shared<const autograd::Derivative>(
       autograd::Derivative::Parts{context_.name, std::move(*captured.joint), std::move(*captured.trace.backward),
-                                  std::move(captured.replay), captured.trace.differentiated_twice, compiler});
+                                  std::move(captured.replay), captured.trace.differentiated_twice, compiler},
+      captured.trace.boundary);
   return derivative_->split.forward();
 }
 
 Outcome CompiledVariant::run(Host& host, const runtime::Tensors& inputs, runtime::Words& words,
                              runtime::Tensors& outputs) {
-  if (!written_.empty()) context_.frozen.promises.note_writes(span_of(inputs), written_);
+  runtime::Tensors scratch;
+  const std::span<const at::Tensor> operands = boundary.operands(inputs, scratch);
+  if (!written_.empty()) context_.frozen.promises.note_writes(operands, written_);
   if (!boundary.gradient_writes.empty()) boundary.lend_gradients(inputs, output_count_, outputs);
-  const auto run_programs = [&] { return programs_->run(host, {span_of(inputs), words, outputs, *context_.arena}); };
+  const auto run_programs = [&] { return programs_->run(host, {operands, words, outputs, *context_.arena}); };
   if (derivative_) return autograd::run_forward(derivative_, boundary, inputs, words, outputs, run_programs);
   const Outcome outcome = run_programs();
   if (outcome == Outcome::Done) boundary.leave(inputs, outputs, words);

@@ -27,7 +27,7 @@ struct Derivative {
   };
 
   /// Throws fusee::Error.
-  explicit Derivative(Parts parts);
+  Derivative(Parts parts, const runtime::Boundary& boundary);
   Derivative(const Derivative&) = delete;
   Derivative& operator=(const Derivative&) = delete;
   ~Derivative() = default;
@@ -40,6 +40,13 @@ struct Derivative {
   const Compiler compiler;
   /// The positions of the inputs that the forward pass writes.
   const std::vector<int> written;
+  /// For each saved value that is shared: the input or the result whose version counts the writes to it.
+  struct Owner {
+    int position = -1;
+    bool is_input = false;
+  };
+
+  std::vector<Owner> owners;
   std::deque<BackwardPass> passes;
   /// For the shapes of the tangents.
   sym::Calculator calculator;

@@ -3,8 +3,10 @@
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/variable.h>
 
+#include "autograd/relay.h"
 #include "fusee/error.h"
 #include "runtime/geometry.h"
+#include "runtime/guards.h"
 #include "runtime/rollback.h"
 #include "trace/segments.h"
 
@@ -12,28 +14,16 @@ namespace fusee::autograd {
 namespace {
 
 using torch::autograd::Edge;
-using torch::autograd::variable_list;
-
-/// Stands for an input, as its history was at the call.
-struct Inlet final : torch::autograd::Node {
-  Inlet(const at::Tensor& input, const Edge& edge) : Node(torch::autograd::edge_list{edge}) {
-    add_input_metadata(input);
-  }
-
-  variable_list apply(variable_list&& gradients) override { return std::move(gradients); }
-};
 
 at::Tensor copy_of(const at::Tensor& tensor) { return runtime::copy_as(tensor, runtime::Geometry::of(tensor)); }
 
 }  // namespace
 
-uint32_t version_of(const c10::VariableVersion& counter) { return counter.enabled() ? counter.current_version() : 0; }
-
 Rerun::Rerun(const Replay& replay, std::span<const at::Tensor> inputs, std::span<const int> written)
     : replay_(&replay), inputs_(inputs.size()) {
   for (const int input : replay.inputs()) {
     inputs_[input].tensor = inputs[input];
-    inputs_[input].version = version_of(inputs[input].unsafeGetTensorImpl()->version_counter());
+    inputs_[input].version = runtime::version_of(inputs[input].unsafeGetTensorImpl()->version_counter());
   }
   for (const int input : written) inputs_[input] = {copy_of(inputs[input]), std::nullopt, {}};
   for (at::Generator generator : replay.generators()) {
@@ -51,7 +41,7 @@ std::vector<at::Tensor> Rerun::run(const tracing::Backward& backward, int pass, 
     roots.push_back(torch::autograd::impl::gradient_edge(results[root.result]));
   }
   const std::vector<tracing::Segment> segments = tracing::cut(roots, [&](const torch::autograd::Node& node) {
-    return history.is_new(node) && dynamic_cast<const Inlet*>(&node) == nullptr;
+    return history.is_new(node) && dynamic_cast<const Relay*>(&node) == nullptr;
   });
   if (segments.size() != backward.nodes.size() || segments[pass].entries.size() != gradients.size() ||
       segments[pass].exits.size() != backward.nodes[pass].size()) {
@@ -62,14 +52,14 @@ std::vector<at::Tensor> Rerun::run(const tracing::Backward& backward, int pass, 
 
 at::Tensor Rerun::revive(const Input& input) {
   if (!input.tensor.defined()) return {};
-  if (input.version && *input.version != version_of(input.tensor.unsafeGetTensorImpl()->version_counter())) {
+  if (input.version && *input.version != runtime::version_of(input.tensor.unsafeGetTensorImpl()->version_counter())) {
     throw Error(
         "fusee: this backward pass must run the compiled function again, as one with create_graph=True does, but an "
         "input has been modified by an inplace operation since the call. Pass a clone of that input.");
   }
   at::Tensor tensor = input.version ? input.tensor.tensor_data() : copy_of(input.tensor);
   if (input.edge.is_valid()) {
-    torch::autograd::impl::set_gradient_edge(tensor, {c10::make_intrusive<Inlet>(tensor, input.edge), 0});
+    torch::autograd::impl::set_gradient_edge(tensor, {c10::make_intrusive<Relay>(tensor, input.edge), 0});
   }
   return tensor;
 }

@@ -40,7 +40,4 @@ class Rerun {
   std::vector<at::Generator> states_;
 };
 
-/// Zero for a tensor that has none.
-uint32_t version_of(const c10::VariableVersion& counter);
-
 }  // namespace fusee::autograd

@@ -98,9 +98,11 @@ class Slicer {
     }
   }
 
-  /// Even if no gradient comes from it: it has chosen the path, or draws random numbers.
+  /// Even if no gradient comes from it: it may have chosen the path, or it draws random numbers.
   static bool must_run(const Node& node) {
-    return node.call && (!node.call->answers.empty() || node.call->op.hasTag(at::Tag::nondeterministic_seeded));
+    return node.call && (node.results.empty() || !node.call->answers.empty() || node.call->has_guessed_sizes ||
+                         node.call->op.hasTag(at::Tag::dynamic_output_shape) ||
+                         node.call->op.hasTag(at::Tag::nondeterministic_seeded));
   }
 
   void add_inputs(const std::vector<bool>& present) {

@@ -1,8 +1,10 @@
 #include "runtime/boundary.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/variable.h>
+#include <ranges>
 
 namespace fusee::runtime {
 namespace {
@@ -73,10 +75,29 @@ Tensors rebuild_all(std::span<const Boundary::Result> results, Registers registe
   Tensors made;
   Geometry scratch;
   for (const Boundary::Result& result : results) {
+    if (result.from == From::Parts) {
+      made.emplace_back();
+      continue;
+    }
     const Tensors& sources = result.from == From::Input ? inputs : (result.from == From::Output ? outputs : made);
     made.push_back(rebuild(result, geometry_of(result, registers, scratch), sources[result.index]));
   }
   return made;
+}
+
+void assemble(const Boundary& boundary, Tensors& results) {
+  Tensors wrappers;
+  for (const Boundary::Assembly& assembly : boundary.assemblies) {
+    Tensors parts;
+    for (const int part : assembly.parts) parts.push_back(results[part]);
+    wrappers.push_back(assembly.form->put_together({parts.data(), parts.size()}));
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Boundary::Result& result = boundary.results[i];
+    if (result.from != From::Parts) continue;
+    results[i] = wrappers[result.index];
+    if (result.requires_grad) results[i].set_requires_grad(true);
+  }
 }
 
 bool is_sole_owner(const at::Tensor& tensor) {
@@ -91,6 +112,8 @@ void read_numbers(std::span<const Amount> numbers, Registers registers, Words& w
 
 }  // namespace
 
+at::Tensor blank_tensor() { return at::detail::empty_cpu({0}, c10::kByte); }
+
 Mismatch Boundary::enter(Tensors& inputs, Words& words) const {
   for (const Held& entry : held) {
     const at::Tensor& tensor = inputs.emplace_back(entry.tensor.lock());
@@ -102,6 +125,10 @@ Mismatch Boundary::enter(Tensors& inputs, Words& words) const {
     at::Tensor gradient = inputs[input].unsafeGetTensorImpl()->grad();
     if (!gradient.defined()) return {Mismatch::Cause::Kind, input};
     inputs.push_back(std::move(gradient));
+  }
+  for (const Wrapper& wrapper : wrappers) {
+    if (!wrapper.form->take_apart(at::Tensor(inputs[wrapper.input]), inputs))
+      return {Mismatch::Cause::Form, wrapper.input};
   }
   if (const Mismatch mismatch = guards.check({inputs.data(), inputs.size()})) return mismatch;
   if (parameters.count > 0) {
@@ -116,6 +143,31 @@ Mismatch Boundary::enter(Tensors& inputs, Words& words) const {
     if (!inputs.back().defined()) return {Mismatch::Cause::Storage, window.input};
   }
   return guards.check_regions({inputs.data(), inputs.size()});
+}
+
+std::span<const at::Tensor> Boundary::operands(const Tensors& inputs, Tensors& scratch) const {
+  if (wrappers.empty()) return {inputs.data(), inputs.size()};
+  scratch = inputs;
+  const at::Tensor blank = blank_tensor();
+  for (const Wrapper& wrapper : wrappers) scratch[wrapper.input] = blank;
+  return {scratch.data(), scratch.size()};
+}
+
+int Boundary::owner_of(int input) const {
+  if (const int window = input - static_cast<int>(guards.tensors.size()); window >= 0) input = windows[window].input;
+  // A part may also have been declared, and then the graph reads it there.
+  const auto is_at = [&](int position) {
+    return position == input || std::ranges::any_of(guards.same, [&](const Guards::Pair& pair) {
+             return pair.first == input && pair.second == position;
+           });
+  };
+  for (const Wrapper& wrapper : wrappers) {
+    if (std::ranges::any_of(std::views::iota(0, wrapper.part_count),
+                            [&](int part) { return is_at(wrapper.first_part + part); })) {
+      return wrapper.input;
+    }
+  }
+  return input;
 }
 
 void Boundary::lend_gradients(const Tensors& inputs, size_t output_count, Tensors& outputs) const {
@@ -143,6 +195,7 @@ void Boundary::leave(const Tensors& inputs, Tensors& outputs, Words& words) cons
     for (size_t i = 0; i < results.size(); ++i) restride(outputs[i], geometry_of(results[i], registers, scratch));
   } else {
     outputs = rebuild_all(results, registers, inputs, outputs);
+    if (!assemblies.empty()) assemble(*this, outputs);
   }
   for (const Window& reshape : reshapes) {
     c10::TensorImpl& input = *inputs[reshape.input].unsafeGetTensorImpl();

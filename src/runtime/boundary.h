@@ -2,7 +2,8 @@
 // them is done here: inputs that overlap become one, and results are rebuilt as the views and duplicates that they
 // were.
 //
-// The graph's inputs are the tensors that the entrance declared, then the held ones, the gradients and the windows.
+// The graph's inputs are the tensors that the entrance declared, then the held ones, the gradients, the parts of
+// wrappers and the windows.
 #pragma once
 
 #include <optional>
@@ -10,10 +11,14 @@
 
 #include "runtime/guards.h"
 #include "runtime/parameters.h"
+#include "wrappers/form.h"
 
 namespace fusee::runtime {
 
 using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
+/// Has no elements.
+at::Tensor blank_tensor();
 
 struct Boundary {
   /// A closed-over tensor that no entrance passes. Once it is gone or has lost an owner, the function may well be
@@ -34,6 +39,20 @@ struct Boundary {
     /// Whether the function enlarges the storage to hold it.
     bool grows = false;
   };
+  /// An input that is taken apart. The graph has a blank in its place.
+  struct Wrapper {
+    int input = 0;
+    std::shared_ptr<const wrappers::Form> form;
+    int first_part = 0;
+    int part_count = 0;
+  };
+
+  /// A wrapper around other results.
+  struct Assembly {
+    std::shared_ptr<const wrappers::Form> form;
+    std::vector<int> parts;
+  };
+
   struct VersionBump {
     int input = 0;
     uint32_t count = 0;
@@ -53,7 +72,7 @@ struct Boundary {
   };
 
   struct Result {
-    enum class From : uint8_t { Input, Output, Result };
+    enum class From : uint8_t { Input, Output, Result, Parts };
     enum class As : uint8_t {
       Itself,
       Restrided,  ///< Itself, given `geometry`: for an output alone, which nobody else has seen.
@@ -86,10 +105,13 @@ struct Boundary {
   /// The inputs whose `.grad` is an input too.
   std::vector<int> gradients;
   std::vector<Pinned> pinned;
+  std::vector<Wrapper> wrappers;
   std::vector<Window> windows;
 
   /// Those that the entrance declared, then the tracer's own.
   std::vector<Result> results;
+  /// What the index of a result from parts refers to.
+  std::vector<Assembly> assemblies;
   /// The words of the numbers among the results.
   std::vector<Amount> numbers;
   /// Fills the registers that the results and the numbers refer to.
@@ -107,6 +129,12 @@ struct Boundary {
   /// Checks the declared tensors, and appends the graph's other inputs to them.
   /// Turns `words` from the declared numbers into the free parameters of the graph's scope, and checks their guards.
   Mismatch enter(Tensors& inputs, Words& words) const;
+  /// What the graph takes for the `inputs` that `enter` left. `scratch` is used only if there are wrappers.
+  std::span<const at::Tensor> operands(const Tensors& inputs, Tensors& scratch) const;
+
+  /// The input whose version counts the writes to this one: itself, or the one that it is a part of or a window on.
+  int owner_of(int input) const;
+
   /// Offers the old gradients that nobody else has as spares for the new: see `Program::run`.
   void lend_gradients(const Tensors& inputs, size_t output_count, Tensors& outputs) const;
 

@@ -149,6 +149,7 @@ std::string Guards::explain(Mismatch mismatch, std::span<const at::Tensor> input
   switch (mismatch.cause) {
     case Cause::Modes: return c10::str(difference(modes, Modes::current()), " has changed");
     case Cause::Kind: return subject + explain_kind(tensors[mismatch.input], inputs[mismatch.input]);
+    case Cause::Form: return subject + "is a wrapper of another type, context, size or set of dispatch keys";
     case Cause::Layout: return subject + explain_layout(tensors[mismatch.input], inputs[mismatch.input]);
     case Cause::Storage: return subject + "lies otherwise in its storage";
     case Cause::Identity: return subject + "has started or ceased to be the same tensor as another";

@@ -14,7 +14,19 @@ namespace fusee::runtime {
 
 /// Why a call does not fit a trace. Converts to false if it does fit.
 struct Mismatch {
-  enum class Cause : uint8_t { None, Signature, Modes, Kind, Layout, Storage, Identity, Overlap, Dropped, Condition };
+  enum class Cause : uint8_t {
+    None,
+    Signature,
+    Modes,
+    Kind,
+    Form,
+    Layout,
+    Storage,
+    Identity,
+    Overlap,
+    Dropped,
+    Condition
+  };
 
   Cause cause = Cause::None;
   /// The input at fault, where there is one.
@@ -28,6 +40,11 @@ bool has_tangent(const at::Tensor& tensor);
 
 /// Whether it has a `grad_fn`. Asking a view for that can throw.
 bool has_history(const at::Tensor& tensor);
+
+/// Zero for an inference tensor, which has none.
+inline uint32_t version_of(const c10::VariableVersion& counter) {
+  return counter.enabled() ? counter.current_version() : 0;
+}
 
 /// Whether a node of some graph accumulates its gradient, and so holds a reference to it.
 bool has_accumulator(const at::Tensor& tensor);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include "wrappers/form.h"
 
 namespace fusee::tracing {
 
@@ -38,6 +39,22 @@ struct Backward {
     uint8_t view_kind = 0;
   };
 
+  /// A gradient that a pass takes or gives, as the recording's pass has it.
+  struct Bundle {
+    /// Null for a plain tensor, which is its own only part.
+    std::shared_ptr<const wrappers::Form> form;
+    /// Positions among the tangents or the gradients of the recording's pass. Empty for a gradient that never comes.
+    std::vector<int> parts;
+    /// For each part: the input that it is, as the offsets of a jagged gradient are, or else -1.
+    std::vector<int> inputs;
+  };
+
+  struct Pass {
+    std::vector<Bundle> tangents;
+    std::vector<Bundle> gradients;
+  };
+
+  std::vector<Pass> passes;
   /// The targets of each pass that becomes a node. These passes come first in the recording.
   std::vector<std::vector<Target>> nodes;
   /// Each of the other passes is the hooks on a result: the gradient at this entry goes through it.

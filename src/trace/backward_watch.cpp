@@ -63,7 +63,8 @@ void BackwardWatch::note_captures() {
 void BackwardWatch::check_captures() {
   for (const Outsider& outsider : ledger_->outsiders) {
     const at::Tensor tensor(outsider.tensor.lock());
-    if (!outsider.guard.has_history || !tensor.defined() || !ledger_->usages[outsider.buffer].used) continue;
+    if (!outsider.guard.has_history || !tensor.defined() || !(outsider.form || ledger_->usages[outsider.buffer].used))
+      continue;
     if (captured_.size() > captured_.count(node_of(tensor))) {
       verdict_->refuse_for(
           "asks for the gradient at one input while another has a history, which could lead to the first. Detach that "

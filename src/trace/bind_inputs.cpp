@@ -21,11 +21,13 @@ class InputBinder {
     for (const Outsider& outsider : ledger_->outsiders) {
       require_seen_changes(outsider);
       gradient_owners_.emplace(ledger_->standings.of(outsider.tensor).gradient._unsafe_get_target(), &outsider);
+      for (const int part : outsider.parts) parts_.insert(&ledger_->outsiders[part]);
     }
     for (const Declarations::Input& input : declared_->inputs) declare(input);
     guard_distinct_arguments();
     for_each_unbound(&InputBinder::hold);
     for_each_unbound(&InputBinder::fetch_as_gradient);
+    for (int input = 0, count = static_cast<int>(inputs_.size()); input < count; ++input) add_parts(input);
     for (const Outsider& outsider : ledger_->outsiders) replay_changes(outsider);
     for_each_unbound(&InputBinder::bind_temporary);
     return std::move(inputs_);
@@ -47,9 +49,27 @@ class InputBinder {
   void require_seen_changes(const Outsider& outsider) const {
     const at::Tensor tensor(outsider.tensor.lock());
     if (!tensor.defined()) return;
+    if (outsider.form) return require_same_parts(outsider, tensor);
     if (!ledger_->lies_in(tensor, outsider.buffer) || runtime::Geometry::of(tensor) != geometry_now(outsider)) {
       throw Untraceable("assigns the .data of a tensor that outlives it. Write to it with copy_() instead.");
     }
+  }
+
+  void require_same_parts(const Outsider& outsider, const at::Tensor& wrapper) const {
+    const auto is_part = [&](const at::Tensor& tensor, int part) {
+      return tensor.unsafeGetTensorImpl() == ledger_->outsiders[part].tensor._unsafe_get_target();
+    };
+    runtime::Tensors parts;
+    if (outsider.form->take_apart(wrapper, parts) && std::ranges::equal(parts, outsider.parts, is_part)) return;
+    throw Untraceable("changes the inner tensors, the context or the sizes of a wrapper tensor that outlives it.");
+  }
+
+  void add_parts(int input) {
+    const Outsider& wrapper = *inputs_[input];
+    if (!wrapper.form) return;
+    boundary_->wrappers.push_back(
+        {input, wrapper.form, static_cast<int>(inputs_.size()), static_cast<int>(wrapper.parts.size())});
+    for (const int part : wrapper.parts) add_input(ledger_->outsiders[part]);
   }
 
   /// Gives the position of the new input.
@@ -114,7 +134,7 @@ class InputBinder {
   }
 
   void hold(const Outsider& outsider) {
-    if (!is_closed_over(outsider) || owner_of_gradient(outsider) != nullptr) return;
+    if (parts_.contains(&outsider) || !is_closed_over(outsider) || owner_of_gradient(outsider) != nullptr) return;
     const size_t owners = declared_->state_is_hidden ? declared_->other_references(outsider.tensor) : 1;
     boundary_->held.push_back({outsider.tensor, owners});
     add_input(outsider);
@@ -171,8 +191,8 @@ class InputBinder {
       geometry.offset -= buffer.first.offset;
       boundary_->reshapes.push_back({buffer.input, std::move(geometry)});
     }
-    if (!ledger_->usages[outsider.buffer].written || !outsider.counter.enabled()) return;
-    const uint32_t count = outsider.counter.current_version() - outsider.version;
+    if (!ledger_->usages[outsider.buffer].written && !outsider.form) return;
+    const uint32_t count = runtime::version_of(outsider.counter) - ledger_->standings.of(outsider.tensor).version;
     if (count > 0) boundary_->bumps.push_back({buffer.input, count});
   }
 
@@ -180,6 +200,7 @@ class InputBinder {
   const Declarations* declared_;
   runtime::Boundary* boundary_;
   std::vector<const Outsider*> inputs_;
+  std::unordered_set<const Outsider*> parts_;
   std::unordered_map<const c10::TensorImpl*, const Outsider*> gradient_owners_;
 };
 

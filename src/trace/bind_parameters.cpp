@@ -25,10 +25,10 @@ void resolve_recording(Ledger& ledger) {
 }
 
 /// An input that came with parameters is checked through them, even if all have been pinned since.
-void bind_entry(Ledger& ledger, const Declarations& declared, runtime::Boundary& boundary) {
+void bind_entry(Ledger& ledger, std::span<const Outsider* const> inputs, runtime::Boundary& boundary) {
   sym::CalculatorBuilder entry(&ledger.scope(), Checks::Entry);
-  for (int input = 0; input < std::ssize(declared.inputs); ++input) {
-    const AliasId alias = ledger.recording.buffers[ledger.outsiders[declared.inputs[input].outsider].buffer].origin;
+  for (int input = 0; input < std::ssize(inputs); ++input) {
+    const AliasId alias = ledger.recording.buffers[inputs[input]->buffer].origin;
     if (is_constant(ledger.recording.aliases[alias].placed)) continue;
     const graph::Placed placed = ledger.placed(alias);
     ledger.recording.inputs[input] = static_cast<const graph::Type&>(placed);
@@ -42,6 +42,7 @@ void bind_exit(const Ledger& ledger, const Declarations& declared, runtime::Boun
   sym::CalculatorBuilder exit(ledger.scope().free_count() > 0 ? &ledger.scope() : nullptr, Checks::None);
   for (size_t i = 0; i < boundary.results.size(); ++i) {
     runtime::Boundary::Result& result = boundary.results[i];
+    if (declared.results[i].alias == kNoAlias) continue;
     const Alias& alias = ledger.recording.aliases[declared.results[i].alias];
     if (is_constant(alias.placed)) continue;
     const graph::Placed& placed = alias.placed;
@@ -71,11 +72,15 @@ runtime::Words free_examples(const Ledger& ledger, const Parameters& parameters)
 }  // namespace
 
 runtime::Words bind_parameters(Ledger& ledger, const Parameters& parameters, const Declarations& declared,
-                               runtime::Boundary& boundary) {
+                               std::span<const Outsider* const> inputs, runtime::Boundary& boundary) {
   boundary.parameters.count = ledger.scope().free_count();
   boundary.parameters.sources = parameters.sources();
+  const std::vector<int> input_of = ledger.positions_among(inputs);
+  for (runtime::Parameters::Source& source : boundary.parameters.sources) {
+    if (source.kind != runtime::Parameters::Source::Kind::Number) source.index = input_of[source.index];
+  }
   if (boundary.parameters.count > 0) {
-    bind_entry(ledger, declared, boundary);
+    bind_entry(ledger, inputs, boundary);
     resolve_recording(ledger);
   }
   bind_exit(ledger, declared, boundary);

@@ -10,6 +10,6 @@ namespace fusee::tracing {
 /// Needs the inputs and the results bound. Resolves the recording's expressions, and tells `boundary` how to find the
 /// parameters, to check them, and to rebuild the results from them. Gives the examples of the free parameters.
 runtime::Words bind_parameters(Ledger& ledger, const Parameters& parameters, const Declarations& declared,
-                               runtime::Boundary& boundary);
+                               std::span<const Outsider* const> inputs, runtime::Boundary& boundary);
 
 }  // namespace fusee::tracing

@@ -33,10 +33,31 @@ class ResultBinder {
       if (!outsider.tensor.expired()) note_input(outsider);
     }
     for (const Declarations::Result& result : declared.results) {
-      if (first_position_.emplace(result.tensor._unsafe_get_target(), position_of(result)).second) {
+      if (first_position_.emplace(result.tensor._unsafe_get_target(), position_of(result)).second &&
+          result.alias != kNoAlias) {
         results_in_[ledger.buffer_of(result.alias)].push_back(&result);
       }
     }
+  }
+
+  /// Each of several that are one wrapper is put together once.
+  Result bind_wrapper(const Declarations::Result& declared, runtime::Boundary& boundary) const {
+    if (!declared.form) {
+      return {.from = Result::From::Input,
+              .index = ledger_->recording.buffers[ledger_->outsiders[declared.outsider].buffer].input};
+    }
+    const int first = first_position_.at(declared.tensor._unsafe_get_target());
+    if (first == position_of(declared)) {
+      runtime::Boundary::Assembly& assembly = boundary.assemblies.emplace_back();
+      assembly.form = declared.form;
+      for (const c10::TensorImpl* part : declared.parts) assembly.parts.push_back(first_position_.at(part));
+    }
+    const int index = first == position_of(declared) ? static_cast<int>(boundary.assemblies.size()) - 1
+                                                     : boundary.results[first].index;
+    return {.from = Result::From::Parts,
+            .index = index,
+            .requires_grad = declared.requires_grad,
+            .has_history = declared.has_history};
   }
 
   Result bind(const Declarations::Result& declared) {
@@ -128,7 +149,9 @@ class ResultBinder {
 
 void bind_results(Ledger& ledger, const Declarations& declared, runtime::Boundary& boundary) {
   ResultBinder binder(ledger, declared);
-  for (const Declarations::Result& result : declared.results) boundary.results.push_back(binder.bind(result));
+  for (const Declarations::Result& result : declared.results) {
+    boundary.results.push_back(result.alias == kNoAlias ? binder.bind_wrapper(result, boundary) : binder.bind(result));
+  }
   boundary.results_are_outputs =
       std::ranges::all_of(boundary.results, [](const Result& result) { return result.as == Result::As::Restrided; });
 }

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "trace/history.h"
-#include "trace/verdict.h"
 #include "trace/limits.h"
+#include "trace/verdict.h"
 
 namespace fusee::tracing {
 namespace {

@@ -62,6 +62,7 @@ void Copies::guard_those_that_show(const Declarations& declared) {
     if (ledger_->usages[buffer].is_outsider) family.shown.insert(buffer);
   }
   for (const Declarations::Result& result : declared.results) {
+    if (result.alias == kNoAlias) continue;
     families[roots[ledger_->buffer_of(result.alias)]].shown.insert(ledger_->buffer_of(result.alias));
   }
   for (const Copy& copy : copies_) {

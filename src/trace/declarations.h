@@ -20,6 +20,7 @@ struct Declarations {
   struct Result {
     /// Tells duplicates.
     runtime::WeakTensor tensor;
+    /// A wrapper has none.
     AliasId alias = kNoAlias;
     /// The outsider that it is, or -1.
     int outsider = -1;
@@ -30,16 +31,23 @@ struct Declarations {
     bool has_history = false;
     /// That of a view with a history, if it is of the function's making.
     const c10::TensorImpl* base = nullptr;
+    /// Of a wrapper that the function has made. Its parts are results too.
+    std::shared_ptr<const wrappers::Form> form;
+    std::vector<const c10::TensorImpl*> parts;
   };
 
   std::vector<Input> inputs;
   std::vector<Result> results;
+  /// What the caller gets for them, also in a trace that is refused.
+  std::vector<runtime::WeakTensor> given;
   /// The numbers among the results.
   std::vector<sym::Number> numbers;
   bool state_is_hidden = false;
   bool ignores_gradients = false;
   /// Whether a result does. Then autograd's graph holds tensors too.
   bool needs_gradient = false;
+  /// Whether that graph may hold objects of the user's, as a hook or a custom Function does.
+  bool graph_holds_objects = false;
   /// How many references to a tensor the results account for, as themselves or as their base.
   std::unordered_map<const c10::TensorImpl*, size_t> result_references;
 

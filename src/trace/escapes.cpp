@@ -10,6 +10,16 @@ namespace {
 /// An operator with more operands takes them as a list.
 constexpr size_t kMaxSaved = 8;
 
+bool has_escaped(const runtime::WeakTensor& proxy, const Ledger& ledger, const Declarations& declared) {
+  const c10::TensorImpl* address = proxy._unsafe_get_target();
+  if (declared.state_is_hidden) {
+    return declared.other_references(proxy) > 0 && !(declared.needs_gradient && Proxies::is_copy(proxy));
+  }
+  if (declared.result_references.contains(address)) return false;
+  if (!declared.needs_gradient) return true;
+  return is_held_by_python(proxy) && !(declared.graph_holds_objects && ledger.saved.contains(address));
+}
+
 }  // namespace
 
 bool is_held_by_python(const runtime::WeakTensor& tensor) {
@@ -43,22 +53,13 @@ std::unordered_map<const c10::TensorImpl*, size_t> count_graph_references(const 
 }
 
 bool has_escapes(const Ledger& ledger, const Declarations& declared) {
-  if (declared.needs_gradient) {
-    return std::ranges::any_of(ledger.proxies->all(), [&](const runtime::WeakTensor& proxy) {
-      // Autograd saves an operator's result as a shallow copy.
-      if (declared.state_is_hidden) return declared.other_references(proxy) > 0 && !Proxies::is_copy(proxy);
-      const c10::TensorImpl* address = proxy._unsafe_get_target();
-      return !declared.result_references.contains(address) && !ledger.saved.contains(address) &&
-             is_held_by_python(proxy);
-    });
-  }
   std::unordered_map<const c10::StorageImpl*, size_t> proxies_in;
   for (const runtime::WeakTensor& proxy : ledger.proxies->all()) {
     if (proxy.expired()) continue;
-    if (!declared.result_references.contains(proxy._unsafe_get_target())) return true;
-    if (declared.state_is_hidden && declared.other_references(proxy) > 0) return true;
+    if (has_escaped(proxy, ledger, declared)) return true;
     ++proxies_in[proxy._unsafe_get_target()->unsafe_storage().unsafeGetStorageImpl()];
   }
+  if (declared.needs_gradient && !declared.state_is_hidden) return false;
   // `parameter.data = proxy` keeps the memory and lets the proxy go.
   return std::ranges::any_of(ledger.usages, [&](const Usage& usage) {
     return !usage.is_outsider && usage.storage.use_count() > proxies_in[usage.storage._unsafe_get_target()];

@@ -48,9 +48,15 @@ bool is_among(const c10::OperatorHandle& op, std::span<const std::string_view> n
   return std::ranges::count(names, op.operator_name().name) > 0 && !op.schema().is_mutable();
 }
 
+bool holds_wrapper(const c10::IValue& value) {
+  if (value.isList()) return std::ranges::any_of(value.toListRef(), holds_wrapper);
+  return value.isTensor() && value.toTensor().defined() && wrappers::family_of(value.toTensor()) != nullptr;
+}
+
 bool holds_exotic_tensor(const c10::IValue& value) {
   if (value.isList()) return std::ranges::any_of(value.toListRef(), holds_exotic_tensor);
-  return value.isTensor() && value.toTensor().defined() && !is_plain(value.toTensor());
+  return value.isTensor() && value.toTensor().defined() && !is_plain(value.toTensor()) &&
+         wrappers::family_of(value.toTensor()) == nullptr;
 }
 
 }  // namespace
@@ -84,6 +90,7 @@ AliasId Gate::first_alias(std::span<const c10::IValue> values) const {
 
 void Gate::prepare(const Call& call) const {
   copies_->close_question(is_named(call.op, "aten::contiguous") ? first_alias(call.values()) : kNoAlias);
+  ledger_->has_wrappers = ledger_->has_wrappers || std::ranges::any_of(call.values(), holds_wrapper);
   // Composite operators resize their out= argument past the dispatcher.
   const bool is_composite = call.op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
   for (size_t i = 0; i < call.values().size(); ++i) {
@@ -98,8 +105,13 @@ void Gate::prepare_to_save(const Call& call) const {
     c10::IValue& value = call.values()[i];
     const std::optional<graph::Argument> symbolic = numbers_in(*ledger_->symbols, value);
     if (!symbolic || is_size(call.op.schema().arguments()[i])) continue;
-    if (!saves_numbers(call.op) || value.isSymBool()) {
+    // A language's own node must not outlive the trace, and a wrapper's handler can take no other.
+    const bool is_unsavable =
+        value.isSymBool() || (value.isSymFloat() && std::ranges::any_of(call.values(), holds_wrapper));
+    if (!saves_numbers(call.op) || is_unsavable) {
       pin_numbers(*ledger_->symbols, value);
+    } else if (value.isSymFloat()) {
+      value = c10::SymFloat(ledger_->symbols->node(symbolic->numbers.front()));
     } else if (value.isTensor()) {
       ledger_->saved_numbers.emplace_back(value.toTensor(), symbolic->numbers.front());
     }
@@ -111,7 +123,8 @@ void Gate::note_saved(const c10::IValue& value) const {
   if (value.isList()) {
     for (const c10::IValue& item : value.toListRef()) note_saved(item);
   } else if (value.isTensor()) {
-    ledger_->saved[value.unsafeToTensorImpl()].insert(torch::autograd::get_current_node().get());
+    auto& readers = ledger_->saved[value.unsafeToTensorImpl()];
+    if (const auto node = torch::autograd::get_current_node()) readers.insert(node.get());
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "trace/hook.h"
 #include "trace/limits.h"
 #include "trace/overlaps.h"
 #include "trace/placement.h"
@@ -36,16 +37,25 @@ int Ledger::find_outsider(const at::Tensor& tensor) const {
 
 int Ledger::meet(const at::Tensor& tensor) {
   if (const int known = find_outsider(tensor); known >= 0) return known;
-  const int outsider = add_outsider(tensor);
+  const int outsider =
+      wrappers::family_of(tensor) != nullptr ? add_wrapper(tensor, open_wrapper(tensor)) : add_outsider(tensor, tensor);
   outsider_by_identity_.emplace(tensor.unsafeGetTensorImpl(), outsider);
   return outsider;
 }
 
 at::Tensor Ledger::add_stand_in(const at::Tensor& tensor, const Generalised& placed) {
-  const int outsider = add_outsider(tensor, placed);
+  const int outsider = add_outsider(tensor, tensor, placed);
   at::Tensor stand_in = proxies->wrap(tensor, outsiders[outsider].alias);
   outsider_by_stand_in_.emplace(stand_in.unsafeGetTensorImpl(), outsider);
   return stand_in;
+}
+
+void Ledger::add_stand_in(const at::Tensor& wrapper, const at::Tensor& stand_in, const Opened& opened) {
+  if (!stand_in.is_inference() && !wrapper.is_inference()) {
+    stand_in.unsafeGetTensorImpl()->set_version_counter(wrapper.unsafeGetTensorImpl()->version_counter());
+  }
+  wrapper_stand_ins_.emplace_back(stand_in.getIntrusivePtr());
+  outsider_by_stand_in_.emplace(stand_in.unsafeGetTensorImpl(), add_wrapper(wrapper, opened));
 }
 
 int Ledger::outsider_of(const at::Tensor& tensor) const {
@@ -59,26 +69,42 @@ std::vector<int> Ledger::positions_among(std::span<const Outsider* const> inputs
   return positions;
 }
 
-int Ledger::add_outsider(const at::Tensor& tensor, const Generalised& placed) {
-  const AliasId alias = add_buffer(tensor, placed);
+/// `memory` is the tensor itself, unless that is a wrapper.
+int Ledger::add_outsider(const at::Tensor& tensor, const at::Tensor& memory, const Generalised& placed) {
+  const AliasId alias = add_buffer(memory, placed);
   usage_of(alias).is_outsider = true;
-  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
-  const bool may_be_number = tensor.dim() == 0 && tensor.is_cpu() && owns_memory(tensor);
+  const bool may_be_number = memory.dim() == 0 && memory.is_cpu() && owns_memory(memory);
   const Standing& standing = standings.note(tensor, /*is_late=*/true);
-  runtime::TensorGuard guard = runtime::TensorGuard::of(tensor, /*with_shape=*/true);
+  runtime::TensorGuard guard = runtime::TensorGuard::of(tensor, /*with_shape=*/tensor.is_same(memory));
   guard.requires_grad = standing.requires_grad;
   guard.has_grad = standing.has_gradient;
-  known_.insert(&impl);
+  known_.insert(tensor.unsafeGetTensorImpl());
   outsiders.push_back({.tensor = runtime::WeakTensor(tensor.getIntrusivePtr()),
-                       .storage = storage_of(tensor),
-                       .storage_bytes = storage_of(tensor).nbytes(),
+                       .storage = storage_of(memory),
+                       .storage_bytes = storage_of(memory).nbytes(),
                        .guard = std::move(guard),
-                       .counter = impl.version_counter(),
-                       .version = impl.version_counter().enabled() ? impl.version_counter().current_version() : 0,
-                       .snapshot = may_be_number ? runtime::copy_as(tensor, Geometry::of(tensor)) : at::Tensor(),
+                       .counter = tensor.unsafeGetTensorImpl()->version_counter(),
+                       .snapshot = may_be_number ? runtime::copy_as(memory, Geometry::of(memory)) : at::Tensor(),
                        .buffer = buffer_of(alias),
                        .alias = alias});
   return static_cast<int>(outsiders.size()) - 1;
+}
+
+int Ledger::add_wrapper(const at::Tensor& wrapper, const Opened& opened) {
+  const Hook::Pause pause;
+  std::vector<int> parts;
+  for (const at::Tensor& part : opened.parts) {
+    if (proxies->alias_of(part) != nullptr && outsider_of(part) < 0) {
+      throw Untraceable(
+          "gives a wrapper tensor from outside another inner tensor. Write to that with copy_() instead.");
+    }
+    parts.push_back(outsider_of(part) >= 0 ? outsider_of(part) : meet(part));
+  }
+  has_wrappers = true;
+  const int outsider = add_outsider(wrapper, runtime::blank_tensor());
+  outsiders[outsider].form = opened.form;
+  outsiders[outsider].parts = std::move(parts);
+  return outsider;
 }
 
 AliasId Ledger::use(const at::Tensor& tensor) {

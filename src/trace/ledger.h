@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/boundary.h"
+#include "trace/open_wrapper.h"
 #include "trace/proxy.h"
 #include "trace/recording.h"
 #include "trace/standings.h"
@@ -22,12 +23,14 @@ struct Outsider {
   size_t storage_bytes = 0;
   runtime::TensorGuard guard;
   c10::VariableVersion counter;
-  uint32_t version = 0;
   /// Its value, if it may be a number that ATen has put into a tensor past the dispatcher.
   at::Tensor snapshot;
   BufferId buffer = 0;
   /// The alias that it is now.
   AliasId alias = kNoAlias;
+  /// Set for a wrapper, whose buffer is empty: its parts are outsiders too.
+  std::shared_ptr<const wrappers::Form> form;
+  std::vector<int> parts;
 };
 
 /// What the function has done with a buffer.
@@ -77,6 +80,7 @@ class Ledger {
   std::optional<size_t> rehearsal;
   /// Whether the function itself has run a backward pass.
   bool ran_backward = false;
+  bool has_wrappers = false;
   /// The tensors that autograd's graph is known to hold, and for each the nodes that have been seen to read it.
   std::unordered_map<const c10::TensorImpl*, std::unordered_set<const void*>> saved;
   /// The placeholders of symbolic numbers that autograd has saved.
@@ -88,6 +92,8 @@ class Ledger {
   int meet(const at::Tensor& tensor);
   /// Makes an outsider that is not known by its identity, and gives the proxy that the function gets in its place.
   at::Tensor add_stand_in(const at::Tensor& tensor, const Generalised& placed);
+  /// Likewise for a wrapper: the function gets `stand_in`, which has the parts of `opened`.
+  void add_stand_in(const at::Tensor& wrapper, const at::Tensor& stand_in, const Opened& opened);
   /// The outsider that `tensor` is or stands in for, or -1.
   int outsider_of(const at::Tensor& tensor) const;
   /// Whether it is an outsider of either kind.
@@ -125,7 +131,8 @@ class Ledger {
   bool lies_in(const at::Tensor& tensor, BufferId buffer) const;
 
  private:
-  int add_outsider(const at::Tensor& tensor, const Generalised& placed = {});
+  int add_outsider(const at::Tensor& tensor, const at::Tensor& memory, const Generalised& placed = {});
+  int add_wrapper(const at::Tensor& wrapper, const Opened& opened);
   AliasId add_alias(BufferId buffer, runtime::Geometry geometry, const Generalised& placed);
   bool keeps_geometry(AliasId alias, const at::Tensor& tensor, const Generalised& after) const;
   AliasId& alias_slot(const at::Tensor& tensor);
@@ -134,6 +141,8 @@ class Ledger {
   std::unordered_map<const c10::TensorImpl*, int> outsider_by_identity_;
   std::unordered_map<const c10::TensorImpl*, int> outsider_by_stand_in_;
   std::unordered_set<const c10::TensorImpl*> known_;
+  /// Keeps their addresses from being reused.
+  std::vector<runtime::WeakTensor> wrapper_stand_ins_;
   size_t bytes_since_trim_ = 0;
 };
 

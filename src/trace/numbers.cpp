@@ -101,13 +101,9 @@ void settle_numbers(c10::IValue& value) {
 }
 
 void adopt_numbers(Symbols& symbols, c10::IValue& value) {
-  const bool is_adoptable = value.isSymInt() || value.isSymIntList() || value.isSymFloat();
-  const std::optional<Argument> argument = is_adoptable ? numbers_in(symbols, value) : std::nullopt;
+  const std::optional<Argument> argument =
+      value.isSymInt() || value.isSymIntList() ? numbers_in(symbols, value) : std::nullopt;
   if (!argument) return;
-  if (value.isSymFloat()) {
-    value = c10::SymFloat(symbols.node(argument->numbers.front()));
-    return;
-  }
   std::vector<c10::SymInt> own;
   for (const sym::Number& number : argument->numbers) own.push_back(sym_int(symbols, number.word()));
   value = value.isSymInt() ? c10::IValue(own.front()) : c10::IValue(own);

@@ -38,13 +38,13 @@ sym::Number Parameters::add_number(const sym::Number& value, const Origin& origi
   return add(value, {.kind = Kind::Number, .index = number_count_++});
 }
 
-graph::Placed Parameters::add_tensor(const runtime::Geometry& real, const Origin& origin, int input) {
+graph::Placed Parameters::add_tensor(const runtime::Geometry& real, const Origin& origin, int outsider) {
   graph::Placed placed = placed_of(real);
   const std::vector<bool> varies = varying_sizes(real, origin);
   for (int dim = 0; dim < placed.rank(); ++dim) {
-    if (varies[dim]) placed.sizes[dim] = add(real.sizes[dim], {Kind::Size, input, dim}).word();
+    if (varies[dim]) placed.sizes[dim] = add(real.sizes[dim], {Kind::Size, outsider, dim}).word();
   }
-  if (allows_floats()) placed.strides = strides_for(real, placed.sizes, origin, input);
+  if (allows_floats()) placed.strides = strides_for(real, placed.sizes, origin, outsider);
   return is_constant(placed) ? placed_of(real) : placed;
 }
 
@@ -64,7 +64,7 @@ sym::Number Parameters::add(const sym::Number& example, Source source) {
 
 /// Any guess is safe, as each call is checked against it. Where the example leaves a stride open, it is the dense one.
 sym::Exprs Parameters::strides_for(const runtime::Geometry& real, const sym::Exprs& sizes, const Origin& origin,
-                                   int input) {
+                                   int outsider) {
   sym::Exprs strides(sizes.size());
   sym::Expr dense = 1;
   int64_t real_dense = 1;
@@ -76,7 +76,7 @@ sym::Exprs Parameters::strides_for(const runtime::Geometry& real, const sym::Exp
     }
     const bool is_open = stride < real_dense && (real.sizes[dim] == 1 || real.numel() == 0);
     if (stride != real_dense && !is_open) {
-      dense = loose_stride(real, dim, origin, input);
+      dense = loose_stride(real, dim, origin, outsider);
       real_dense = stride;
     }
     strides[dim] = dense;
@@ -87,11 +87,11 @@ sym::Exprs Parameters::strides_for(const runtime::Geometry& real, const sym::Exp
 }
 
 /// A positive stride that does not follow from the sizes.
-sym::Expr Parameters::loose_stride(const runtime::Geometry& real, int dim, const Origin& origin, int input) {
+sym::Expr Parameters::loose_stride(const runtime::Geometry& real, int dim, const Origin& origin, int outsider) {
   const int64_t stride = real.strides[dim];
   const uint64_t key = key_of(origin, Kind::Stride, real.sizes.size(), dim);
   if (!allows_ints() || !changes_->note(key, std::array{stride}).front()) return stride;
-  sym::Expr parameter = add(stride, {Kind::Stride, input, dim}).word();
+  sym::Expr parameter = add(stride, {Kind::Stride, outsider, dim}).word();
   scope_->less(0, parameter);
   return parameter;
 }

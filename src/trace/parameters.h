@@ -23,11 +23,12 @@ class Parameters {
 
   /// See `Tracer::number`.
   sym::Number add_number(const sym::Number& value, const Origin& origin);
-  /// The geometry that input number `input` has in every call.
-  graph::Placed add_tensor(const runtime::Geometry& real, const Origin& origin, int input);
+  /// The geometry that an outsider has in every call.
+  graph::Placed add_tensor(const runtime::Geometry& real, const Origin& origin, int outsider);
   /// Whether each dimension of a tensor is symbolic. This notes its sizes.
   std::vector<bool> varying_sizes(const runtime::Geometry& real, const Origin& origin);
 
+  /// Those in tensors have the index of the outsider, and not yet of the input.
   const std::vector<runtime::Parameters::Source>& sources() const { return sources_; }
   /// One per source.
   const std::vector<int64_t>& examples() const { return examples_; }
@@ -36,8 +37,8 @@ class Parameters {
   using Source = runtime::Parameters::Source;
 
   sym::Number add(const sym::Number& example, Source source);
-  sym::Exprs strides_for(const runtime::Geometry& real, const sym::Exprs& sizes, const Origin& origin, int input);
-  sym::Expr loose_stride(const runtime::Geometry& real, int dim, const Origin& origin, int input);
+  sym::Exprs strides_for(const runtime::Geometry& real, const sym::Exprs& sizes, const Origin& origin, int outsider);
+  sym::Expr loose_stride(const runtime::Geometry& real, int dim, const Origin& origin, int outsider);
 
   sym::Scope* scope_;
   Changes* changes_;

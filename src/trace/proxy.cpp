@@ -46,7 +46,7 @@ class ProxyImpl final : public c10::TensorImpl {
                                                          bool allow_metadata_change) const override {
     if (group_->observer() == nullptr) return TensorImpl::shallow_copy_and_detach(version, allow_metadata_change);
     c10::intrusive_ptr<ProxyImpl> copy = make(*group_, alias_, *this, version);
-    copy->is_copy_ = true;
+    copy->is_copy_ = allow_metadata_change;  // Unlike `.data`.
     return copy;
   }
   c10::intrusive_ptr<TensorImpl> shallow_copy_and_detach(c10::VariableVersion&& version,

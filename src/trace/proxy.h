@@ -53,7 +53,7 @@ class Proxies : public std::enable_shared_from_this<Proxies> {
   /// Where a proxy of this trace keeps its alias; null for any other tensor.
   AliasId* alias_of(const at::TensorBase& tensor) const;
 
-  /// Whether a living proxy was made as a shallow copy of another, and not by an operator.
+  /// Whether a living proxy is autograd's shallow copy of another.
   static bool is_copy(const runtime::WeakTensor& proxy);
 
   /// The proxies that get this alias from now on are symbolic.

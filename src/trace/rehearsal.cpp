@@ -7,14 +7,12 @@
 
 #include <algorithm>
 
-#include "trace/placement.h"
 #include "trace/verdict.h"
 
 namespace fusee::tracing {
 namespace {
 
 namespace impl = torch::autograd::impl;
-using Hooks = std::vector<std::unique_ptr<torch::autograd::FunctionPreHook>>;
 
 /// Each is compiled apart.
 constexpr size_t kMaxSegments = 64;
@@ -38,8 +36,9 @@ uint8_t view_kind_of(const at::Tensor& tensor) {
 }  // namespace
 
 bool Rehearsal::is_differentiable(const at::Tensor& result) const {
+  if (!result.requires_grad() || ledger_->outsider_of(result) >= 0) return false;
   const AliasId* alias = ledger_->proxies->alias_of(result);
-  if (alias == nullptr || !result.requires_grad() || ledger_->outsider_of(result) >= 0) return false;
+  if (alias == nullptr) return wrappers::family_of(result) != nullptr && !ledger_->standings.has(result);
   // A view of an input that is made without gradients has only its base's flag.
   const bool is_bare_view = !runtime::has_history(result) && !is_leaf_with_gradient(result);
   return !is_bare_view || !ledger_->usage_of(*alias).is_outsider;
@@ -88,10 +87,11 @@ std::vector<at::Tensor> Rehearsal::shared_bases(std::span<const at::Tensor> resu
   }
   std::vector<at::Tensor> bases;
   for (const at::Tensor& result : results) {
-    if (!is_differentiable(result) || !result.is_view()) continue;
+    if (!is_differentiable(result) || !result.is_view() || !is_plain(result)) continue;
     const at::Tensor base(result._base());
     auto& others = results_in.at(ledger_->buffer_of(*ledger_->proxies->alias_of(result)));
-    if (others.size() > 1 && is_differentiable(base) && others.insert(base.unsafeGetTensorImpl()).second) {
+    if (others.size() > 1 && is_plain(base) && is_differentiable(base) &&
+        others.insert(base.unsafeGetTensorImpl()).second) {
       bases.push_back(base);
     }
   }
@@ -151,51 +151,45 @@ void Rehearsal::record(std::span<const at::Tensor> roots, bool allows_hooks) {
     throw Untraceable("puts a hook on one of an operator's several results, and returns one. Clone that result first.");
   }
 
-  std::vector<Recording::Pass>& passes = ledger_->recording.passes;
   for (const Segment& segment : segments_) {
-    passes.push_back({.begin = ledger_->recording.steps.size()});
-    std::vector<at::Tensor> tangents;
-    for (const Edge& entry : segment.entries) tangents.push_back(add_tangent(std::exchange(models[entry], {})));
-    const std::vector<at::Tensor> gradients = segment.run(tangents);
-    add_gradients(gradients);
-    for (size_t i = 0; i < gradients.size(); ++i) {
-      const Edge& exit = segment.exits[i];
-      if (entries_.contains(exit) && !models[exit].defined()) models[exit] = gradients[i];
-      const at::Tensor* leaf = leaf_of(*exit.function);
-      if (leaf != nullptr && ledger_->proxies->alias_of(*leaf) == nullptr) ledger_->meet(*leaf);
-      if (leaf != nullptr && ledger_->outsider_of(*leaf) >= 0) inlets_.emplace(exit, ledger_->outsider_of(*leaf));
-    }
+    std::vector<at::Tensor> like;
+    for (const Edge& entry : segment.entries) like.push_back(std::exchange(models[entry], {}));
+    const std::vector<at::Tensor> gradients = segment.run(writer_.begin(like));
+    writer_.end(gradients);
+    follow_exits(segment, gradients, models);
   }
+  record_hooks(roots, hooks);
+}
+
+/// A gradient that goes on to a later segment is the model of what that takes.
+void Rehearsal::follow_exits(const Segment& segment, std::span<const at::Tensor> gradients,
+                             std::unordered_map<Edge, at::Tensor>& models) {
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    const Edge& exit = segment.exits[i];
+    if (entries_.contains(exit) && !models[exit].defined()) {
+      if (gradients[i].defined() && !is_plain(gradients[i])) {
+        throw Untraceable(
+            "returns a tensor that needs a gradient, and another that is computed from it and from a wrapper tensor. "
+            "Detach the first.");
+      }
+      models[exit] = gradients[i];
+    }
+    const at::Tensor* leaf = leaf_of(*exit.function);
+    if (leaf == nullptr) continue;
+    const bool is_own =
+        is_plain(*leaf) ? ledger_->proxies->alias_of(*leaf) != nullptr : ledger_->outsider_of(*leaf) >= 0;
+    const int outsider = is_own ? ledger_->outsider_of(*leaf) : ledger_->meet(*leaf);
+    if (outsider >= 0) inlets_.emplace(exit, outsider);
+  }
+}
+
+void Rehearsal::record_hooks(std::span<const at::Tensor> roots, std::span<const Hooks> hooks) {
   for (size_t i = 0; i < roots.size(); ++i) {
     if (hooks[i].empty()) continue;
-    hooks_.push_back(entries_.at(edges[i]));
-    passes.push_back({.begin = ledger_->recording.steps.size()});
-    std::vector<at::Tensor> gradient = {add_tangent(roots[i])};
+    hooks_.push_back(entries_.at(roots_[i].edge));
+    std::vector<at::Tensor> gradient = writer_.begin(roots.subspan(i, 1));
     for (const auto& hook : hooks[i]) gradient = (*hook)(gradient);
-    add_gradients(gradient);
-  }
-}
-
-/// Gradients mostly come in the layout of their tensor.
-at::Tensor Rehearsal::add_tangent(const at::Tensor& model) {
-  at::Tensor tangent = model.defined() ? at::ones_like(model) : model;
-  ledger_->recording.passes.back().tangents.push_back(model.defined() ? ledger_->use(tangent) : kNoAlias);
-  return tangent;
-}
-
-void Rehearsal::add_gradients(std::span<const at::Tensor> gradients) {
-  for (const at::Tensor& gradient : gradients) {
-    AliasId alias = kNoAlias;
-    if (gradient.defined()) {
-      const Proxies::Alert quiet(*ledger_->proxies, nullptr);
-      alias = ledger_->use(gradient);
-    }
-    const bool is_older = alias != kNoAlias && (std::cmp_less(ledger_->buffer_of(alias), *ledger_->rehearsal) ||
-                                                ledger_->usage_of(alias).is_outsider);
-    if (is_older || (alias != kNoAlias && !is_dense(ledger_->placed(alias)))) {
-      alias = *ledger_->proxies->alias_of(gradient.clone(c10::MemoryFormat::Contiguous));
-    }
-    ledger_->recording.passes.back().gradients.push_back(alias);
+    writer_.end(gradient);
   }
 }
 
@@ -221,12 +215,13 @@ Backward Rehearsal::bind(const Declarations& declared, std::span<const Outsider*
   const std::unordered_map<const c10::TensorImpl*, int> results = declared.result_positions();
   const std::vector<int> input_of = ledger_->positions_among(inputs);
 
-  Backward backward{.nodes = {}, .hooks = hooks_, .roots = {}, .error = error_};
+  Backward backward{.passes = {}, .nodes = {}, .hooks = hooks_, .roots = {}, .error = error_};
   for (const Root& root : roots_) {
     backward.roots.push_back({results.at(root.tensor._unsafe_get_target()),
                               error_ ? Backward::Entry() : entries_.at(root.edge), root.retains_grad, root.view_kind});
   }
   if (error_) return backward;
+  backward.passes = writer_.bind(input_of);
   for (const Segment& segment : segments_) {
     std::vector<Backward::Target>& targets = backward.nodes.emplace_back();
     for (const Edge& exit : segment.exits) targets.push_back(target_of(exit, results, input_of));

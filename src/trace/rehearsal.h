@@ -7,6 +7,7 @@
 #include "trace/backward.h"
 #include "trace/declarations.h"
 #include "trace/ledger.h"
+#include "trace/pass_writer.h"
 #include "trace/segments.h"
 
 namespace fusee::tracing {
@@ -27,6 +28,8 @@ class Rehearsal {
   Backward bind(const Declarations& declared, std::span<const Outsider* const> inputs, bool has_tape) const;
 
  private:
+  using Hooks = std::vector<std::unique_ptr<torch::autograd::FunctionPreHook>>;
+
   struct Root {
     runtime::WeakTensor tensor;
     Edge edge;
@@ -38,14 +41,16 @@ class Rehearsal {
   void find_inlets();
   std::vector<Segment> cut_at(std::span<const Edge> roots) const;
   void record(std::span<const at::Tensor> roots, bool allows_hooks);
-  at::Tensor add_tangent(const at::Tensor& model);
-  void add_gradients(std::span<const at::Tensor> gradients);
+  void record_hooks(std::span<const at::Tensor> roots, std::span<const Hooks> hooks);
+  void follow_exits(const Segment& segment, std::span<const at::Tensor> gradients,
+                    std::unordered_map<Edge, at::Tensor>& models);
   bool always_raises(std::span<const at::Tensor> roots);
   Backward::Target target_of(const Edge& exit, const std::unordered_map<const c10::TensorImpl*, int>& results,
                              const std::vector<int>& input_of) const;
 
   Ledger* ledger_;
   const History* history_;
+  PassWriter writer_{*ledger_};
   std::vector<Root> roots_;
   std::vector<Segment> segments_;
   std::unordered_map<Edge, Backward::Entry> entries_;

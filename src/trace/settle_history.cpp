@@ -38,7 +38,7 @@ void settle_sizes(Node& node) {
 
 }  // namespace
 
-void settle_history(const Ledger& ledger, const History& history,
+void settle_history(const Ledger& ledger, const History& history, const Declarations& declared,
                     const std::shared_ptr<std::atomic<bool>>& differentiated_twice) {
   const bool has_symbols = ledger.scope().free_count() > 0;
   if (!has_symbols && !differentiated_twice) return;
@@ -48,6 +48,7 @@ void settle_history(const Ledger& ledger, const History& history,
     if (tensor.defined() && node_of(tensor) != nullptr) roots.push_back(node_of(tensor));
   };
   std::ranges::for_each(ledger.proxies->all(), add_root);
+  std::ranges::for_each(declared.given, add_root);
   for (const Outsider& outsider : ledger.outsiders) add_root(outsider.tensor);
 
   for (Node* root : roots) settle_sizes(*root);

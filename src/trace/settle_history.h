@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 
+#include "trace/declarations.h"
 #include "trace/history.h"
 #include "trace/ledger.h"
 
@@ -11,7 +12,7 @@ namespace fusee::tracing {
 
 /// Once the function has returned or thrown: lets a backward pass through that graph run on the examples.
 /// `differentiated_twice`, which may be null, is set if such a pass ever has `create_graph`.
-void settle_history(const Ledger& ledger, const History& history,
+void settle_history(const Ledger& ledger, const History& history, const Declarations& declared,
                     const std::shared_ptr<std::atomic<bool>>& differentiated_twice);
 
 }  // namespace fusee::tracing

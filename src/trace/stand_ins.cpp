@@ -54,13 +54,15 @@ void hand_back_autograd(const at::Tensor& original, const at::Tensor& proxy, con
 
 }  // namespace
 
-at::Tensor StandIns::make(const at::Tensor& original, c10::function_ref<graph::Placed()> generalise) {
+at::Tensor StandIns::make(const at::Tensor& original, c10::function_ref<at::Tensor()> add) {
   const Entry*& entry = by_original_[original.unsafeGetTensorImpl()];
   if (entry == nullptr) {
-    const at::Tensor stand_in = ledger_->add_stand_in(original, generalise());
+    const at::Tensor stand_in = add();
+    const AliasId* alias = ledger_->proxies->alias_of(stand_in);
     if (runtime::has_history(original)) {
-      SymbolicGeometry geometry(*ledger_->symbols, ledger_->placed(*ledger_->proxies->alias_of(stand_in)));
-      share_history(original, stand_in, geometry.sizes());
+      share_history(original, stand_in,
+                    alias != nullptr ? SymbolicGeometry(*ledger_->symbols, ledger_->placed(*alias)).sizes()
+                                     : stand_in.sym_sizes());
     } else if (original.requires_grad()) {
       stand_in.set_requires_grad(true);
     }
@@ -84,10 +86,12 @@ void StandIns::hand_back() {
   for (auto& [address, entry] : entries_) {
     const at::Tensor stand_in = std::move(entry.stand_in);
     Outsider& outsider = ledger_->outsiders[entry.outsider];
-    outsider.alias = *ledger_->proxies->alias_of(stand_in);
-    if (!ledger_->lies_in(stand_in, outsider.buffer) ||
-        runtime::Geometry::of(stand_in) != ledger_->recording.buffers[outsider.buffer].first) {
-      entry.original.unsafeGetTensorImpl()->shallow_copy_from(stand_in.getIntrusivePtr());
+    if (const AliasId* alias = ledger_->proxies->alias_of(stand_in)) {
+      outsider.alias = *alias;
+      if (!ledger_->lies_in(stand_in, outsider.buffer) ||
+          runtime::Geometry::of(stand_in) != ledger_->recording.buffers[outsider.buffer].first) {
+        entry.original.unsafeGetTensorImpl()->shallow_copy_from(stand_in.getIntrusivePtr());
+      }
     }
     hand_back_autograd(entry.original, stand_in, entry.node);
   }
@@ -97,7 +101,7 @@ at::Tensor StandIns::for_caller(const at::Tensor& result) {
   if (const Entry* entry = find(result)) return entry->original;
   const Entry* base =
       result.is_view() && result.requires_grad() == runtime::has_history(result) ? find(result._base()) : nullptr;
-  if (base == nullptr || !is_plain(result) || base->original.dtype() != result.dtype() ||
+  if (base == nullptr || !is_plain(result) || !is_plain(base->original) || base->original.dtype() != result.dtype() ||
       !base->original.is_alias_of(result)) {
     return result;
   }

@@ -14,8 +14,8 @@ class StandIns {
  public:
   explicit StandIns(Ledger& ledger) : ledger_(&ledger) {}
 
-  /// One tensor given twice gets one stand-in. `generalise` gives the geometry of a new one.
-  at::Tensor make(const at::Tensor& original, c10::function_ref<graph::Placed()> generalise);
+  /// One tensor given twice gets one stand-in. `add` gives a new one, which it has told the ledger of.
+  at::Tensor make(const at::Tensor& original, c10::function_ref<at::Tensor()> add);
   /// Whether a stand-in can have the tensor's place in autograd's graph.
   static bool can_stand_for(const at::Tensor& original);
 

@@ -19,6 +19,7 @@ const Standing& Standings::note(const at::Tensor& tensor, bool is_late) {
                     .has_gradient = gradient_of(tensor).defined(),
                     .requires_grad = tensor.requires_grad(),
                     .hooks = runtime::count_hooks(tensor),
+                    .version = runtime::version_of(tensor.unsafeGetTensorImpl()->version_counter()),
                     .is_late = is_late});
   }
   return all_[position->second];

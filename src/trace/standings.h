@@ -15,6 +15,7 @@ struct Standing {
   bool has_gradient = false;
   bool requires_grad = false;
   size_t hooks = 0;
+  uint32_t version = 0;
   /// It was first met as an operand, so the function may have changed it before.
   bool is_late = false;
   /// Whether the function had let go of `gradient` before its first operator.
@@ -35,6 +36,7 @@ class Standings {
   const Standing& of(const runtime::WeakTensor& tensor) const {
     return all_[positions_.at(tensor._unsafe_get_target())];
   }
+  bool has(const at::Tensor& tensor) const { return positions_.contains(tensor.unsafeGetTensorImpl()); }
   const std::vector<Standing>& all() const { return all_; }
 
  private:

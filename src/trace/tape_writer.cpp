@@ -47,7 +47,7 @@ void TapeWriter::add_step(const Step& step, const Call& call) {
 }
 
 void TapeWriter::add_result(const at::Tensor& tensor, AliasId alias) {
-  const SlotId slot = tape_.results.emplace_back(use(tensor, alias));
+  tape_.results.push_back(use(tensor, alias));
   if (!flaw_.empty()) return;
   spoil(history_->fault_in(tensor));
 }

@@ -3,13 +3,14 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "trace/backward_watch.h"
 #include "trace/bind_inputs.h"
 #include "trace/bind_parameters.h"
 #include "trace/bind_results.h"
 #include "trace/bind_standings.h"
+#include "trace/declare_inputs.h"
+#include "trace/declare_results.h"
 #include "trace/escapes.h"
 #include "trace/gate.h"
 #include "trace/limits.h"
@@ -18,17 +19,14 @@
 #include "trace/rehearsal.h"
 #include "trace/separate.h"
 #include "trace/settle_history.h"
-#include "trace/stand_ins.h"
 #include "trace/trace.h"
 
 namespace fusee::tracing {
 
-using Role = Declarations::Input::Role;
-
 struct Tracer::State {
   State(const State&) = delete;
   State& operator=(const State&) = delete;
-  ~State() { settle_history(ledger, history, differentiated_twice); }
+  ~State() { settle_history(ledger, history, declared, differentiated_twice); }
 
   explicit State(Settings given) : settings(std::move(given)) {
     likeness.modes = runtime::Modes::current();
@@ -39,36 +37,6 @@ struct Tracer::State {
     for (const runtime::WeakTensor& weak : settings.watched.tensors) {
       if (const at::Tensor tensor(weak.lock()); tensor.defined()) ledger.standings.note(tensor, /*is_late=*/false);
     }
-  }
-
-  /// Declares a tensor that the function has as it is.
-  void declare_bare(const at::Tensor& tensor, Role role) {
-    const int known = ledger.find_outsider(tensor);
-    likeness.tensors.push_back(known >= 0 ? ledger.outsiders[known].guard
-                                          : runtime::TensorGuard::of(tensor, is_plain(tensor)));
-    verdict.attempt([&] {
-      if (ledger.proxies->alias_of(tensor) != nullptr) throw Untraceable("takes a tensor of its own making for state.");
-      declared.inputs.push_back({role, ledger.meet(tensor)});
-    });
-  }
-
-  /// A tensor in autograd's graph is best left as it is. But only a proxy has symbolic sizes, and where the state is
-  /// hidden, only a proxy tells an argument from a closed-over tensor.
-  bool wants_proxy(const at::Tensor& tensor, const Origin& origin) {
-    if (!StandIns::can_stand_for(tensor)) return false;
-    return !tensor.requires_grad() || (declared.state_is_hidden && runtime::has_history(tensor)) ||
-           std::ranges::count(parameters.varying_sizes(runtime::Geometry::of(tensor), origin), true) > 0;
-  }
-
-  at::Tensor declare_proxied(const at::Tensor& tensor, const Origin& origin) {
-    const auto input = static_cast<int>(declared.inputs.size());
-    at::Tensor stand_in =
-        stand_ins.make(tensor, [&] { return parameters.add_tensor(runtime::Geometry::of(tensor), origin, input); });
-    const int outsider = ledger.outsider_of(stand_in);
-    tape.add_stand_in(stand_in, outsider);
-    declared.inputs.push_back({Role::ProxiedArgument, outsider});
-    likeness.tensors.push_back(ledger.outsiders[outsider].guard);
-    return stand_in;
   }
 
   void record(c10::function_ref<void()> function) {
@@ -93,10 +61,6 @@ struct Tracer::State {
     stand_ins.hand_back();
   }
 
-  void add_hidden_results(std::vector<at::Tensor> tensors, size_t owners) {
-    for (at::Tensor& tensor : tensors) account_for(hidden_results.emplace_back(std::move(tensor)), owners + 1);
-  }
-
   /// Only a change of the grad mode is replayed: Dynamo's graphs end with those.
   void check_modes_after_run() {
     runtime::Modes modes = runtime::Modes::current();
@@ -105,37 +69,6 @@ struct Tracer::State {
     if (modes != likeness.modes) {
       verdict.refuse_for(c10::str("changes ", difference(modes, likeness.modes), ". Do that outside the function."));
     }
-  }
-
-  void declare_result(const at::Tensor& tensor) {
-    const AliasId alias = ledger.use(tensor);
-    literals.settle(tensor, alias);
-    const int outsider = ledger.outsider_of(tensor);
-    const bool is_differentiable = rehearsal.is_differentiable(tensor);
-    declared.needs_gradient = declared.needs_gradient || is_differentiable;
-    if (outsider < 0 && gradient_of(tensor).defined()) {
-      throw Untraceable("returns a tensor of its own making that has a .grad. Return that .grad beside it.");
-    }
-    tape.add_result(tensor, alias);
-    const bool has_history = is_differentiable && runtime::has_history(tensor);
-    const bool has_own_base =
-        has_history && tensor.is_view() && rehearsal.is_differentiable(at::Tensor(tensor._base()));
-    declared.results.push_back({.tensor = runtime::WeakTensor(tensor.getIntrusivePtr()),
-                                .alias = alias,
-                                .outsider = outsider,
-                                .counter = tensor.unsafeGetTensorImpl()->version_counter(),
-                                .keys = tensor.key_set(),
-                                .is_view = tensor.is_view(),
-                                .requires_grad = tensor.requires_grad(),
-                                .has_history = has_history,
-                                .base = has_own_base ? tensor._base().unsafeGetTensorImpl() : nullptr});
-  }
-
-  /// `count` is how many references the entrance holds.
-  void account_for(const at::Tensor& result, size_t count) {
-    const auto [entry, is_new] = declared.result_references.emplace(result.unsafeGetTensorImpl(), 0);
-    entry->second += count;
-    if (is_new && result.is_view()) declared.result_references[result._base().unsafeGetTensorImpl()] += count;
   }
 
   /// The hooks would miss the tensors that later calls save, and a checkpoint would count others in its second run.
@@ -161,23 +94,13 @@ struct Tracer::State {
     }
   }
 
-  std::vector<int> find_state(std::span<const Outsider* const> inputs, size_t held) const {
-    std::vector<int> positions;
-    for (size_t i = 0; i < declared.inputs.size() + held; ++i) {
-      if (i >= declared.inputs.size() || declared.inputs[i].role == Role::State ||
-          state_arguments.contains(inputs[i]->tensor._unsafe_get_target())) {
-        positions.push_back(static_cast<int>(i));
-      }
-    }
-    return positions;
-  }
-
-  void bind_gradients(std::span<const Outsider* const> inputs, Trace& trace) {
-    Tape written = tape.finish(inputs);
+  void bind_gradients(std::span<const Outsider* const> bound, Trace& trace) {
+    if (ledger.has_wrappers) tape.spoil("uses a wrapper tensor");
+    Tape written = tape.finish(bound);
     if (!trace.boundary.gradient_writes.empty()) tape.spoil("assigns a .grad");
     if (tape.flaw().empty()) trace.tape = std::move(written);
     if (is_rehearsed) {
-      trace.backward = rehearsal.bind(declared, inputs, trace.tape.has_value());
+      trace.backward = rehearsal.bind(declared, bound, trace.tape.has_value());
       if (!trace.tape) trace.differentiated_twice = differentiated_twice = std::make_shared<std::atomic<bool>>();
     } else if (!trace.tape) {
       verdict.refuse_for(
@@ -189,17 +112,17 @@ struct Tracer::State {
 
   /// Fills in the recording, the boundary and the examples.
   void conclude(Trace& trace) {
-    for (const at::Tensor& tensor : hidden_results) declare_result(tensor);
-    const std::vector<const Outsider*> inputs = bind_inputs(ledger, declared, trace.boundary);
-    trace.state = find_state(inputs, trace.boundary.held.size());
-    bind_standings(ledger, declared, inputs, trace.boundary);
-    if (declared.needs_gradient) bind_gradients(inputs, trace);
+    results.declare_hidden();
+    const std::vector<const Outsider*> bound = bind_inputs(ledger, declared, trace.boundary);
+    trace.state = inputs.find_state(bound, trace.boundary);
+    bind_standings(ledger, declared, bound, trace.boundary);
+    if (declared.needs_gradient) bind_gradients(bound, trace);
     bind_results(ledger, declared, trace.boundary);
     separate_buffers(ledger, trace.boundary);
     rebase_results(ledger.recording, trace.boundary);
     copies.guard_those_that_show(declared);
     guard_writes(ledger);
-    trace.free = bind_parameters(ledger, parameters, declared, trace.boundary);
+    trace.free = bind_parameters(ledger, parameters, declared, bound, trace.boundary);
     if (!trace.free.empty()) ledger.recording.scope = ledger.symbols->close();
     trace.recording = std::move(ledger.recording);
   }
@@ -219,9 +142,8 @@ struct Tracer::State {
   TapeWriter tape{ledger, history};
   std::optional<GeneratorWatch> generators;
   Declarations declared;
-  /// Those that follow the entrance's.
-  std::vector<at::Tensor> hidden_results;
-  std::unordered_set<const c10::TensorImpl*> state_arguments;
+  InputDeclarer inputs{ledger, parameters, stand_ins, tape, declared, verdict};
+  ResultDeclarer results{ledger, literals, rehearsal, stand_ins, tape, declared, verdict};
   runtime::Guards likeness;
   std::optional<bool> grad_mode_after;
 };
@@ -237,21 +159,11 @@ bool Tracer::is_active() { return Hook::is_active(); }
 bool Tracer::is_recording() { return Hook::is_listening(); }
 
 at::Tensor Tracer::argument(const at::Tensor& tensor, const Origin& origin, bool keep_identity) {
-  const Proxies::Alert quiet(*state_->ledger.proxies, nullptr);
-  const Hook::Pause pause;
-  const bool is_traceable = state_->verdict.attempt([&] { require_plain(tensor); });
-  const bool is_own = state_->ledger.proxies->alias_of(tensor) != nullptr;
-  if (!is_own) state_->ledger.standings.note(tensor, /*is_late=*/false);
-  if (is_traceable && !is_own && !keep_identity && state_->wants_proxy(tensor, origin)) {
-    return state_->declare_proxied(tensor, origin);
-  }
-  state_->declare_bare(tensor, Role::BareArgument);
-  return tensor;
+  return state_->inputs.argument(tensor, origin, keep_identity);
 }
 
 bool Tracer::has_changed(const at::Tensor& tensor, const Origin& origin) {
-  if (!is_plain(tensor) || state_->ledger.proxies->alias_of(tensor) != nullptr) return false;
-  return std::ranges::count(state_->parameters.varying_sizes(runtime::Geometry::of(tensor), origin), true) > 0;
+  return state_->inputs.has_changed(tensor, origin);
 }
 
 sym::Number Tracer::number(const sym::Number& value, const Origin& origin) {
@@ -272,7 +184,11 @@ void Tracer::run(c10::function_ref<void()> function, std::function<std::string()
   }
   state.end_run();
   state.check_modes_after_run();
-  state.verdict.attempt([&] { state.add_hidden_results(find_new_gradients(state.ledger, state.declared), /*owners=*/1); });
+  state.verdict.attempt([&] {
+    for (const at::Tensor& gradient : find_new_gradients(state.ledger, state.declared)) {
+      state.results.add_hidden(gradient, /*owners=*/1);
+    }
+  });
 }
 
 void Tracer::notice(const at::Tensor& tensor) {
@@ -293,8 +209,11 @@ std::exception_ptr Tracer::differentiate(std::span<const at::Tensor> results) {
   state.is_rehearsed = true;
   const GeneratorWatch::Rehearsal draws(*state.generators);
   try {
-    state.verdict.attempt(
-        [&] { state.add_hidden_results(state.rehearsal.run(results, !state.declared.state_is_hidden), /*owners=*/0); });
+    state.verdict.attempt([&] {
+      for (const at::Tensor& base : state.rehearsal.run(results, /*allows_hooks=*/!state.declared.state_is_hidden)) {
+        state.results.add_hidden(base, /*owners=*/0);
+      }
+    });
     return {};
   } catch (const std::exception& error) {
     const auto* plain = dynamic_cast<const c10::Error*>(&error);
@@ -306,21 +225,13 @@ std::exception_ptr Tracer::differentiate(std::span<const at::Tensor> results) {
 
 void Tracer::ignore_gradients() { state_->declared.ignores_gradients = true; }
 
-void Tracer::state(const at::Tensor& tensor) { state_->declare_bare(tensor, Role::State); }
+void Tracer::state(const at::Tensor& tensor) { state_->inputs.state(tensor); }
 
-void Tracer::count_as_state(const at::Tensor& argument) {
-  state_->state_arguments.insert(argument.unsafeGetTensorImpl());
-}
+void Tracer::count_as_state(const at::Tensor& argument) { state_->inputs.count_as_state(argument); }
 
 void Tracer::hide_state() { state_->declared.state_is_hidden = true; }
 
-at::Tensor Tracer::result(const at::Tensor& tensor) {
-  state_->verdict.attempt([&] { state_->declare_result(tensor); });
-  at::Tensor given = state_->stand_ins.for_caller(tensor);
-  state_->account_for(given, 1);
-  if (!given.is_same(tensor)) state_->account_for(tensor, 0);
-  return given;
-}
+at::Tensor Tracer::result(const at::Tensor& tensor) { return state_->results.result(tensor); }
 
 void Tracer::result(const sym::Number& number) {
   // The copy is guarded to fit in 64 bits. Once the program has run, it would be too late to find that it does not.
@@ -339,6 +250,7 @@ Trace Tracer::finish() && {
   State& state = *state_;
   // Its references must not be counted.
   state.stand_ins = StandIns(state.ledger);
+  state.results.forget_callers();
   state.check_unseen_deeds();
   if (state.declared.state_is_hidden) state.declared.graph_references = count_graph_references(state.ledger);
 
@@ -363,6 +275,7 @@ Trace Tracer::finish() && {
   }
   trace.refusal = state.verdict.reason();
   trace.likeness = std::move(state.likeness);
+  trace.likeness.tensors = std::move(state.inputs.guards);
   return trace;
 }
 

@@ -1,10 +1,8 @@
-"""Calls whose results need gradients are replayed under autograd where that is faithful, and run as they are if not."""
+"""A compiled function whose results need gradients is a citizen of autograd like any other."""
 
 import contextlib
 import copy
 import functools
-import io
-import warnings
 import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,105 +12,19 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn, randn
-from torch.utils import _pytree as pytree
+from torch.autograd import grad
 from torch.utils.checkpoint import checkpoint
 
 import fusee
+from gradients import Function, assert_differentiates, assert_runs_eagerly, leaves, observe
 from helpers import assert_same
 
-pytestmark = pytest.mark.filterwarnings("ignore::fusee.EagerWarning")
 
-Function = Callable[..., Any]
-MakeArgs = Callable[[int], tuple[Any, ...]]
-
-
-class Counted:
-    """A compiled function that counts how often its Python runs, in a buffer that the state watch cannot see into."""
-
-    def __init__(self, fn: Function) -> None:
-        tally = self._tally = io.BytesIO()
-
-        def counted(*args: Any) -> Any:
-            tally.write(b".")
-            return fn(*args)
-
-        self.compiled = fusee.compile(counted)
-
-    def __call__(self, *args: Any) -> Any:
-        return self.compiled(*args)
-
-    @property
-    def runs(self) -> int:
-        return self._tally.tell()
-
-
-def leaves(_call: int = 0) -> tuple[Tensor, Tensor]:
-    return randn(4, 4, requires_grad=True), randn(4, 4, requires_grad=True)
-
-
-def tensors_in(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
-
-
-def graph_of(tensors: list[Tensor]) -> list[tuple[str, list[tuple[int, int]]]]:
-    """Each node's name and edges, with the nodes numbered as they are met."""
-    nodes = list(dict.fromkeys(tensor.grad_fn for tensor in tensors if tensor.grad_fn))
-    for node in nodes:
-        nodes.extend(dict.fromkeys(after for after, _ in node.next_functions if after and after not in nodes))
-    return [
-        (node.name(), [(nodes.index(after) if after else -1, output) for after, output in node.next_functions])
-        for node in nodes
-    ]
-
-
-def observe(fn: Function, make_args: MakeArgs, call: int, order: int) -> dict[str, Any]:
-    """All that a caller can see of one call, with its derivatives up to `order`."""
-    torch.manual_seed(call)
-    args = make_args(call)
-    result = fn(*args)
-    tensors = tensors_in((args, result))
-    seen = {
-        "result": result,
-        "args": tensors_in(args),
-        "graph": graph_of(tensors),
-        "versions": [tensor._version for tensor in tensors],
-        "identities": [[(a is b, a._base is b) for b in tensors] for a in tensors],
-        "random state": torch.get_rng_state(),
-    }
-    inputs = [tensor for tensor in tensors_in(args) if tensor.requires_grad]
-    outputs = tensors_in(result)
-    for n in range(order):
-        loss = sum(tensor.sin().sum() for tensor in outputs if tensor.requires_grad)
-        assert isinstance(loss, Tensor)
-        gradients = torch.autograd.grad(loss, inputs, create_graph=n + 1 < order, allow_unused=True)
-        outputs = seen[f"derivative {n + 1}"] = tensors_in(gradients)
-    return seen
-
-
-def assert_agrees(fn: Function, make_args: MakeArgs, calls: int, order: int) -> tuple[Counted, list[str]]:
-    """Gives the compiled function and its warnings."""
-    counted = Counted(fn)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for call in range(calls):
-            got, want = (observe(f, make_args, call, order) for f in (counted, fn))
-            assert_same(got, want, f"call {call}", rtol=0, atol=0)
-    return counted, [str(warning.message) for warning in caught if warning.category is fusee.EagerWarning]
-
-
-def assert_replayed(
-    fn: Function, make_args: MakeArgs = leaves, calls: int = 3, traces: int = 1, order: int = 2
-) -> None:
-    counted, messages = assert_agrees(fn, make_args, calls, order)
-    assert [message.endswith("without its Python.") for message in messages] == [True], messages
-    stats = counted.compiled.stats
-    assert (counted.runs, stats.traces, stats.compiled_calls, stats.eager_calls) == (traces, traces, 0, calls - traces)
-
-
-def assert_not_replayed(fn: Function, reason: str, make_args: MakeArgs = leaves) -> None:
-    counted, messages = assert_agrees(fn, make_args, calls=4, order=1)
-    assert counted.runs == 4
-    assert [reason in message for message in messages] == [True], messages
+def warmed(fn: Function, *args: Any) -> Any:
+    """Its next call runs compiled."""
+    compiled = fusee.compile(fn, strict=True)
+    compiled(*(args or leaves()))
+    return compiled
 
 
 def with_modes(x: Tensor, w: Tensor) -> Tensor:
@@ -159,6 +71,9 @@ def attends(x: Tensor, w: Tensor) -> Tensor:
         lambda x, w: ((y := x.sigmoid()).detach(), y[:2], y, y, x, w.t()),
         lambda x, w: (torch.rand(3), F.dropout(x, 0.5) * torch.randn_like(w))[1],
         lambda x, w: torch._foreach_mul([x, w], [w, w]),
+        lambda x, w: ((h := (x @ w).tanh()), (y := h * x).exp(), y, (y @ h).sum()),
+        lambda x, w: ((y := x * w)[0], y[0] * 2, y.unbind()),
+        lambda x, w: (x + w).expand(2, 4, 4),
         with_modes,
         in_place,
         through_views,
@@ -166,8 +81,39 @@ def attends(x: Tensor, w: Tensor) -> Tensor:
         attends,
     ],
 )
-def test_a_replay_builds_eagers_graph(fn: Function) -> None:
-    assert_replayed(fn)
+def test_gradients_are_eagers_to_the_second_order(fn: Function) -> None:
+    assert_differentiates(fn)
+
+
+def test_both_passes_are_fused_and_what_is_cheap_is_not_saved() -> None:
+    compiled = assert_differentiates(lambda x, w: (x * w).sin().exp().cos(), twice=False)
+    assert compiled.stats.aten_ops == []
+    x, w = leaves()
+    with torch.profiler.profile(profile_memory=True) as profile:
+        result = compiled(x, w)
+    assert sum(event.self_cpu_memory_usage for event in profile.events()) == result.nbytes
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x, w, s: F.layer_norm(x @ w * s, (4,)).softmax(-1).mean(0),
+        lambda x, w, s: (x.exp().reshape(-1).view(-1, 2)[1:] / s + w.sum(), x.t()),
+        lambda x, w, s: torch.add(x.cumsum(0), x.mean(), alpha=s).clamp(max=s) @ w / x.shape[0],
+        lambda x, w, s: x[x[:, 0].detach().argsort().argsort() > 0] @ w * w.sum().item(),
+    ],
+)
+@pytest.mark.parametrize("is_leaf", [True, False])
+def test_sizes_and_floats_stay_symbolic(fn: Function, is_leaf: bool) -> None:
+    def args(call: int) -> tuple[Any, ...]:
+        x = randn(5 + call, 4, dtype=torch.float64, requires_grad=True)
+        return x if is_leaf else x * 2, randn(4, 4, dtype=torch.float64, requires_grad=True), 0.3 + call
+
+    assert_differentiates(fn, args, calls=4, traces=2)
+
+
+def test_a_number_that_a_derivative_cannot_take_is_pinned() -> None:
+    assert_differentiates(lambda x, p: x.abs() ** p, lambda call: (leaves()[0], 2.0 + call % 2), calls=4, traces=2)
 
 
 def test_inputs_need_not_be_leaves() -> None:
@@ -175,11 +121,13 @@ def test_inputs_need_not_be_leaves() -> None:
         x, w = leaves()
         return (x.exp() if call % 2 else x), w.t()
 
-    assert_replayed(lambda x, w: x * w * (2 if x.is_leaf else 3), args, calls=6, traces=2)
+    assert_differentiates(lambda x, w: x * w * (2 if x.is_leaf else 3), args, calls=6, traces=2)
 
 
 def test_one_tensor_may_be_given_twice() -> None:
-    assert_replayed(lambda x, w: x * w.exp(), lambda call: leaves()[:1] * 2 if call % 2 else leaves(), 4, traces=2)
+    assert_differentiates(
+        lambda x, w: x * w.exp(), lambda call: leaves()[:1] * 2 if call % 2 else leaves(), 4, traces=2
+    )
 
 
 def test_an_input_may_be_written_without_gaining_a_history() -> None:
@@ -187,21 +135,21 @@ def test_an_input_may_be_written_without_gaining_a_history() -> None:
         total[1:].add_(x.detach()[1:])
         return x * total
 
-    assert_replayed(fn, lambda _: (leaves()[0], randn(4, 4)))
+    assert_differentiates(fn, lambda _: (leaves()[0], randn(4, 4)))
 
 
 def test_a_model_trains_as_in_eager() -> None:
     model = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU(inplace=True), nn.Dropout(), nn.Flatten())
-    twin, counted = copy.deepcopy(model), Counted(model)
+    twin, compiled = copy.deepcopy(model), fusee.compile(model, strict=True)
     for call in range(9):
-        for f, module in ((counted, model), (twin, twin)):
+        for f, module in ((compiled, model), (twin, twin)):
             torch.manual_seed(call)
             f(randn(4, 2, 5, 5)).square().mean().backward()
             if call % 3 == 2:
                 torch.optim.SGD(module.parameters(), lr=0.1).step()
                 module.zero_grad()
-        assert_same(model.state_dict(), twin.state_dict(), rtol=0, atol=0)
-    assert counted.runs == 2, "one trace with .grad set, and one without"
+        assert_same(model.state_dict(), twin.state_dict())
+    assert compiled.stats.traces == 1
 
 
 def test_a_history_is_carried_in_the_state() -> None:
@@ -213,25 +161,123 @@ def test_a_history_is_carried_in_the_state() -> None:
             return self.hidden.sum()
 
     cell, xs = Cell(4, 4), randn(6, 4)
-    twin, counted = copy.deepcopy(cell), Counted(cell)
-    for f in (counted, twin):
+    twin, compiled = copy.deepcopy(cell), fusee.compile(cell, strict=True)
+    for f in (compiled, twin):
         torch.stack([f(x) for x in xs]).sum().backward()
-    assert_same(cell.weight.grad, twin.weight.grad, rtol=0, atol=0)
-    assert counted.runs == 2
+    assert_same(cell.weight.grad, twin.weight.grad)
+    assert compiled.stats.traces == 2
 
 
-def test_the_callers_hooks_and_autograds_errors_are_eagers() -> None:
-    counted = Counted(lambda x, w: x * w)
-    counted(*leaves())
+def test_a_long_chain_of_calls_is_freed_without_recursion() -> None:
     x, w = leaves()
-    x.register_hook(lambda gradient: gradient * 2)
-    loss = counted(x, w).sum()
-    loss.backward(retain_graph=True)
-    assert_same(x.grad, 2 * w.detach())
-    w.detach().add_(1)
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        loss.backward()
-    assert counted.runs == 1
+    compiled = warmed(torch.mul, x := x + 1, w)
+    for _ in range(50_000):
+        x = compiled(x, w)
+    assert compiled.stats.compiled_calls == 50_000
+
+
+def test_an_unused_result_sends_nothing_back() -> None:
+    x, w = leaves()
+    used, _ = warmed(lambda x, w: (x.sin(), (x * 0).log() * w))(x, w)
+    used.sum().backward()
+    assert_same((x.grad, w.grad), (x.detach().cos(), None))
+
+
+def test_independent_results_are_freed_apart() -> None:
+    x, w = leaves()
+    a, b = warmed(lambda x, w: (x.exp().sum(), w.sin().sum()))(x, w)
+    a.backward(retain_graph=True)
+    a.backward()
+    b.backward()
+    assert_same((x.grad, w.grad), (2 * x.detach().exp(), w.detach().cos()))
+    with pytest.raises(RuntimeError, match="backward through the graph a second time"):
+        a.backward()
+
+
+def test_a_backward_pass_frees_the_inputs_while_another_result_lives() -> None:
+    x, w = leaves()
+    compiled = warmed(lambda h, w: ((y := h @ w).square().sum(), y), x + 1, w)
+    hidden = x + 2
+    storage = weakref.ref(hidden.untyped_storage())
+    loss, _logits = compiled(hidden, w)
+    del hidden
+    assert storage() is not None
+    loss.backward()
+    assert storage() is None
+
+
+@pytest.mark.parametrize("written", ["x", "w", "result"])
+def test_a_write_after_the_call_raises_where_it_does_in_eager(written: str) -> None:
+    def fn(x: Tensor, w: Tensor) -> Tensor:
+        return ((x + 1).sin() * w).tanh()
+
+    def use(f: Function) -> Any:
+        torch.manual_seed(0)
+        x, w = leaves()
+        tensors = {"x": x, "w": w, "result": f(x, w)}
+        tensors[written].detach().add_(1)
+        return grad(tensors["result"].sum(), (x, w))
+
+    if written == "x":
+        assert_same(use(warmed(fn)), use(fn))
+    else:
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            use(warmed(fn))
+
+
+def test_a_write_to_one_result_reaches_the_history_of_its_views() -> None:
+    def fn(x: Tensor, w: Tensor) -> tuple[Tensor, Tensor]:
+        y = x * w
+        return y[:3], y[1:]
+
+    def use(f: Function) -> Any:
+        top, bottom = f(x, w)
+        top.mul_(w[0])
+        return grad(bottom.square().sum(), (x, w))
+
+    x, w = leaves()
+    assert_same(use(warmed(fn)), use(fn))
+
+
+def test_the_callers_hooks_run_once_and_never_in_the_trace() -> None:
+    compiled, seen = fusee.compile(lambda x, w: ((y := x * w), y.exp()), strict=True), []
+    for call in range(3):
+        x, w = leaves()
+        x.register_hook(lambda gradient: seen.append(gradient))
+        y, z = compiled(x, w)
+        y.register_hook(torch.neg)
+        z.sum().backward()
+        assert len(seen) == call + 1
+        assert_same(x.grad, -(z * w).detach())
+
+
+def test_gradients_may_come_broadcast_sparse_or_batched() -> None:
+    def use(f: Function) -> Any:
+        y = f(x, w)
+        rows = F.embedding(torch.tensor([1, 1, 3]), y, sparse=True)
+        return (
+            grad(y.sum(), x, retain_graph=True),
+            grad(rows.sum(), x, retain_graph=True)[0].to_dense(),
+            grad(y, x, torch.arange(48.0).view(3, 4, 4), is_grads_batched=True),
+        )
+
+    x, w = leaves()
+    assert_same(use(warmed(torch.mul)), use(torch.mul))
+
+
+def test_a_derivative_that_depends_on_the_data_is_checked() -> None:
+    def args(call: int) -> tuple[Tensor]:
+        return ((randn(5) * (torch.arange(5) >= call)).requires_grad_(),)
+
+    assert_differentiates(torch.prod, args, twice=False)
+
+
+def test_a_second_derivative_needs_the_inputs_as_they_were() -> None:
+    x, w = leaves()
+    y = warmed(lambda x, w: (x + w).sin())(x, w)
+    x.detach().add_(1)
+    with pytest.raises(RuntimeError, match="an input has been modified"):
+        grad(y.sum(), w, create_graph=True)
 
 
 @pytest.mark.parametrize("is_inside", [False, True])
@@ -245,23 +291,24 @@ def test_autocast_casts_each_calls_weights(is_inside: bool) -> None:
             with torch.autocast("cpu", enabled=False):
                 return low, low.float() @ w
 
-    counted, args = Counted(fn), leaves()
-    for call in range(3):
+    compiled, args = fusee.compile(fn, strict=True), leaves()
+    for _ in range(3):
         args[1].detach().normal_()
         with autocast(not is_inside):
-            assert_same(*(observe(f, lambda _: args, call, order=1) for f in (counted, fn)), rtol=0, atol=0)
+            got, want = compiled(*args), fn(*args)
             assert torch.is_autocast_enabled("cpu") != is_inside
             assert torch.is_autocast_cache_enabled()
-    assert counted.runs == 1
+        assert_same(*((results, grad(results[0].sum() + results[1].sum(), args)) for results in (got, want)))
+    assert compiled.stats.traces == 1
 
 
 def test_a_grad_mode_that_outlives_the_function_is_set_again() -> None:
-    counted = Counted(lambda x, w: (x * w, torch.set_grad_enabled(False))[0])
+    compiled = fusee.compile(lambda x, w: (x * w, torch.set_grad_enabled(False))[0])
     for _ in range(3):
         with torch.enable_grad():
-            assert counted(*leaves()).requires_grad
+            assert compiled(*leaves()).requires_grad
             assert not torch.is_grad_enabled()
-    assert counted.runs == 1
+    assert compiled.stats.traces == 1
 
 
 def test_another_path_through_the_data_repeats_no_write_and_no_draw() -> None:
@@ -272,7 +319,7 @@ def test_another_path_through_the_data_repeats_no_write_and_no_draw() -> None:
     def args(call: int) -> tuple[Tensor, ...]:
         return leaves()[0], torch.tensor([True, True, True, call % 2 == 0]), torch.zeros(4)
 
-    assert_replayed(fn, args, calls=6, traces=2)
+    assert_differentiates(fn, args, calls=6, traces=2)
 
 
 def test_a_generator_is_put_back_when_the_data_takes_another_path() -> None:
@@ -280,24 +327,11 @@ def test_a_generator_is_put_back_when_the_data_takes_another_path() -> None:
         y = x * torch.rand(4, generator=generator)
         return y if flag else -y
 
-    counted, x = Counted(fn), leaves()[0]
+    compiled, x = fusee.compile(fn, strict=True), leaves()[0]
     generator, twin = torch.Generator().manual_seed(1), torch.Generator().manual_seed(1)
     for flag in torch.tensor([True, True, False, True, False]):
-        assert_same(counted(x, flag, generator), fn(x, flag, twin))
-    assert counted.runs == 3, "the first trace only finds the generator"
-
-
-def test_a_size_that_depends_on_the_data_is_checked() -> None:
-    def fn(x: Tensor, mask: Tensor) -> Tensor:
-        return (chosen := x[mask]) / len(chosen)
-
-    assert_replayed(fn, lambda call: (leaves()[0], (torch.arange(4) <= call % 2).roll(call)), calls=6, traces=2)
-
-
-def test_a_value_that_keeps_changing_ends_the_tracing() -> None:
-    counted, messages = assert_agrees(lambda x, w: x * w.sum().item(), leaves, calls=12, order=1)
-    assert counted.compiled.stats.traces == 8
-    assert "keeps changing" in messages[-1]
+        assert_same(compiled(x, flag, generator), fn(x, flag, twin))
+    assert compiled.stats.traces == 3, "the first trace only finds the generator"
 
 
 def test_an_operator_that_raises_leaves_the_call_to_eager() -> None:
@@ -312,7 +346,7 @@ def test_an_operator_that_raises_leaves_the_call_to_eager() -> None:
             return -args[0]
 
     x, count = leaves()[0], torch.zeros(())
-    raising, catching = Counted(fn), Counted(forgiving)
+    raising, catching = fusee.compile(fn), fusee.compile(forgiving)
     for f in (raising, catching):
         f(x, torch.tensor([0]), count)
     with pytest.raises(IndexError, match="index 9 is out of bounds"):
@@ -321,48 +355,23 @@ def test_an_operator_that_raises_leaves_the_call_to_eager() -> None:
     assert (count.item(), count._version) == (4, 4)
 
 
-def test_an_intermediate_is_freed_after_its_last_use() -> None:
-    storages: list[weakref.ref[Any]] = []
-    alive = []
-
-    @torch.library.custom_op("fusee_tests::count_alive", mutates_args=())
-    def count_alive(x: Tensor) -> Tensor:
-        alive.append(sum(storage() is not None for storage in storages))
-        storages.append(weakref.ref(x.untyped_storage()))
-        return x + 1
-
-    counted = Counted(lambda x, w: x * count_alive(count_alive(count_alive(w.detach() + 1))))
-    counted(*leaves())
-    alive.clear()
-    counted(*leaves())
-    assert (counted.runs, alive) == (1, [0, 0, 0])
-
-
-def test_threads_replay_at_once() -> None:
-    counted, (x, w) = Counted(in_place), leaves()
-    counted(x, w)
+def test_threads_differentiate_at_once() -> None:
+    compiled, (x, w) = warmed(in_place), leaves()
     with ThreadPoolExecutor(4) as pool:
-        gradients = list(pool.map(lambda _: torch.autograd.grad(counted(x, w).sum(), w), range(40)))
-    assert_same(gradients, [torch.autograd.grad(in_place(x, w).sum(), w)] * 40)
-    assert counted.runs == 1
+        gradients = list(pool.map(lambda _: grad(compiled(x, w).sum(), w), range(40)))
+    assert_same(gradients, [grad(in_place(x, w).sum(), w)] * 40)
+    assert compiled.stats.compiled_calls == 40
 
 
-def test_the_warning_says_what_happens_and_strict_raises() -> None:
-    with pytest.warns(fusee.EagerWarning) as caught:
-        fusee.compile(torch.mul)(*leaves())
-    reason = (
-        "it computes a tensor that needs a gradient, and fusee cannot compile those yet. If no gradient is wanted, "
-        "call it under torch.no_grad() or torch.inference_mode()."
-    )
-    assert [str(warning.message) for warning in caught] == [
-        f"fusee: mul() runs eagerly: {reason} Calls like this one repeat its operators under autograd, unfused and "
-        "without its Python."
-    ]
-    strict = fusee.compile(torch.mul, strict=True)
-    for _ in range(2):
-        with pytest.raises(fusee.Error) as error:
-            strict(*leaves())
-        assert str(error.value) == f"fusee: mul() cannot be compiled: {reason}"
+def test_a_backward_pass_outlives_its_function() -> None:
+    x, w = leaves()
+    warmed(lambda x, w: (x * w).sum())(x, w).backward()
+    assert_same(x.grad, w.detach())
+
+
+def test_a_trace_replays_its_operators_under_autograd() -> None:
+    traced = fusee.trace(in_place, *leaves())
+    assert_same(*(observe(f, leaves, call=1, order=2) for f in (traced, in_place)))
 
 
 class Reverse(torch.autograd.Function):
@@ -413,69 +422,84 @@ def hook_saved_tensor(y: Any) -> None:
     y.grad_fn._raw_saved_self.register_hooks(lambda tensor: tensor, lambda tensor: tensor * 2)
 
 
-@pytest.mark.filterwarnings("ignore:Anomaly Detection has been enabled")
-@pytest.mark.parametrize(
-    ("fn", "reason"),
-    [
-        (then(Reverse.apply), "custom autograd Function"),
-        (reverses_a_view, "custom autograd Function"),
-        (then(lambda y: y.register_hook(torch.neg)), "a hook or retain_grad()"),
-        (then(lambda y: y.grad_fn.register_prehook(lambda gradients: (-gradients[0],))), "a hook or retain_grad()"),
-        (then(Tensor.retain_grad), "a hook or retain_grad()"),
-        (then(hook_saved_tensor), "looks at a tensor's grad_fn"),
-        (then(Tensor.detach_), "detach_()"),
-        (under(torch._C._AutoDispatchBelowAutograd), "from below autograd"),
-        (lambda x, w: x * (x * w).data, ".data"),
-        (lambda x, w: x * w.data, ".data"),
-        (lambda x, w: (x * w, torch.ones(3, requires_grad=True)), "requires_grad"),
-        (lambda x, w: x * (x * w).detach().requires_grad_(), "requires_grad"),
-        (freezes_for_a_while, "requires_grad"),
-        (lambda x, w: checkpoint(torch.mul, x, w, use_reentrant=False), "checkpointing"),
-        (under(lambda: torch.autograd.graph.saved_tensors_hooks(torch.neg, torch.exp)), "hooks on saved tensors"),
-        (under(torch.autograd.detect_anomaly), "anomaly detection"),
-        (under(torch.inference_mode), "inference mode"),
-    ],
-)
-def test_what_the_operators_do_not_explain_is_not_replayed(fn: Function, reason: str) -> None:
-    assert_not_replayed(fn, reason)
+def noisy_block(x: Tensor, w: Tensor) -> Tensor:
+    return F.dropout(x @ w).sin() + x
 
 
 @pytest.mark.parametrize(
-    ("fn", "reason"),
+    "fn",
     [
-        (lambda x, y, _: y.mul_(x), "needs a gradient"),
-        (lambda x, y, _: Reverse.apply(y), "needs a gradient"),
-        (lambda x, _, z: x * z.t_(), "sizes or strides of an input"),
-        (lambda x, y, _: (y.retain_grad(), x * y), "retain_grad()"),
+        then(Reverse.apply),
+        reverses_a_view,
+        then(lambda y: y.register_hook(torch.sin)),
+        then(lambda y: y.grad_fn.register_prehook(lambda gradients: (-gradients[0],))),
+        then(Tensor.retain_grad),
+        then(hook_saved_tensor),
+        then(Tensor.detach_),
+        lambda x, w: ((y := x * w), y.register_hook(torch.sin), y.exp())[::2],
+        under(torch._C._AutoDispatchBelowAutograd),
+        lambda x, w: x * (x * w).data,
+        lambda x, w: x * w.data,
+        lambda x, w: ((leaf := torch.ones(4, requires_grad=True)), x * w * leaf),
+        lambda x, w: x * (x * w).detach().requires_grad_(),
+        freezes_for_a_while,
+        lambda x, w: checkpoint(
+            noisy_block, checkpoint(noisy_block, x, w, use_reentrant=False), w, use_reentrant=False
+        ),
+        under(lambda: torch.autograd.graph.saved_tensors_hooks(torch.neg, torch.exp)),
+        under(torch.inference_mode),
+        lambda x, w: grad((x @ w).tanh().sum(), x, create_graph=True),
     ],
 )
-def test_a_change_to_an_input_that_is_more_than_a_write_is_not_replayed(fn: Function, reason: str) -> None:
-    assert_not_replayed(fn, reason, lambda _: (leaves()[0], leaves()[0] + 1, randn(4, 4)))
+def test_what_the_operators_alone_do_not_explain_is_recorded(fn: Function) -> None:
+    assert_differentiates(fn, twice=False)
 
 
-def test_a_modules_backward_hook_is_not_replayed() -> None:
+def test_a_modules_backward_hook_is_recorded() -> None:
     layer = nn.Tanh()
     layer.register_full_backward_hook(lambda module, inputs, outputs: (inputs[0] * 3,))
-    assert_not_replayed(lambda x, w: layer(x * w), "backward hook")
+    assert_differentiates(lambda x, w: layer(x * w), twice=False)
 
 
-def test_a_hook_that_the_function_puts_on_a_leaf_is_put_there_on_each_call() -> None:
-    assert_agrees(lambda x, w: (x.register_hook(torch.neg), x * w)[1], leaves, calls=4, order=1)
+def test_such_a_function_runs_eagerly_once_it_is_differentiated_twice() -> None:
+    fn = then(Reverse.apply)
+    compiled = fusee.compile(fn)
+    observe(compiled, leaves, call=0, order=2)
+    with pytest.warns(fusee.EagerWarning, match="create_graph=True"):
+        assert_same(*(observe(f, leaves, call=1, order=2) for f in (compiled, fn)))
+    with pytest.raises(RuntimeError, match="Later calls run eagerly"):
+        observe(warmed(fn), leaves, call=0, order=2)
+
+
+@pytest.mark.parametrize(
+    ("fn", "reason"),
+    [
+        (lambda x, y, _: y.mul_(x), "writes a value that needs a gradient"),
+        (lambda x, y, _: Reverse.apply(y), "writes a value that needs a gradient"),
+        (lambda x, y, _: (y.retain_grad(), x * y), "puts a hook or retain_grad() on a tensor that it did not make"),
+        (lambda x, y, _: (x.register_hook(torch.neg), x * y)[1], "hook"),
+        (lambda x, _, z: ((h := x * 2).register_hook(lambda g: z.add_(g)), h.sin())[1], "cannot be recorded apart"),
+        (lambda x, _, z: [x := x.sin() for _ in range(70)], "a chain of more than 64 results"),
+    ],
+)
+def test_what_cannot_be_done_again_runs_eagerly(fn: Function, reason: str) -> None:
+    assert_runs_eagerly(fn, reason, lambda _: (leaves()[0], leaves()[0] + 1, randn(4, 4)))
 
 
 def test_a_tensor_that_goes_into_a_hidden_cache_is_not_computed_again() -> None:
     x, w = leaves()
     first_exp = functools.cache(lambda: w.detach().exp())
-    counted, want = Counted(lambda x: x * first_exp()), x * w.detach().exp()
+    compiled, want = fusee.compile(lambda x: x * first_exp()), x * w.detach().exp()
     for _ in range(4):
-        assert_same(counted(x), want)
+        assert_same(compiled(x), want)
         w.detach().add_(1)
-    assert counted.runs == 2
+    assert compiled.stats.traces == 2
 
 
 def test_a_checkpoint_around_the_call_sees_the_function_itself() -> None:
-    counted, (x, w) = Counted(in_place), leaves()
-    counted(x, w)
-    got, want = (torch.autograd.grad(checkpoint(f, x, w, use_reentrant=False).sum(), w) for f in (counted, in_place))
+    compiled, (x, w) = fusee.compile(in_place), leaves()
+    compiled(x, w)
+    with pytest.warns(fusee.EagerWarning, match="is called under a checkpoint"):
+        got, want = (grad(checkpoint(f, x, w, use_reentrant=False).sum(), w) for f in (compiled, in_place))
     assert_same(got, want)
-    assert counted.runs == 3
+    assert compiled.stats.compiled_calls == 0

@@ -1,0 +1,98 @@
+#include "trace/declare_results.h"
+
+#include <torch/csrc/autograd/variable.h>
+
+#include <algorithm>
+
+namespace fusee::tracing {
+
+at::Tensor ResultDeclarer::result(const at::Tensor& tensor) {
+  verdict_->attempt([&] { declare(tensor); });
+  at::Tensor given = stand_ins_->for_caller(tensor);
+  if (given.is_same(tensor) && wrappers::family_of(tensor) != nullptr) given = wrapper_for_caller(tensor);
+  declared_->given.emplace_back(given.getIntrusivePtr());
+  account_for(given, 1);
+  if (!given.is_same(tensor)) account_for(tensor, 0);
+  return given;
+}
+
+void ResultDeclarer::add_hidden(const at::Tensor& tensor, size_t owners) {
+  account_for(hidden_.emplace_back(tensor), owners + 1);
+  open(tensor);
+}
+
+void ResultDeclarer::declare_hidden() {
+  for (const at::Tensor& tensor : std::vector(hidden_)) declare(tensor);
+}
+
+void ResultDeclarer::declare(const at::Tensor& tensor) {
+  const bool is_differentiable = rehearsal_->is_differentiable(tensor);
+  Declarations::Result result{.tensor = runtime::WeakTensor(tensor.getIntrusivePtr()),
+                              .counter = tensor.unsafeGetTensorImpl()->version_counter(),
+                              .keys = tensor.key_set(),
+                              .is_view = tensor.is_view(),
+                              .requires_grad = tensor.requires_grad(),
+                              .has_history = is_differentiable && runtime::has_history(tensor)};
+  if (const Opened* opened = open(tensor)) {
+    result.form = opened->form;
+    for (const at::Tensor& part : opened->parts) result.parts.push_back(part.unsafeGetTensorImpl());
+  } else if (wrappers::family_of(tensor) == nullptr) {
+    result.alias = ledger_->use(tensor);
+    literals_->settle(tensor, result.alias);
+    tape_->add_result(tensor, result.alias);
+    if (result.has_history && tensor.is_view() && is_plain(at::Tensor(tensor._base())) &&
+        rehearsal_->is_differentiable(at::Tensor(tensor._base()))) {
+      result.base = tensor._base().unsafeGetTensorImpl();
+    }
+  }
+  result.outsider = ledger_->outsider_of(tensor);
+  if (result.outsider < 0 && gradient_of(tensor).defined()) {
+    throw Untraceable("returns a tensor of its own making that has a .grad. Return that .grad beside it.");
+  }
+  declared_->needs_gradient = declared_->needs_gradient || is_differentiable;
+  declared_->graph_holds_objects = !tape_->flaw().empty() || ledger_->has_wrappers;
+  declared_->results.push_back(std::move(result));
+}
+
+/// Null unless it is a wrapper of the function's making. Its parts become results.
+const Opened* ResultDeclarer::open(const at::Tensor& tensor) {
+  if (wrappers::family_of(tensor) == nullptr || ledger_->outsider_of(tensor) >= 0) return nullptr;
+  if (const auto known = opened_.find(tensor.unsafeGetTensorImpl()); known != opened_.end()) return &known->second;
+  ledger_->has_wrappers = true;
+  const Opened& opened = opened_[tensor.unsafeGetTensorImpl()] = open_wrapper(tensor);
+  for (const at::Tensor& part : opened.parts) {
+    if (!opened.form->follows_parts()) ledger_->pin(part);
+    add_hidden(part, /*owners=*/2);
+  }
+  return &opened;
+}
+
+/// The function's own may have stand-ins for parts, and symbols for sizes. It must be replaced even if the trace is
+/// refused.
+at::Tensor ResultDeclarer::wrapper_for_caller(const at::Tensor& wrapper) {
+  at::Tensor& given = for_caller_[wrapper.unsafeGetTensorImpl()];
+  if (given.defined() || ledger_->outsider_of(wrapper) >= 0) return given.defined() ? given : wrapper;
+  Opened opened;
+  try {
+    opened = open_wrapper(wrapper);
+  } catch (const Untraceable&) {
+    return wrapper;
+  }
+  bool is_stale = ledger_->scope().free_count() > 0;
+  for (at::Tensor& part : opened.parts) is_stale |= !std::exchange(part, stand_ins_->for_caller(part)).is_same(part);
+  if (!is_stale || is_leaf_with_gradient(wrapper)) return wrapper;
+  given = opened.form->put_together({opened.parts.data(), opened.parts.size()});
+  if (runtime::has_history(wrapper)) {
+    torch::autograd::impl::set_gradient_edge(given, torch::autograd::impl::gradient_edge(wrapper));
+  }
+  return given;
+}
+
+/// `count` is how many references are known to be held.
+void ResultDeclarer::account_for(const at::Tensor& result, size_t count) {
+  const auto [entry, is_new] = declared_->result_references.emplace(result.unsafeGetTensorImpl(), 0);
+  entry->second += count;
+  if (is_new && result.is_view()) declared_->result_references[result._base().unsafeGetTensorImpl()] += count;
+}
+
+}  // namespace fusee::tracing
