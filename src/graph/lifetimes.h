@@ -9,6 +9,8 @@ namespace fusee::graph {
 
 /// Below this many bytes, how long a value lives is not worth any work.
 inline constexpr int64_t kLargeBytes = 32 << 10;
+/// Up to this `Lifetimes::distance`, keeping a large value is better than computing it again.
+inline constexpr int kShortDistance = 2;
 
 /// From its first element to its last.
 sym::Expr bytes_of(const Type& type);

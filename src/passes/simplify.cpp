@@ -116,12 +116,11 @@ class Simplifier {
 
   /// A large value that is long dead is computed again, as eager does: a checkpoint exists to save that memory.
   bool is_worth_keeping(ValueId value, int position) {
-    constexpr int kMaxDistance = 2;
     const Node& node = *to().definition(value);
     const bool only_moves =
         node.inputs.empty() || node.kind == Kind::View || node.kind == Kind::Remap || node.kind == Kind::Pad;
     return only_moves || !graph::is_large(to().type(value)) ||
-           lifetimes_.distance(last_uses_[value], position) <= kMaxDistance;
+           lifetimes_.distance(last_uses_[value], position) <= graph::kShortDistance;
   }
 
   /// Whether no user of `old`, a cast of `value`, could tell them apart.

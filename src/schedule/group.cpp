@@ -152,7 +152,11 @@ std::optional<Group> join(const Group& group, const Stage& stage, const loops::T
     if (touches(group, access.buffer, !access.writes)) ordered.insert(access.buffer);
   }
   const double apart = time_of(group, target) + time_of(Group(stage), target);
-  if (shared.empty() && apart > loops::kMinCostPerThread) return std::nullopt;
+  // One number in common, as the updates of all parameters have, is no reason to give up threads or a shared kernel.
+  const bool shares_elements = std::ranges::any_of(stage.accesses, [&](const Access& access) {
+    return shared.contains(access.buffer) && !access.address.is_uniform();
+  });
+  if (!shares_elements && apart > loops::kMinCostPerThread) return std::nullopt;
 
   Group joined = group;
   Stage last = stage;

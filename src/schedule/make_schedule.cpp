@@ -5,9 +5,12 @@
 #include <unordered_set>
 
 #include "schedule/attention.h"
+#include "schedule/batches.h"
 #include "schedule/build_nest.h"
 #include "schedule/in_place.h"
+#include "schedule/lower_peak.h"
 #include "schedule/order_writes.h"
+#include "schedule/recompute.h"
 #include "schedule/schedule.h"
 #include "schedule/siblings.h"
 #include "schedule/split_reductions.h"
@@ -46,16 +49,20 @@ class Scheduler {
   Schedule finish() && {
     Schedule schedule;
     for (const ValueId output : graph_.outputs) schedule.outputs.push_back(storage_.buffer(output));
-    visible_.insert(graph_.inputs().begin(), graph_.inputs().end());
-    visible_.insert(schedule.outputs.begin(), schedule.outputs.end());
-    kept_.insert(visible_.begin(), visible_.end());
-    Takeovers takeovers(graph_, std::move(kept_));
+    std::unordered_set<ValueId> visible(graph_.inputs().begin(), graph_.inputs().end());
+    visible.insert(schedule.outputs.begin(), schedule.outputs.end());
+    kept_.insert(schedule.outputs.begin(), schedule.outputs.end());
+    Takeovers takeovers(storage_, std::move(kept_));
+
+    const auto is_private = [&](ValueId buffer) { return !visible.contains(buffer) && timeline_.has_one_user(buffer); };
+    std::vector<Timeline::Entry> entries = timeline_.take();
+    lower_peak(entries, graph_, schedule.outputs, is_private);
 
     // Backwards, to know what dies in a step, and whether a run may still stop once an input is overwritten.
-    std::vector<Timeline::Entry> entries = timeline_.take();
     bool may_still_stop = false;
     for (Timeline::Entry& entry : std::views::reverse(entries)) {
-      std::optional<Step> step = step_for(std::move(entry.work), takeovers);
+      takeovers.choose(entry, is_private);
+      std::optional<Step> step = step_for(std::move(entry.work), is_private);
       if (!step) continue;
       takeovers.pass(*step);
       may_still_stop = may_stop(schedule.steps.emplace_back(std::move(*step))) || may_still_stop;
@@ -66,18 +73,15 @@ class Scheduler {
     std::ranges::reverse(schedule.steps);
     takeovers.rename(schedule);
     join_siblings(schedule.steps);
+    join_batches(graph_, schedule.steps);
     return schedule;
   }
 
  private:
   /// Nothing if nothing is left to do.
-  std::optional<Step> step_for(Timeline::Work work, Takeovers& takeovers) const {
-    const auto is_private = [&](ValueId buffer) {
-      return !visible_.contains(buffer) && timeline_.has_one_user(buffer);
-    };
+  std::optional<Step> step_for(Timeline::Work work, c10::function_ref<bool(ValueId)> is_private) const {
     if (auto* step = std::get_if<Step>(&work)) return std::move(*step);
     if (const auto* product = std::get_if<FusedProduct>(&work)) return product->kernel(is_private, target_);
-    takeovers.choose(std::get<Group>(work), is_private);
     const LoopPlan plan = plan_loops(std::get<Group>(std::move(work)), target_);
     loops::Nest nest = build_nest(plan, storage_, is_private);
     if (nest.body.empty()) return std::nullopt;
@@ -184,16 +188,14 @@ class Scheduler {
   const loops::Target& target_;
   Storage storage_;
   Timeline timeline_;
-  /// The buffers of the inputs and the outputs.
-  std::unordered_set<ValueId> visible_;
-  /// Those, and the buffers that code from outside ATen may hold on to.
+  /// The buffers that code from outside ATen may hold on to.
   std::unordered_set<ValueId> kept_;
 };
 
 }  // namespace
 
 Schedule make_schedule(const graph::Graph& graph, const loops::Target& target) {
-  InPlaceGraph in_place = write_in_place(order_writes(split_reductions(split_scatters(graph))));
+  InPlaceGraph in_place = write_in_place(order_writes(split_reductions(split_scatters(recompute_distant(graph)))));
   auto scheduled = std::make_unique<const graph::Graph>(std::move(in_place.graph));
   Schedule schedule = Scheduler(*scheduled, in_place.journals, target).finish();
   schedule.graph = std::move(scheduled);

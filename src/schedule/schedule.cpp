@@ -66,7 +66,7 @@ std::string print(const Schedule& schedule, bool with_loops) {
     std::visit(c10::overloaded(
                    [&](const KernelStep& kernel) {
                      out << "kernel (cost " << static_cast<int64_t>(kernel.cost) << ", " << kernel.nest.tasks()
-                         << " tasks)";
+                         << " tasks" << (kernel.joins_previous ? ", with the last)" : ")");
                    },
                    [&](const CallStep& call) { out << "call " << call.node->call->op.operator_name(); },
                    [&](const ReadStep& read) { out << "read p" << read.parameter; },

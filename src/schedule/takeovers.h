@@ -1,4 +1,4 @@
-// Lets a large result take over the memory of an operand that dies in its kernel, as a clipped gradient does.
+// Lets a result take over the memory of an operand that dies in its kernel, as a clipped gradient does.
 #pragma once
 
 #include <c10/util/FunctionRef.h>
@@ -6,7 +6,7 @@
 #include <map>
 #include <unordered_set>
 
-#include "schedule/group.h"
+#include "schedule/timeline.h"
 
 namespace fusee::schedule {
 
@@ -14,12 +14,12 @@ namespace fusee::schedule {
 class Takeovers {
  public:
   /// Nothing takes over one of `kept`, which includes the outputs.
-  Takeovers(const graph::Graph& graph, std::unordered_set<graph::ValueId> kept)
-      : graph_(graph), kept_(std::move(kept)) {}
+  Takeovers(const Storage& storage, std::unordered_set<graph::ValueId> kept)
+      : storage_(storage), graph_(storage.graph()), kept_(std::move(kept)) {}
 
-  /// Decides for the group's stages, whose accesses then show it. A private result needs no memory at all.
-  void choose(Group& group, c10::function_ref<bool(graph::ValueId)> is_private);
-  /// Must follow for each step, that of a group too.
+  /// Decides for the entry's stages, whose accesses then show it. A private result needs no memory at all.
+  void choose(Timeline::Entry& entry, c10::function_ref<bool(graph::ValueId)> is_private);
+  /// Must follow for each step, that of such an entry too.
   void pass(const Step& step);
 
   /// Gives the buffers that share their memory one name: the last one's, unless ATen makes the first.
@@ -29,7 +29,10 @@ class Takeovers {
   using Names = std::map<graph::ValueId, graph::ValueId>;
 
   bool can_take(graph::ValueId result, graph::ValueId operand) const;
+  /// Puts the result of stage `index` in the buffer `operand`, unless that overwrites an element too soon.
+  bool try_to_take(Timeline::Entry& entry, size_t index, graph::ValueId operand) const;
 
+  const Storage& storage_;
   const graph::Graph& graph_;
   /// The buffers that are needed after the work at hand, or are taken already.
   std::unordered_set<graph::ValueId> kept_;

@@ -30,6 +30,7 @@ std::set<int> Timeline::needs_of(graph::ValueId buffer, bool writes) {
 }
 
 void Timeline::record(int entry, graph::ValueId buffer, bool writes) {
+  entries_[entry].touches.buffers[buffer] |= writes;
   History& history = history_[buffer];
   if (std::exchange(history.last_user, entry) != entry) ++history.users;
   if (writes) {
@@ -71,7 +72,11 @@ bool Timeline::is_too_early(int host, const Stage& stage) const {
 
 bool Timeline::absorb(int host, const Stage& stage) {
   Work& work = entries_[host].work;
-  if (auto* product = std::get_if<FusedProduct>(&work)) return product->absorb(stage);
+  if (auto* product = std::get_if<FusedProduct>(&work)) {
+    if (!product->absorb(stage)) return false;
+    entries_[host].epilogue.push_back(stage);
+    return true;
+  }
   std::optional<Group> joined = join(std::get<Group>(work), stage, target_);
   if (joined) work = std::move(*joined);
   return joined.has_value();
@@ -85,6 +90,8 @@ bool Timeline::try_to_join(int host, const Stage& stage, const std::set<int>& ne
   for (const int entry : needs) {
     if (entry == host || entries_[entry].time < deadline) continue;
     if (!std::holds_alternative<Group>(entries_[entry].work) || !entries_[entry].overwritten.empty()) return false;
+    // It might pass another that stops, and no longer be the last.
+    if (entry == last_stop_) return false;
     double earliest = deadline - 1;
     for (const int needed : entries_[entry].needs) earliest = std::max(earliest, entries_[needed].time);
     const double time = (earliest + deadline) / 2;
@@ -114,15 +121,16 @@ void Timeline::add(Stage stage, int data, const std::optional<Place>& overwritte
   entries_[index].needs.merge(needs);
   if (overwritten) entries_[index].overwritten.push_back(*overwritten);
   for (const Access& access : stage.accesses) record(index, access.buffer, access.writes);
+  if (checks) entries_[index].stops = true;
   if (stage.node->kind == graph::Kind::Guard) last_guard_ = index;
   if (checks && (last_stop_ < 0 || entries_[index].time > entries_[last_stop_].time)) last_stop_ = index;
 }
 
 void Timeline::add(FusedProduct product) {
-  const auto index = static_cast<int>(entries_.size());
-  for (const graph::ValueId buffer : product.operands()) record(index, buffer, /*writes=*/false);
-  record(index, product.result(), /*writes=*/true);
-  append(std::move(product));
+  const int index = append(std::move(product));
+  const FusedProduct& added = std::get<FusedProduct>(entries_[index].work);
+  for (const graph::ValueId buffer : added.operands()) record(index, buffer, /*writes=*/false);
+  record(index, added.result(), /*writes=*/true);
 }
 
 void Timeline::add(Step step, std::span<const graph::ValueId> written, const std::optional<Place>& overwritten) {
@@ -137,6 +145,7 @@ void Timeline::add(Step step, std::span<const graph::ValueId> written, const std
   for (const graph::ValueId buffer : buffers)
     record(index, buffer, std::ranges::find(written, buffer) != written.end());
   if (overwritten) entries_[index].overwritten.push_back(*overwritten);
+  entries_[index].stops = stops;
   if (stops) last_stop_ = index;
   if (guards) last_guard_ = index;
 }

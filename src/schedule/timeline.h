@@ -6,6 +6,7 @@
 
 #include "schedule/fused_product.h"
 #include "schedule/group.h"
+#include "schedule/touches.h"
 
 namespace fusee::schedule {
 
@@ -15,6 +16,11 @@ class Timeline {
 
   struct Entry {
     Work work;
+    /// The stages that a product has absorbed.
+    std::vector<Stage> epilogue;
+    Touches touches;
+    /// Whether it may end a run.
+    bool stops = false;
     /// The parts of inputs that it overwrites.
     std::vector<Place> overwritten;
     /// The entries that must come before it.
@@ -23,6 +29,11 @@ class Timeline {
     double time = 0;
     /// How many entries up to this one are not groups.
     int landmarks = 0;
+
+    std::span<const Stage> stages() const {
+      const auto* group = std::get_if<Group>(&work);
+      return group != nullptr ? group->stages : epilogue;
+    }
   };
 
   Timeline(const graph::Graph& graph, const loops::Target& target) : graph_(graph), target_(target) {}
