@@ -127,6 +127,8 @@ class Wiring {
 
 }  // namespace
 
+void (*raise_in_backward)(const Error&) = [](const Error& error) { throw error; };
+
 Derivative::Derivative(Parts parts, const runtime::Boundary& boundary)
     : name(std::move(parts.name)),
       split(std::move(parts.joint)),

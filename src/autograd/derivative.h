@@ -7,6 +7,7 @@
 
 #include "autograd/backward_pass.h"
 #include "autograd/replay.h"
+#include "fusee/error.h"
 #include "runtime/boundary.h"
 #include "trace/backward.h"
 
@@ -53,6 +54,10 @@ struct Derivative {
   /// Whether a backward pass has had to use the replay.
   mutable std::atomic<bool> has_replayed = false;
 };
+
+/// How a backward pass raises. Autograd's engine lets only a language's own exceptions keep their class, so a language
+/// sets this at start-up.
+extern void (*raise_in_backward)(const Error& error);
 
 /// One call. `run` runs the forward program on these operands. If that is done, this goes on as
 /// `Boundary::leave` does, and gives the results their history.

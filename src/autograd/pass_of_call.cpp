@@ -105,12 +105,13 @@ bool PassOfCall::free_after(const Plan& plan) {
 
 void PassOfCall::fail() const {
   *derivative_->differentiated_twice = true;
-  throw Error(c10::str(
+  raise_in_backward(Error(c10::str(
       "fusee: this backward pass through ", derivative_->name,
       " has create_graph=True, or gradients that are no plain tensors, and so must run the function's operators "
       "again. They do not make up all of its graph: it has a custom autograd Function, a hook, a checkpoint, a "
       "wrapper tensor or a backward pass of its own. Later calls run eagerly. Take the derivative inside the "
-      "compiled function."));
+      "compiled function.")));
+  std::terminate();
 }
 
 const runtime::Layout* PassOfCall::layout_of(size_t slot) const {

@@ -40,7 +40,9 @@ std::vector<at::Tensor> find_new_gradients(Ledger& ledger, const Declarations& d
     const Standing standing = ledger.standings.all()[i];
     const at::Tensor tensor(standing.tensor.lock());
     // Where nobody declares the state, the function may have used only a tensor's `.data` or its `.grad`.
-    if (!standing.has_changed() && !(declared.state_is_hidden && tensor.defined() && is_plain(tensor))) continue;
+    const bool is_undeclared =
+        declared.state_is_hidden && tensor.defined() && (is_plain(tensor) || wrappers::family_of(tensor) != nullptr);
+    if (!standing.has_changed() && !is_undeclared) continue;
     if (!ledger.is_known(tensor)) ledger.meet(tensor);
     const at::Tensor& gradient = gradient_of(tensor);
     if (standing.keeps_gradient(tensor) || !gradient.defined()) continue;

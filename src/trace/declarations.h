@@ -2,6 +2,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "runtime/boundary.h"
@@ -46,8 +47,8 @@ struct Declarations {
   bool ignores_gradients = false;
   /// Whether a result does. Then autograd's graph holds tensors too.
   bool needs_gradient = false;
-  /// Whether that graph may hold objects of the user's, as a hook or a custom Function does.
-  bool graph_holds_objects = false;
+  /// Those that it holds through the entrance's objects, as a hook's closure does.
+  std::unordered_set<const c10::TensorImpl*> saved_by_entrance;
   /// How many references to a tensor the results account for, as themselves or as their base.
   std::unordered_map<const c10::TensorImpl*, size_t> result_references;
 

@@ -50,7 +50,6 @@ void ResultDeclarer::declare(const at::Tensor& tensor) {
     throw Untraceable("returns a tensor of its own making that has a .grad. Return that .grad beside it.");
   }
   declared_->needs_gradient = declared_->needs_gradient || is_differentiable;
-  declared_->graph_holds_objects = !tape_->flaw().empty() || ledger_->has_wrappers;
   declared_->results.push_back(std::move(result));
 }
 
@@ -92,7 +91,16 @@ at::Tensor ResultDeclarer::wrapper_for_caller(const at::Tensor& wrapper) {
 void ResultDeclarer::account_for(const at::Tensor& result, size_t count) {
   const auto [entry, is_new] = declared_->result_references.emplace(result.unsafeGetTensorImpl(), 0);
   entry->second += count;
-  if (is_new && result.is_view()) declared_->result_references[result._base().unsafeGetTensorImpl()] += count;
+  if (!is_new || !result.is_view()) return;
+  const at::Tensor base(result._base());
+  const bool is_base_new = !declared_->result_references.contains(base.unsafeGetTensorImpl());
+  declared_->result_references[base.unsafeGetTensorImpl()] += count;
+  if (!is_base_new || wrappers::family_of(base) == nullptr || ledger_->is_known(base)) return;
+  verdict_->attempt([&] {
+    for (const at::Tensor& part : open_wrapper(base).parts) {
+      if (ledger_->proxies->alias_of(part) != nullptr) account_for(part, count);
+    }
+  });
 }
 
 }  // namespace fusee::tracing

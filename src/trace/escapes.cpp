@@ -10,6 +10,14 @@ namespace {
 /// An operator with more operands takes them as a list.
 constexpr size_t kMaxSaved = 8;
 
+/// A wrapper that autograd has saved holds its parts as the user would. They are known by what the backward pass reads.
+bool is_saved_part(const runtime::WeakTensor& proxy, const Ledger& ledger) {
+  if (!ledger.has_wrappers || ledger.recording.passes.empty()) return false;
+  const BufferId buffer = ledger.buffer_of(*ledger.proxies->alias_of(at::Tensor(proxy.lock())));
+  const Usage& usage = ledger.usages[buffer];
+  return usage.reach.empty() || usage.is_outsider || usage.last_use > ledger.recording.passes.front().begin;
+}
+
 bool has_escaped(const runtime::WeakTensor& proxy, const Ledger& ledger, const Declarations& declared) {
   const c10::TensorImpl* address = proxy._unsafe_get_target();
   if (declared.state_is_hidden) {
@@ -17,7 +25,7 @@ bool has_escaped(const runtime::WeakTensor& proxy, const Ledger& ledger, const D
   }
   if (declared.result_references.contains(address)) return false;
   if (!declared.needs_gradient) return true;
-  return is_held_by_python(proxy) && !(declared.graph_holds_objects && ledger.saved.contains(address));
+  return is_held_by_python(proxy) && !declared.saved_by_entrance.contains(address) && !is_saved_part(proxy, ledger);
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ void Gate::on_entry(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10
     for (c10::IValue& value : call.values()) pin_numbers(*ledger_->symbols, value);
     return run();
   }
-  if (ledger_->rehearsal || runtime::Modes::current().is_observed) {
+  if (ledger_->rehearsal) {
     for (const c10::IValue& value : call.values()) note_saved(value);
   }
   if (ledger_->symbols->stance == Stance::General) return run();
@@ -90,7 +90,7 @@ AliasId Gate::first_alias(std::span<const c10::IValue> values) const {
 
 void Gate::prepare(const Call& call) const {
   copies_->close_question(is_named(call.op, "aten::contiguous") ? first_alias(call.values()) : kNoAlias);
-  ledger_->has_wrappers = ledger_->has_wrappers || std::ranges::any_of(call.values(), holds_wrapper);
+  for (const c10::IValue& value : call.values()) note_wrappers(value);
   // Composite operators resize their out= argument past the dispatcher.
   const bool is_composite = call.op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
   for (size_t i = 0; i < call.values().size(); ++i) {
@@ -98,6 +98,20 @@ void Gate::prepare(const Call& call) const {
     if (is_composite && call.op.schema().arguments()[i].is_out()) pin(call.values()[i]);
   }
   if (!is_composite && c10::GradMode::is_enabled() && needs_gradient(call.arguments())) prepare_to_save(call);
+}
+
+/// In C++, nobody else finds those that the function closes over.
+void Gate::note_wrappers(const c10::IValue& value) const {
+  if (value.isList()) {
+    for (const c10::IValue& item : value.toListRef()) note_wrappers(item);
+  }
+  if (!value.isTensor() || !holds_wrapper(value)) return;
+  ledger_->has_wrappers = true;
+  if (ledger_->symbols->language) return;
+  const auto is_own = [&](const at::Tensor& part) { return ledger_->proxies->alias_of(part) != nullptr; };
+  runtime::Tensors parts;
+  wrappers::family_of(value.toTensor())->form_of(value.toTensor())->take_apart(value.toTensor(), parts);
+  if (std::ranges::none_of(parts, is_own)) ledger_->standings.note(value.toTensor(), /*is_late=*/true);
 }
 
 void Gate::prepare_to_save(const Call& call) const {
@@ -118,13 +132,12 @@ void Gate::prepare_to_save(const Call& call) const {
   }
 }
 
-/// A checkpoint keeps what it needs to run again, and may stop that run before it has read all.
 void Gate::note_saved(const c10::IValue& value) const {
   if (value.isList()) {
     for (const c10::IValue& item : value.toListRef()) note_saved(item);
   } else if (value.isTensor()) {
-    auto& readers = ledger_->saved[value.unsafeToTensorImpl()];
-    if (const auto node = torch::autograd::get_current_node()) readers.insert(node.get());
+    if (const auto node = torch::autograd::get_current_node())
+      ledger_->saved[value.unsafeToTensorImpl()].insert(node.get());
   }
 }
 

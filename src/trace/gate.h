@@ -32,6 +32,7 @@ class Gate final : public Overseer {
 
   AliasId first_alias(std::span<const c10::IValue> values) const;
   void prepare(const Call& call) const;
+  void note_wrappers(const c10::IValue& value) const;
   void prepare_to_save(const Call& call) const;
   void note_saved(const c10::IValue& value) const;
   bool needs_constants(Arguments arguments) const;

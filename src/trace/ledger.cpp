@@ -120,6 +120,7 @@ AliasId Ledger::use(const at::Tensor& tensor) {
     throw Untraceable("uses a tensor whose .data was assigned. Write to it with copy_() instead.");
   }
   usage_of(alias).used = true;
+  usage_of(alias).last_use = recording.steps.size() + 1;
   return alias;
 }
 

@@ -46,8 +46,9 @@ struct Usage {
   bool used = false;
   /// Its elements, or an outsider's geometry.
   bool written = false;
-  /// How many steps there were once it was last written.
+  /// How many steps there were once it was last written, and last used.
   size_t last_write = 0;
+  size_t last_use = 0;
   /// Whether an alias may have elements that the first has not.
   bool strays = false;
   /// Whether the function depends on where in its storage it starts.

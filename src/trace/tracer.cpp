@@ -229,6 +229,10 @@ void Tracer::state(const at::Tensor& tensor) { state_->inputs.state(tensor); }
 
 void Tracer::count_as_state(const at::Tensor& argument) { state_->inputs.count_as_state(argument); }
 
+void Tracer::count_as_saved(const at::Tensor& tensor) {
+  state_->declared.saved_by_entrance.insert(tensor.unsafeGetTensorImpl());
+}
+
 void Tracer::hide_state() { state_->declared.state_is_hidden = true; }
 
 at::Tensor Tracer::result(const at::Tensor& tensor) { return state_->results.result(tensor); }

@@ -94,6 +94,9 @@ class Tracer {
   /// The function cannot have asked whether a tensor has a `.grad`, other than by running a backward pass.
   void ignore_gradients();
 
+  /// The graph of the results holds this tensor through the entrance's own objects, so it is no escape.
+  void count_as_saved(const at::Tensor& tensor);
+
   /// An argument stands for a closed-over tensor, as the parameters of a graph from Dynamo do.
   void count_as_state(const at::Tensor& argument);
   /// The entrance cannot see what the function closes over, and declares no state. In return, when it is done it holds
