@@ -64,6 +64,42 @@ def _extreme_length(extreme: Callable[[Tensor], Tensor], lengths: Tensor) -> Any
     return extreme(lengths).item()
 
 
+_NO_VALUES, _NO_OFFSETS = torch.empty(3, 3, device="meta"), torch.empty(3, device="meta", dtype=torch.int64)
+
+
+@_replaces(vars(nested_tensor), "_nt_view_dummy")
+def _dummy() -> Tensor:
+    """PyTorch makes its own on first use, and would keep what a trace gave it."""
+    return nested_tensor.NestedTensor(_NO_VALUES, _NO_OFFSETS)
+
+
+class _Outline:
+    """What a jagged tensor takes from its values when it is made, without a look at their memory."""
+
+    def __init__(self, values: Tensor, ragged_dim: int) -> None:
+        self.shape, self.dtype, self.device = values.shape, values.dtype, values.device
+        # The ragged size can be multiplied only by a constant.
+        self._strides = [int(step) if dim == ragged_dim else step for dim, step in enumerate(values.stride())]
+
+    def stride(self) -> tuple[int, ...]:
+        return tuple(self._strides)
+
+    def untyped_storage(self) -> torch.UntypedStorage:
+        return torch.UntypedStorage()
+
+
+_new = nested_tensor.NestedTensor.__new__
+
+
+@functools.wraps(_new)
+def _new_from_outline(cls: type, values: Any, *args: Any, **kwargs: Any) -> Any:
+    if _active.get() and not values.is_nested:
+        values = _Outline(values, kwargs.get("_ragged_idx", 1) - 1)
+    return _new(cls, values, *args, **kwargs)
+
+
+nested_tensor.NestedTensor.__new__ = staticmethod(_new_from_outline)  # type: ignore[assignment]
+
 _REDUCTIONS: dict[Any, Callable[[Rows, Any, torch.dtype | None], Any]] = {
     aten.sum: lambda rows, _, dtype: rows.accumulate("sum", dtype),
     aten.prod: lambda rows, _, dtype: rows.accumulate("prod", dtype),
