@@ -1,4 +1,4 @@
-"""Runs all of PyTorch's operator samples in five dtypes, contiguous and not, and writes the table of the outcomes.
+"""Runs all of PyTorch's operator samples in five dtypes and with gradients, and writes the table of the outcomes.
 
 Run it as `python -m scripts.operator_table docs/operators.md`; it fails if any answer is wrong.
 """
@@ -14,6 +14,15 @@ import torch
 from scripts.opinfo import Outcome, Verdict, outcomes, parse_options
 
 DTYPES = ["float32", "float64", "bfloat16", "int64", "bool"]
+# For each column, the options of its runs.
+COLUMNS = {
+    **{dtype: [f"--dtype {dtype}", f"--dtype {dtype} --noncontiguous"] for dtype in DTYPES},
+    "gradient": ["--gradients inside --noncontiguous", "--gradients outside"],
+    "second gradient": [
+        f"--dtype float64 --samples 8 --gradients {places}"
+        for places in ("inside,inside", "inside,outside", "outside,outside")
+    ],
+}
 WORDS = {Verdict.GENERATED: "generated", Verdict.COMPILED: "ATen", Verdict.EAGER: "eager", Verdict.WRONG: "wrong"}
 INTRODUCTION = """\
 # Operators
@@ -26,16 +35,19 @@ values and replayed on another, contiguous and not, and compared with eager. An 
 - **eager**: at least one sample runs eagerly, with a warning;
 - **wrong**: some element is outside `torch.testing.assert_close`'s defaults, and further from float64 than eager's.
 
-A blank means that eager runs no sample in that dtype. Rounding alone can be counted as wrong, where a sample chains
-many operators and its terms cancel: `multi_head_attention_forward` sums terms in the hundreds to results near 1.
+The gradient column is for float32, with the backward pass inside the compiled function and outside of it. The second
+gradient is for float64 and up to 8 samples, with both passes inside, the first inside, and both outside.
+
+A blank means that eager runs no such sample. Rounding alone can be counted as wrong, where a sample chains many
+operators and its terms cancel: `multi_head_attention_forward` sums terms in the hundreds to results near 1.
 """
 
 
-def survey(dtype: str) -> dict[str, Verdict]:
+def survey(runs: list[str]) -> dict[str, Verdict]:
     worst: dict[str, Outcome] = {}
-    for layout in ([], ["--noncontiguous"]):
-        print("Running", dtype, *layout, flush=True)
-        for name, outcome in outcomes(parse_options(["--dtype", dtype, *layout])):
+    for options in runs:
+        print("Running", options, flush=True)
+        for name, outcome in outcomes(parse_options(options.split())):
             worst[name] = max(outcome, worst.get(name, outcome))
             if outcome.verdict == Verdict.WRONG:
                 print(f"  {name} is wrong: {outcome.detail}", flush=True)
@@ -43,7 +55,7 @@ def survey(dtype: str) -> dict[str, Verdict]:
 
 
 def table(title: str, rows: Iterable[list[str]]) -> str:
-    lines = [[title, *DTYPES], ["---"] * (len(DTYPES) + 1), *rows]
+    lines = [[title, *COLUMNS], ["---"] * (len(COLUMNS) + 1), *rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
@@ -60,7 +72,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("page", type=Path)
     path = parser.parse_args().page
-    surveys = [survey(dtype) for dtype in DTYPES]
+    surveys = [survey(runs) for runs in COLUMNS.values()]
     path.write_text(page(surveys))
     return 1 if any(Verdict.WRONG in verdicts.values() for verdicts in surveys) else 0
 

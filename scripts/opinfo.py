@@ -2,6 +2,7 @@
 
 Each sample is traced on one set of values and replayed on another, and the replay is compared with eager.
 With --resize it is traced with dynamic=True and replayed at other sizes too, of which eager may refuse some.
+With --gradients the answers include gradients, taken inside the compiled function or outside of it, once or more.
 Run it as `python -m scripts.opinfo`; it fails if any answer is wrong.
 """
 
@@ -25,6 +26,7 @@ from torch.utils import _pytree as pytree
 
 import fusee
 from scripts import resizing
+from scripts.gradients import Function, Passes
 from scripts.resizing import Arguments
 
 # At other sizes eager's answer is arbitrary: it reads memory that nobody wrote, or takes apart a singular matrix.
@@ -51,34 +53,50 @@ class Outcome:
     detail: str = ""
 
 
+class _Subject:
+    """A sample as a function of its arguments of some kinds, differentiated as `passes` says."""
+
+    def __init__(
+        self, op: OpInfo, sample: SampleInput, passes: Passes, kinds: tuple[type, ...] = (torch.Tensor,)
+    ) -> None:
+        leaves, tree = pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
+        variables = [leaf for leaf in leaves if isinstance(leaf, kinds)]
+        needs = [torch.is_tensor(value) and value.requires_grad for value in variables]
+
+        def call(*arguments: Any) -> Any:
+            given = list(arguments)
+            first, args, kwargs = tree.unflatten([given.pop(0) if isinstance(leaf, kinds) else leaf for leaf in leaves])
+            return op.op(first, *args, **kwargs)
+
+        self._inner = passes.inner(call)
+        self._outer = functools.partial(passes.outer, needs=needs)
+        self.eager = self._outer(self._inner)
+        self.arguments: Arguments = pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, variables)
+
+    def compile(self, dynamic: bool | None = None) -> tuple[Function, Callable[[], fusee.Stats]]:
+        """What stands for `eager`, and a way to its counts."""
+        compiled = fusee.compile(self._inner, dynamic=dynamic, strict=True)
+        return self._outer(compiled), lambda: compiled.stats
+
+
 def _check(op: OpInfo, options: argparse.Namespace) -> Outcome:
     """Tries the operator's samples, or as many as are asked for, spread evenly over them."""
     pairs = list(zip(_samples(op, options, seed=0), _samples(op, options, seed=1), strict=False))
     chosen = pairs[:: max(1, math.ceil(len(pairs) / options.samples))]
-    results = (_check_resized(op, pair[0], options) if options.resize else _check_sample(op, *pair) for pair in chosen)
+    results = (
+        _check_resized(op, first, options) if options.resize else _check_sample(op, first, second, options.gradients)
+        for first, second in chosen
+    )
     return max(results, default=Outcome(Verdict.UNTRIED))
 
 
 def _samples(op: OpInfo, options: argparse.Namespace, seed: int) -> list[SampleInput]:
     torch.manual_seed(seed)
     make = op.reference_inputs if options.extreme else op.sample_inputs
-    samples = list(make("cpu", options.dtype, set_seed=False))
-    is_dense = all(tensor.layout == torch.strided for sample in samples for tensor in _split(op, sample)[1])
+    samples = list(make("cpu", options.dtype, requires_grad=bool(options.gradients), set_seed=False))
+    tensors = (tensor for sample in samples for tensor in _Subject(op, sample, Passes()).arguments)
+    is_dense = all(tensor.layout == torch.strided for tensor in tensors)
     return [sample.noncontiguous() for sample in samples] if options.noncontiguous and is_dense else samples
-
-
-def _split(
-    op: OpInfo, sample: SampleInput, kinds: tuple[type, ...] = (torch.Tensor,)
-) -> tuple[Callable[..., Any], Arguments]:
-    """The sample as a function of its arguments of those kinds, and those arguments."""
-    leaves, tree = pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
-
-    def call(*arguments: Any) -> Any:
-        given = list(arguments)
-        first, args, kwargs = tree.unflatten([given.pop(0) if isinstance(leaf, kinds) else leaf for leaf in leaves])
-        return op.op(first, *args, **kwargs)
-
-    return call, [leaf for leaf in leaves if isinstance(leaf, kinds)]
 
 
 def _copy(tensor: torch.Tensor) -> torch.Tensor:
@@ -95,9 +113,9 @@ def _run(fn: Callable[..., Any], arguments: Arguments) -> list[Any]:
     return [*pytree.tree_leaves(fn(*copies)), *copies]
 
 
-def _check_sample(op: OpInfo, sample: SampleInput, other_sample: SampleInput) -> Outcome:
-    call, traced = _split(op, sample)
-    replayed = _split(op, other_sample)[1]
+def _check_sample(op: OpInfo, sample: SampleInput, other_sample: SampleInput, passes: Passes) -> Outcome:
+    subject = _Subject(op, sample, passes)
+    call, traced, replayed = subject.eager, subject.arguments, _Subject(op, other_sample, passes).arguments
     if [t.shape for t in traced] != [t.shape for t in replayed]:
         replayed = traced
     try:
@@ -106,7 +124,7 @@ def _check_sample(op: OpInfo, sample: SampleInput, other_sample: SampleInput) ->
     except Exception:
         return Outcome(Verdict.UNTRIED)
 
-    compiled = fusee.compile(call, strict=True)
+    compiled, stats = subject.compile()
     try:
         # A guard on data may make the second call a trace too; the third then runs its program.
         *_, got = (_run(compiled, tensors) for tensors in (traced, replayed, replayed))
@@ -115,7 +133,7 @@ def _check_sample(op: OpInfo, sample: SampleInput, other_sample: SampleInput) ->
         return Outcome(Verdict.EAGER, str(error))
     except Exception as error:
         return Outcome(Verdict.WRONG, f"{sample.summary()}: {error!r}")
-    return _outcome_of(compiled.stats)
+    return _outcome_of(stats())
 
 
 def _outcome_of(stats: fusee.Stats) -> Outcome:
@@ -125,7 +143,8 @@ def _outcome_of(stats: fusee.Stats) -> Outcome:
 
 
 def _check_resized(op: OpInfo, sample: SampleInput, options: argparse.Namespace) -> Outcome:
-    call, given = _split(op, sample, (torch.Tensor, int, float))
+    subject = _Subject(op, sample, options.gradients, (torch.Tensor, int, float))
+    call, given = subject.eager, subject.arguments
     chance = random.Random(f"{options.seed} {op.full_name} {sample.summary()}")
     has_sizes = all(value.layout == torch.strided and value.numel() for value in given if torch.is_tensor(value))
     if not has_sizes or ARBITRARY_WHEN_RESIZED.search(op.full_name):
@@ -135,13 +154,13 @@ def _check_resized(op: OpInfo, sample: SampleInput, options: argparse.Namespace)
         return Outcome(Verdict.UNTRIED)
 
     small = [resizing.shrunk(given, size, chance) for size in (1, 0)]
-    compiled, from_small = (fusee.compile(call, dynamic=True, strict=True) for _ in range(2))
+    (compiled, stats), (from_small, _) = (subject.compile(dynamic=True) for _ in range(2))
     try:
         _check_calls(op, compiled, call, [given, given])
-        traces = compiled.stats.traces
+        traces = stats().traces
         was_accepted = _check_calls(op, compiled, call, [resizing.grown(given)])
-        is_retraced = was_accepted and compiled.stats.traces > traces
-        outcome = Outcome(Verdict.RETRACED, sample.summary()) if is_retraced else _outcome_of(compiled.stats)
+        is_retraced = was_accepted and stats().traces > traces
+        outcome = Outcome(Verdict.RETRACED, sample.summary()) if is_retraced else _outcome_of(stats())
         _check_calls(op, compiled, call, [*small, *(resizing.spoilt(given, chance) for _ in range(3))])
         _check_calls(op, from_small, call, [chance.choice(small), given])
     except fusee.Error as error:
@@ -197,9 +216,13 @@ def _compare(
         try:
             if not is_arbitrary:
                 torch.testing.assert_close(ours, eager, equal_nan=True)
-        except AssertionError:
-            if not eager.is_floating_point() or not _is_as_accurate(ours, eager, in_float64()[index]):
+        except AssertionError as error:
+            if not eager.is_floating_point():
                 raise
+            our_error, eager_error = _worst_errors(ours, eager, in_float64()[index])
+            if not our_error <= eager_error < math.inf:
+                excess = f"value {index} is off by {our_error:.2g}, and eager's by {eager_error:.2g}"
+                raise AssertionError(f"{excess}: {error}") from error
 
 
 def _form(tensor: torch.Tensor) -> tuple[Any, ...]:
@@ -211,16 +234,17 @@ def _addressing_form(tensor: torch.Tensor) -> tuple[Any, ...]:
     return _form(tensor.squeeze()) + tuple(tensor.shape) if tensor.numel() else _form(tensor)[:2]
 
 
-def _is_as_accurate(ours: torch.Tensor, eager: torch.Tensor, exact: torch.Tensor) -> bool:
-    """Whether no element that differs from eager's is further from the exact result than eager's worst."""
+def _worst_errors(ours: torch.Tensor, eager: torch.Tensor, exact: torch.Tensor) -> list[float]:
+    """How far each is from the exact result, among the elements in which they differ."""
     differs = ~torch.isclose(ours, eager, rtol=0, atol=0, equal_nan=True)
-    our_errors, eager_errors = ((result.double() - exact)[differs].abs() for result in (ours, eager))
-    return bool(our_errors.max() <= eager_errors.max() < torch.inf)
+    return [(result.double() - exact)[differs].abs().max().item() for result in (ours, eager)]
 
 
 def _selected(options: argparse.Namespace) -> list[OpInfo]:
     part, parts = map(int, options.part.split("/"))
     supported = [op for op in suite.op_db if options.dtype in op.supported_dtypes("cpu")]
+    if options.gradients:
+        supported = [op for op in supported if options.dtype in op.supported_backward_dtypes("cpu")]
     return [op for op in supported[part - 1 :: parts] if re.search(options.match, op.full_name)]
 
 
@@ -233,6 +257,12 @@ def parse_options(argv: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--noncontiguous", action="store_true")
     parser.add_argument("--extreme", action="store_true", help="add special values, mixed dtypes and larger sizes")
     parser.add_argument("--resize", action="store_true", help="trace with dynamic=True, and replay at other sizes")
+    parser.add_argument(
+        "--gradients",
+        type=Passes.parse,
+        default=Passes(),
+        help="where each backward pass runs: inside, outside, or for a second order as inside,outside",
+    )
     parser.add_argument("--permute", action="store_true", help="with --resize: lay the tensors out in other orders")
     parser.add_argument("--seed", type=int, default=0, help="with --resize: picks the sizes and the orders")
     return parser.parse_args(argv)

@@ -26,9 +26,7 @@ from random_steps import EAGER_ERRORS, STEPS, Scope
 from random_symbols import SYMBOLIC_STEPS
 
 SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 48, 64, 65, 130)
-DTYPES = (torch.float32,) * 5 + (torch.float64, torch.int64, torch.int32, torch.uint8, torch.bool, torch.bfloat16)
 FLOATS = (0.0, -0.0, 0.25, 0.5, 1.0, 2.0, -1.5, 3.75, -2.0, math.inf, math.nan)
-MAX_ELEMENTS = 300_000
 
 
 @dataclasses.dataclass
@@ -60,6 +58,11 @@ class Call:
 
 @dataclasses.dataclass
 class Program:
+    dtypes = (torch.float32,) * 5 + (torch.float64, torch.int64, torch.int32, torch.uint8, torch.bool, torch.bfloat16)
+    max_elements = 300_000
+    max_further_results = 2
+
+    seed: int
     arguments: list
     calls: list
     dynamic: bool | None
@@ -80,8 +83,24 @@ class Program:
         exec(self.source(), names)
         return names["program"]
 
+    def allows(self, line):
+        """Whether a line that eager can run may follow those so far."""
+        return True
+
+    def assert_agrees(self, call, function, compiled):
+        """Gives whether the call raised."""
+        want_error, want = outcome(function, self.inputs(call))
+        got_error, got = outcome(compiled, self.inputs(call))
+        assert got_error == want_error, f"it raises {got_error}, not {want_error}"
+        torch.testing.assert_close(got, want, rtol=0, atol=0, equal_nan=True, check_stride=not call.numbers)
+        # At a size of one, eager may reshape an intermediate by a view where the trace copied it.
+        if not (1 in call.sizes and re.search("reshape|flatten", self.source())):
+            assert strides(got) == strides(want), f"the strides are {strides(got)}, not {strides(want)}"
+        assert aliasing(got) == aliasing(want), "the results share memory differently"
+        return want_error is not None
+
     def __str__(self):
-        notes = [f"dynamic={self.dynamic}", *self.arguments, *self.calls]
+        notes = [f"seed {self.seed}", f"dynamic={self.dynamic}", *self.arguments, *self.calls]
         return "\n".join([*(f"# {note}" for note in notes), self.source()])
 
 
@@ -89,52 +108,57 @@ def is_symbolic(seed):
     return seed % 4 == 3
 
 
-def random_sizes(rng, rank):
+def random_sizes(rng, rank, max_elements):
     sizes = [rng.choice(SIZES) for _ in range(rank)]
     if rng.random() < 0.15:
         sizes[rng.randrange(rank)] = rng.choice((257, 1000, 4096, 70_001))
-    while math.prod(sizes) > MAX_ELEMENTS // 2:
+    while math.prod(sizes) > max_elements // 2:
         sizes[rng.randrange(rank)] = rng.choice(SIZES[:4])
     return tuple(sizes)
 
 
-def random_arguments(rng, rank):
+def random_arguments(rng, rank, dtypes):
     arguments = []
     for _ in range(rng.randint(1, 3)):
         axes = range(rank)
         if arguments and rng.random() < 0.4:
             axes = [rng.choice((axis, None)) for axis in axes[rng.randint(0, 1) :]]
         order = rng.sample(range(len(axes)), len(axes)) if rng.random() < 0.25 else range(len(axes))
-        arguments.append(Argument(tuple(axes), rng.choice(DTYPES), tuple(order), rng.choice((1,) * 8 + (2, 3))))
+        arguments.append(Argument(tuple(axes), rng.choice(dtypes), tuple(order), rng.choice((1,) * 8 + (2, 3))))
     return arguments
 
 
-def changing_calls(rng, first):
+def changing_calls(rng, first, max_elements):
     """Some of the sizes change from call to call. In the last two, they may be zero or one."""
     changing = rng.sample(range(len(first)), rng.randint(1, len(first)))
     for index in range(5):
-        sizes = [MAX_ELEMENTS]
-        while math.prod(sizes) > MAX_ELEMENTS // 2:
-            drawn = [rng.choice((size, 1, 1, 0)) if index > 2 else size for size in random_sizes(rng, len(first))]
+        sizes = [max_elements]
+        while math.prod(sizes) > max_elements // 2:
+            drawn = [
+                rng.choice((size, 1, 1, 0)) if index > 2 else size
+                for size in random_sizes(rng, len(first), max_elements)
+            ]
             sizes = [drawn[axis] if axis in changing else size for axis, size in enumerate(first)]
         yield Call(rng.getrandbits(32), tuple(sizes), {"a": rng.choice(FLOATS), "n": rng.randint(-3, 6)})
 
 
-def generate(seed):
+def generate(seed, kind=Program):
     """Tries steps in every call, and keeps those that eager accepts."""
     rng = random.Random(seed)
-    sizes = random_sizes(rng, rng.choice((1, 2, 2, 2, 3, 3, 4)))
+    sizes = random_sizes(rng, rng.choice((1, 2, 2, 2, 3, 3, 4)), kind.max_elements)
     if is_symbolic(seed):
-        calls, steps, dynamic = list(changing_calls(rng, sizes)), STEPS + SYMBOLIC_STEPS, rng.choice((True, True, None))
+        calls = list(changing_calls(rng, sizes, kind.max_elements))
+        steps, dynamic = STEPS + SYMBOLIC_STEPS, rng.choice((True, True, None))
     else:
         calls, steps, dynamic = [Call(rng.getrandbits(32), sizes, {}) for _ in range(2)], STEPS, None
-    program = Program(random_arguments(rng, len(sizes)), calls, dynamic, [], [])
-    scope = Scope(rng, [program.inputs(call) for call in calls], MAX_ELEMENTS)
+    program = kind(seed, random_arguments(rng, len(sizes), kind.dtypes), calls, dynamic, [], [])
+    scope = Scope(rng, [program.inputs(call) for call in calls], kind.max_elements)
     length = rng.randint(2, 12)
     for _ in range(4 * length):
-        if len(program.lines) < length and (line := scope.attempt(rng.choice(steps))):
+        if len(program.lines) < length and (line := scope.attempt(rng.choice(steps), program.allows)):
             program.lines.append(line)
-    program.results = [scope.names[-1], *rng.sample(scope.names, min(rng.randint(0, 2), len(scope.names)))]
+    further = min(rng.randint(0, kind.max_further_results), len(scope.names))
+    program.results = [scope.names[-1], *rng.sample(scope.names, further)]
     return program
 
 
@@ -149,19 +173,6 @@ def outcome(function, inputs):
         return type(error), tensors
 
 
-def assert_call_agrees(program, call, function, compiled):
-    """Gives whether the call raised."""
-    want_error, want = outcome(function, program.inputs(call))
-    got_error, got = outcome(compiled, program.inputs(call))
-    assert got_error == want_error, f"it raises {got_error}, not {want_error}"
-    torch.testing.assert_close(got, want, rtol=0, atol=0, equal_nan=True, check_stride=not call.numbers)
-    # At a size of one, eager may reshape an intermediate by a view where the trace copied it.
-    if not (1 in call.sizes and re.search("reshape|flatten", program.source())):
-        assert strides(got) == strides(want), f"the strides are {strides(got)}, not {strides(want)}"
-    assert aliasing(got) == aliasing(want), "the results share memory differently"
-    return want_error is not None
-
-
 def difference(program, compile=fusee.compile):
     """What is wrong with the compiled program; None if it agrees with eager."""
     function = program.function()
@@ -169,12 +180,12 @@ def difference(program, compile=fusee.compile):
     for index, call in enumerate(program.calls):
         try:
             before = compiled.stats.compiled_calls
-            has_raised = assert_call_agrees(program, call, function, compiled)
+            has_raised = program.assert_agrees(call, function, compiled)
             if index == 0 or has_raised:
                 continue
             # A guard on a symbol may have asked for a new trace, whose answer was eager's own.
             if call.numbers and compiled.stats.compiled_calls == before:
-                assert_call_agrees(program, call, function, compiled)
+                program.assert_agrees(call, function, compiled)
             assert compiled.stats.compiled_calls == before + 1, compiled.stats
         except (AssertionError, fusee.Error) as error:
             return f"in call {index}: {error}"
@@ -212,7 +223,7 @@ def shrink(program, compile=fusee.compile):
 
     def still_fails(candidate):
         try:
-            candidate.function()(*candidate.inputs(candidate.calls[0]).values())
+            Program.function(candidate)(*candidate.inputs(candidate.calls[0]).values())
         except (NameError, *EAGER_ERRORS):
             return False
         return difference(candidate, compile) is not None
@@ -222,16 +233,16 @@ def shrink(program, compile=fusee.compile):
     return program
 
 
-def report(seed, compile=fusee.compile):
+def report(seed, compile=fusee.compile, kind=Program):
     """The shrunk program and its fault; None if the seed's program is right."""
-    program = generate(seed)
+    program = generate(seed, kind)
     if difference(program, compile) is None:
         return None
     program = shrink(program, compile)
-    return f"# seed {seed}\n{program}\n{difference(program, compile)}"
+    return f"{program}\n{difference(program, compile)}"
 
 
-def main():
+def main(kind=Program):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
@@ -242,7 +253,7 @@ def main():
     seeds = [s for s in range(options.first, options.first + options.count) if is_symbolic(s) or not options.symbolic]
     for seed in seeds:
         print(f"seed {seed}", end="\r", file=sys.stderr)
-        if text := report(seed):
+        if text := report(seed, kind=kind):
             failures += 1
             print(text, end="\n\n", flush=True)
     print(f"{len(seeds) - failures} passed, {failures} failed")

@@ -25,8 +25,8 @@ class Scope:
         self.names = [name for name, value in runs[0].items() if isinstance(value, torch.Tensor)]
         self.runs = [{"torch": torch, "F": F, **run} for run in runs]
 
-    def attempt(self, step):
-        """Runs the step's line in every run, and gives it; None if it does not fit."""
+    def attempt(self, step, allows):
+        """Runs the step's line in every run, and gives it; None if it does not fit, or `allows` refuses it."""
         name = f"v{len(self.names)}"
         try:
             line = step(self) if step in WRITES else f"{name} = {step(self)}"
@@ -43,6 +43,8 @@ class Scope:
             except EAGER_ERRORS:
                 if index < FINISHING_RUNS or not may_raise:
                     return None
+        if not allows(line):
+            return None
         if step not in WRITES:
             if any(run[name].numel() > self.max_elements for run in survivors):
                 return None

@@ -15,6 +15,8 @@ import pytest
         "--dtype int64 --part 3/16",
         "--dtype bool --part 4/16 --noncontiguous",
         "--resize --permute --part 1/24",
+        "--gradients outside --resize --part 1/64",
+        "--gradients inside,outside --dtype float64 --part 3/64",
     ],
 )
 def test_no_operator_is_wrong(options: str) -> None:

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import fusee
+from random_gradients import DifferentiatedProgram
 from random_programs import generate, report
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -12,6 +13,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("first", range(0, 500, 100))
 def test_random_programs_agree_with_eager(first):
     failures = [text for seed in range(first, first + 100) if (text := report(seed))]
+    assert not failures, "\n\n".join(failures)
+
+
+@pytest.mark.parametrize("first", range(0, 200, 50))
+def test_random_gradients_agree_with_eager(first):
+    failures = [text for seed in range(first, first + 50) if (text := report(seed, kind=DifferentiatedProgram))]
     assert not failures, "\n\n".join(failures)
 
 
