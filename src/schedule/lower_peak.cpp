@@ -21,6 +21,11 @@ constexpr size_t kMaxIdle = 8;
 /// The least gain that counts is the peak divided by this.
 constexpr int64_t kLeastGain = 32;
 
+bool is_kernel(const Entry& entry) {
+  const auto* step = std::get_if<Step>(&entry.work);
+  return step == nullptr || std::holds_alternative<KernelStep>(*step);
+}
+
 struct Profile {
   /// For each buffer: the first and the last place that touch it.
   std::vector<int> born;
@@ -64,6 +69,7 @@ class PeakSearch {
   Order run() const {
     Order order(entries_.size());
     std::iota(order.begin(), order.end(), 0);
+    finish_first_calls(order);
     Order kept = order;
     int64_t peak = profile_of(order).score().first;
     for (int move = 0; move < kMaxMoves && peak >= 2 * graph::kLargeBytes && improve(order); ++move) {
@@ -135,15 +141,37 @@ class PeakSearch {
     std::vector<bool> moves(order.size());
     for (const int index : range) {
       const Entry& entry = entries_[index];
-      const auto* step = std::get_if<Step>(&entry.work);
-      if (step != nullptr && !std::holds_alternative<KernelStep>(*step)) return std::nullopt;
       moves[index] = index == range.front() || convoy.is_tied_to(entry);
+      // Only kernels move, and not ahead of another step, which may read a datum that they need.
+      if (!is_kernel(entry) && (moves[index] || from > to)) return std::nullopt;
       if (moves[index]) convoy.add(entry);
     }
     if (moves[range.back()]) return std::nullopt;
     std::ranges::stable_partition(range, [&](int index) { return !moves[index]; });
     if (from > to) std::ranges::reverse(range);
     return order;
+  }
+
+  /// Before the first product, as on a model's positions and masks. No output can lend its memory while their results
+  /// are alive, so large buffers are best made afterwards.
+  void finish_first_calls(Order& order) const {
+    const Profile profile = profile_of(order);
+    const auto is_product = [](const Entry& entry) { return std::holds_alternative<FusedProduct>(entry.work); };
+    const auto end = static_cast<int>(
+        std::min<std::ptrdiff_t>(std::ranges::find_if(entries_, is_product) - entries_.begin(), kMaxMoves));
+    int finished = 0;
+    for (int place = 0; place < end; ++place) {
+      for (const auto& [buffer, writes] : entries_[place].touches.buffers) {
+        if (writes && !is_kernel(entries_[place]) && profile.dies[buffer] < end)
+          finished = std::max(finished, profile.dies[buffer]);
+      }
+    }
+    const auto is_large = [&](const auto& touch) { return touch.second && bytes_[touch.first] >= graph::kLargeBytes; };
+    for (int place = finished - 1; place >= 0; --place) {
+      if (std::ranges::none_of(entries_[place].touches.buffers, is_large)) continue;
+      const auto to = static_cast<int>(std::ranges::find(order, finished) - order.begin());
+      if (std::optional<Order> other = moved(order, place, to)) order = std::move(*other);
+    }
   }
 
   /// Makes the best move, if any is a gain.

@@ -13,7 +13,7 @@
 
 namespace fusee::schedule {
 
-/// `is_private` tells the buffers that need no memory. Nothing moves past a step that is not a kernel.
+/// `is_private` tells the buffers that need no memory.
 void lower_peak(std::vector<Timeline::Entry>& entries, const graph::Graph& graph,
                 std::span<const graph::ValueId> outputs, c10::function_ref<bool(graph::ValueId)> is_private);
 

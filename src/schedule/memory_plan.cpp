@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <sstream>
-#include <tuple>
+#include <unordered_set>
 
 #include "graph/lifetimes.h"
 #include "schedule/siblings.h"
@@ -14,6 +15,8 @@ namespace {
 
 using graph::ValueId;
 using Origin = Allocation::Origin;
+
+constexpr double kSlack = 0.25;
 
 /// An output, whose guests may stay from the one step until before the other.
 struct Host {
@@ -57,37 +60,58 @@ std::map<ValueId, Allocation> find_lives(const Schedule& schedule) {
   return buffers;
 }
 
+int64_t estimated_bytes(const Schedule& schedule, ValueId buffer) {
+  return graph::bytes_of(schedule.graph->type(buffer)).estimate();
+}
+
+/// The outputs that are taken for gradients, as each has the size of an input that is updated. The caller holds the
+/// last step's meanwhile, and lends their memory (see `Program::run`), so making them early costs nothing.
+std::unordered_set<ValueId> likely_gradients(const Schedule& schedule) {
+  const graph::Graph& graph = *schedule.graph;
+  std::unordered_set<sym::Expr> updated;
+  for (const graph::Node& node : graph.nodes()) {
+    if (node.kind == graph::Kind::Update && graph.position(node.inputs[0]) < 0)
+      updated.insert(graph::bytes_of(graph.type(node.inputs[1])));
+  }
+  std::unordered_set<ValueId> gradients;
+  for (const ValueId output : schedule.outputs) {
+    if (updated.contains(graph::bytes_of(graph.type(output)))) gradients.insert(output);
+  }
+  return gradients;
+}
+
 /// For each step and the end: the bytes of the tensors that are made by a run, and are alive.
 std::vector<int64_t> bytes_of_tensors(const Schedule& schedule, const MemoryPlan& plan) {
+  const std::unordered_set<ValueId> gradients = likely_gradients(schedule);
   std::vector<int64_t> changes(schedule.steps.size() + 2);
   for (const auto& [buffer, allocation] : plan.buffers) {
     if (allocation.origin != Origin::Fresh && allocation.origin != Origin::Result) continue;
-    const int64_t bytes = graph::bytes_of(schedule.graph->type(buffer)).estimate();
-    changes[allocation.first_step] += bytes;
-    changes[allocation.last_step + 1] -= bytes;
+    changes[gradients.contains(buffer) ? 0 : allocation.first_step] += estimated_bytes(schedule, buffer);
+    changes[allocation.last_step + 1] -= estimated_bytes(schedule, buffer);
   }
   std::partial_sum(changes.begin(), changes.end(), changes.begin());
   return changes;
 }
 
 /// Those that close last come first. Each opens as early as it can be made without raising the peak of the tensors that
-/// come and go, but by a trifle.
-std::vector<Host> find_hosts(const Schedule& schedule, const MemoryPlan& plan) {
-  constexpr int64_t kTrifle = 64;
+/// come and go by more than `slack` times its size.
+std::vector<Host> find_hosts(const Schedule& schedule, const MemoryPlan& plan, double slack) {
   std::vector<ValueId> outputs = schedule.outputs;
   std::erase_if(outputs, [&](ValueId output) {
     return plan.buffers.at(output).origin != Origin::Fresh || !can_be_piled(*schedule.graph, output);
   });
   std::ranges::stable_sort(outputs, std::greater(), [&](ValueId output) { return plan.buffers.at(output).first_step; });
 
+  const std::unordered_set<ValueId> gradients = likely_gradients(schedule);
   std::vector<int64_t> alive = bytes_of_tensors(schedule, plan);
   const int64_t peak = std::ranges::max(alive);
   std::vector<Host> hosts;
   for (const ValueId output : outputs) {
-    const int64_t bytes = graph::bytes_of(schedule.graph->type(output)).estimate();
+    const int64_t bytes = estimated_bytes(schedule, output);
+    const int64_t limit = peak + static_cast<int64_t>(slack * static_cast<double>(bytes));
     const int closes = plan.buffers.at(output).first_step;
-    int opens = closes;
-    while (opens > 0 && alive[opens - 1] + bytes <= peak + (bytes / kTrifle)) alive[--opens] += bytes;
+    int opens = gradients.contains(output) ? 0 : closes;
+    while (opens > 0 && alive[opens - 1] + bytes <= limit) alive[--opens] += bytes;
     if (opens < closes) hosts.push_back({output, opens, closes, Pile(bytes)});
   }
   return hosts;
@@ -105,12 +129,9 @@ std::vector<Tenant> find_tenants(const graph::Graph& graph, const MemoryPlan& pl
   return tenants;
 }
 
-}  // namespace
-
-MemoryPlan plan_memory(const Schedule& schedule) {
-  MemoryPlan plan{find_lives(schedule)};
+MemoryPlan pile_up(const Schedule& schedule, MemoryPlan plan, double slack) {
   const std::vector<Tenant> tenants = find_tenants(*schedule.graph, plan);
-  std::vector<Host> hosts = find_hosts(schedule, plan);
+  std::vector<Host> hosts = find_hosts(schedule, plan, slack);
   Pile arena;
   for (const Tenant& tenant : tenants) {
     const auto host = std::ranges::find_if(hosts, [&](Host& each) { return each.take(tenant); });
@@ -127,6 +148,20 @@ MemoryPlan plan_memory(const Schedule& schedule) {
     if (host.pile.height() > 0) plan.piles[host.buffer] = host.pile.regions();
   }
   return plan;
+}
+
+}  // namespace
+
+MemoryPlan plan_memory(const Schedule& schedule) {
+  const MemoryPlan lives{find_lives(schedule)};
+  const auto peak = [&](const MemoryPlan& plan) {
+    return plan.arena_bytes + std::ranges::max(bytes_of_tensors(schedule, plan));
+  };
+  MemoryPlan strict = pile_up(schedule, lives, 0);
+  if (std::ranges::count(std::views::values(lives.buffers), Origin::Result, &Allocation::origin) == 0) return strict;
+  // An output that is made while a small result of ATen's is alive may save far more than that costs.
+  MemoryPlan lenient = pile_up(schedule, lives, kSlack);
+  return peak(lenient) < peak(strict) ? lenient : strict;
 }
 
 std::string print(const MemoryPlan& plan) {
