@@ -1,6 +1,7 @@
 #include "codegen/memory.h"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/Module.h>
 
 #include <array>
 
@@ -41,6 +42,17 @@ Value* Memory::or_nowhere(Value* condition, Value* address) {
   return ir_.CreateSelect(condition, address, nowhere_);
 }
 
+/// So is a whole vector's load. A masked one takes hundreds of cycles where its address is not mapped.
+Value* Memory::or_zeros(Value* condition, Value* address, llvm::Type* vector) {
+  if (condition == nullptr) return address;
+  llvm::GlobalVariable*& zeros = zeros_[vector];
+  if (zeros == nullptr) {
+    zeros = new llvm::GlobalVariable(*ir_.GetInsertBlock()->getModule(), vector, /*isConstant=*/true,
+                                     llvm::GlobalValue::PrivateLinkage, llvm::Constant::getNullValue(vector));
+  }
+  return ir_.CreateSelect(condition, address, zeros);
+}
+
 Value* Memory::load(const Access& access, Value* mask) {
   return from_memory(load_elements(access, mask), access.dtype);
 }
@@ -55,6 +67,8 @@ Value* Memory::load_elements(const Access& access, Value* mask) {
   if (stride == 0 && !mask_varies) return ir_.CreateLoad(element, or_nowhere(mask, first(0)));
 
   const int lanes = indices_.lanes();
+  if (stride == 1 && !mask_varies)
+    return load_run(or_zeros(mask, first(0), with_lanes(element, lanes)), element, lanes, access.active);
   if (mask != nullptr) mask = arithmetic_.splat(mask, lanes);
   if (access.active != nullptr) mask = mask == nullptr ? access.active : ir_.CreateAnd(mask, access.active);
   if (stride == 0)

@@ -27,8 +27,8 @@ class Memory {
   /// Gives all columns of the tile, one after the other. Needs a lane stride.
   llvm::Value* load_tile(const Access& access);
   llvm::Value* column(llvm::Value* tile, int number, scalar::DType dtype) const;
-  /// See loops::Instruction::Kind::Store.
   void prefetch(const Access& access);
+  /// See loops::Instruction::Kind::Store.
   void store(const Access& access, llvm::ArrayRef<llvm::Value*> values, scalar::Op combine);
 
   /// Stack space, reserved once for the whole kernel.
@@ -42,6 +42,7 @@ class Memory {
   void store_run(llvm::Value* address, llvm::Value* value, llvm::Value* mask);
   void store_by_lane(const Access& access, llvm::Value* value, scalar::Op combine);
   llvm::Value* or_nowhere(llvm::Value* condition, llvm::Value* address);
+  llvm::Value* or_zeros(llvm::Value* condition, llvm::Value* address, llvm::Type* vector);
   llvm::Value* to_memory(llvm::Value* value, scalar::DType dtype) const;
   llvm::Value* from_memory(llvm::Value* value, scalar::DType dtype) const;
 
@@ -49,6 +50,8 @@ class Memory {
   const Arithmetic& arithmetic_;
   Indices& indices_;
   llvm::Value* nowhere_ = nullptr;
+  /// By their type. The module owns them.
+  llvm::DenseMap<llvm::Type*, llvm::GlobalVariable*> zeros_;
 };
 
 }  // namespace fusee::codegen

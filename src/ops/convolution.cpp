@@ -2,6 +2,7 @@
 #include "ops/convolution.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ops/functions.h"
 #include "ops/movement.h"
@@ -87,7 +88,7 @@ Value stencil(const Convolution& convolution) {
 /// The windows of all images times the weight. The lanes run along the channels, which end up last in memory.
 Value product_along_channels(const Convolution& convolution) {
   const int64_t outputs = convolution.outputs_per_group();
-  const Exprs places = joined({convolution.sizes[0]}, pixels_of(convolution.sizes));
+  const Exprs places = places_of(convolution.sizes);
 
   const Exprs left{convolution.groups(), sym::product(places), convolution.depth()};
   const Exprs l = axes(left);
@@ -104,9 +105,8 @@ Value product_along_channels(const Convolution& convolution) {
   std::optional<Value> bias;
   if (convolution.bias) bias = reshape(*convolution.bias, {convolution.groups(), 1, outputs});
   const Exprs at = axes(convolution.sizes);
-  return remap(
-      matmul(windows, weight, bias), convolution.sizes,
-      {sym::floor_div(at[1], outputs), flatten(joined({at[0]}, pixels_of(at)), places), sym::mod(at[1], outputs)});
+  return remap(matmul(windows, weight, bias), convolution.sizes,
+               {sym::floor_div(at[1], outputs), flatten(places_of(at), places), sym::mod(at[1], outputs)});
 }
 
 /// The weight times the windows of each row of an image. The lanes run along that row.
@@ -150,9 +150,7 @@ Value gradient_by_sums(const Convolution& convolution, Value gradient) {
   const Expr group = sym::floor_div(at[1], convolution.outputs_per_group());
   const Value windows =
       remap(convolution.image, sizes, source_of(convolution, at[0], group, pixels_of(at).first(rank - 2), term));
-  Dims places = dims_from(gradient, 0);
-  std::erase(places, 1);
-  return reshape(sum(remap(gradient, sizes, axes(convolution.sizes)) * windows, places), kernel);
+  return reshape(sum_over_places(remap(gradient, sizes, axes(convolution.sizes)) * windows, rank), kernel);
 }
 
 /// The windows, a row for each term, times the gradient. The depth runs through all places, and the lanes along the
@@ -160,7 +158,7 @@ Value gradient_by_sums(const Convolution& convolution, Value gradient) {
 Value gradient_by_product(const Convolution& convolution, Value gradient) {
   const Exprs kernel = convolution.weight.sizes();
   const int64_t outputs = convolution.outputs_per_group();
-  const Exprs places = joined({convolution.sizes[0]}, pixels_of(convolution.sizes));
+  const Exprs places = places_of(convolution.sizes);
   // The channel is a term's last digit, as neighbouring rows then share lines of the image.
   const Exprs digits = joined({kernel.begin() + 2, kernel.end()}, std::span(kernel).subspan(1, 1));
   const Expr parts = parts_of_depth(convolution.weight.numel(), sym::product(places), places[0]);
@@ -182,8 +180,7 @@ Value gradient_by_product(const Convolution& convolution, Value gradient) {
 
   const Exprs right{parts, convolution.groups(), sym::product(part), outputs};
   const Exprs r = axes(right);
-  Exprs output = place_of(r[0], r[2]);
-  output.insert(output.begin() + 1, r[1] * outputs + r[3]);
+  const Exprs output = with_channel(place_of(r[0], r[2]), r[1] * outputs + r[3]);
 
   const Exprs at = axes(kernel);
   const Expr row = flatten(joined({at.begin() + 2, at.end()}, std::span(at).subspan(1, 1)), digits);
@@ -192,6 +189,13 @@ Value gradient_by_product(const Convolution& convolution, Value gradient) {
 }
 
 }  // namespace
+
+Value sum_over_places(Value x, int rank) {
+  Dims places(rank);
+  std::iota(places.begin(), places.end(), 0);
+  std::erase(places, 1);
+  return squeeze(sum(x, places), places);
+}
 
 Value padded(Value x, const Ints& before, Exprs sizes) {
   Exprs map = axes(sizes);
@@ -209,7 +213,7 @@ Value convolve(const Convolution& convolution) {
   const int64_t outputs = convolution.outputs_per_group();
   const bool is_narrow = outputs < kFewChannels;
   const bool has_rows = convolution.image.type().strides.back() == 1 && convolution.stride.back() <= 2;
-  const int64_t most_taps = is_narrow ? kMaxStencilTaps : has_rows ? kFewTaps : 0;
+  const int64_t most_taps = is_narrow ? kMaxStencilTaps : has_rows && convolution.groups() > 1 ? kFewTaps : 0;
   if (convolution.inputs_per_group() == 1 && convolution.depth() <= most_taps) return stencil(convolution);
   decline_unless(!convolution.image.is_half() && can_be_multiplied(convolution.sizes));
   if (is_narrow && has_rows && convolution.sizes.back().estimate() > outputs) return product_along_rows(convolution);

@@ -30,12 +30,25 @@ Value convolve(const Convolution& convolution);
 /// From the gradient of the result. Reads neither the weight's elements nor the bias.
 Value weight_gradient(const Convolution& convolution, Value gradient);
 
+/// The first `rank` dimensions of x are those of an image. Only its channels stay.
+Value sum_over_places(Value x, int rank);
 /// x with this many zeros on both sides of each dimension of its pixels.
 Value padded(Value x, const Ints& padding);
 /// x after this many zeros, which may be fewer than none, cut off or filled up with zeros to `sizes`.
 Value padded(Value x, const Ints& before, Exprs sizes);
 
 inline std::span<const Expr> pixels_of(const Exprs& image) { return std::span(image).subspan(2); }
+
+/// A *place* is a batch and a pixel: an image's sizes or coordinates, without the channel.
+inline Exprs places_of(Exprs image) {
+  image.erase(image.begin() + 1);
+  return image;
+}
+
+inline Exprs with_channel(Exprs place, const Expr& channel) {
+  place.insert(place.begin() + 1, channel);
+  return place;
+}
 
 inline Exprs joined(Exprs front, std::span<const Expr> back) {
   front.insert(front.end(), back.begin(), back.end());

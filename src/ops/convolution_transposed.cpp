@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ops/convolution.h"
+#include "ops/functions.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
 
@@ -58,37 +59,60 @@ Value by_reversed_kernel(Value x, Value weight, const Sliding& sliding, const Ex
       {with_margins(x, weight, sliding, sizes), reversed, std::nullopt, sliding.stride, sliding.dilation, sizes});
 }
 
-/// What each pixel of x gives through each tap: an image with the result's channels, and then the kernel's dimensions.
+/// The *shares*: what each pixel of x gives through each tap. They are an image with the result's channels, and then
+/// the kernel's dimensions.
 Value shares_of(Value x, Value weight, int64_t groups) {
-  const Exprs image = x.sizes();
   const Exprs kernel = weight.sizes();
   const Expr inputs = sym::floor_div(kernel[0], groups);
   const Expr& outputs = kernel[1];
-  const Exprs sizes = joined(joined({image[0], outputs * groups}, pixels_of(image)), pixels_of(kernel));
-  const Exprs at = axes(sizes);
-  const std::span<const Expr> pixel = pixels_of(at).first(image.size() - 2);
-  const Expr tap = flatten(std::span(at).subspan(image.size()), pixels_of(kernel));
-  const Expr group = sym::floor_div(at[1], outputs);
-  const Expr output = sym::mod(at[1], outputs);
-  const Expr taps = sym::product(pixels_of(kernel));
-  if (inputs == 1) {
-    const Value factors = laid_out(transpose(reshape(weight, {sizes[1], taps}), 0, 1));
-    return remap(x, sizes, joined({at[0], group}, pixel)) * remap(factors, sizes, {tap, at[1]});
-  }
+  const Exprs places = places_of(x.sizes());
 
-  const Exprs places = joined({image[0]}, pixels_of(image));
   const Exprs left{groups, sym::product(places), inputs};
   const Exprs l = axes(left);
-  Exprs source = unflatten(l[1], places);
-  source.insert(source.begin() + 1, l[0] * inputs + l[2]);
+  const Value pixels = remap(x, left, with_channel(unflatten(l[1], places), l[0] * inputs + l[2]));
 
-  const Exprs right{groups, inputs, taps * outputs};
+  const Exprs right{groups, inputs, sym::product(pixels_of(kernel)) * outputs};
   const Exprs r = axes(right);
-  const Exprs entry = joined({r[0] * inputs + r[1], sym::mod(r[2], outputs)},
-                             unflatten(sym::floor_div(r[2], outputs), pixels_of(kernel)));
-  const Value factors = laid_out(remap(weight, right, entry));
-  return remap(matmul(remap(x, left, source), factors, std::nullopt), sizes,
-               {group, flatten(joined({at[0]}, pixel), places), tap * outputs + output});
+  const Exprs taps = unflatten(sym::floor_div(r[2], outputs), pixels_of(kernel));
+  const Value factors = laid_out(remap(weight, right, joined({r[0] * inputs + r[1], sym::mod(r[2], outputs)}, taps)));
+
+  const Exprs sizes = joined(with_channel(places, outputs * groups), pixels_of(kernel));
+  const Exprs at = axes(sizes);
+  const Expr tap = flatten(std::span(at).subspan(x.rank()), pixels_of(kernel));
+  return remap(matmul(pixels, factors, std::nullopt), sizes,
+               {sym::floor_div(at[1], outputs), flatten(places_of({at.begin(), at.begin() + x.rank()}), places),
+                tap * outputs + sym::mod(at[1], outputs)});
+}
+
+/// The shares of a depthwise kernel are not worth storing. Adds those that `map` names, if they exist.
+Value add_depthwise_shares(Value total, Value x, Value weight, const Exprs& sizes, const Exprs& map) {
+  const Exprs kernel = weight.sizes();
+  const Exprs table = joined({kernel.begin() + 2, kernel.end()}, Exprs{sizes[1]});
+  const Value factors =
+      reshape(laid_out(transpose(reshape(weight, {sizes[1], sym::product(pixels_of(kernel))}), 0, 1)), table);
+  const Exprs tap(map.begin() + x.rank(), map.end());
+  Exprs source(map.begin(), map.begin() + x.rank());
+  source[1] = sym::floor_div(source[1], kernel[1]);
+  // A tap outside of the kernel reads outside of the batch, so that no infinity is multiplied by its zero.
+  for (size_t dim = 0; dim < tap.size(); ++dim) source[0] = source[0] + sym::floor_div(tap[dim], table[dim]) * sizes[0];
+  return multiply_add(pad(x, sizes, std::move(source), 0), pad(factors, sizes, joined(tap, Exprs{map[1]}), 0), total);
+}
+
+/// Where among the shares each pixel of the result finds the one that has these digits.
+Exprs map_to_share(const Exprs& sizes, const Exprs& kernel, const Sliding& sliding, const Exprs& digits) {
+  Exprs map = axes(sizes);
+  for (size_t dim = 0; dim < digits.size(); ++dim) {
+    const int64_t stride = sliding.stride[dim];
+    const bool is_dense = sliding.dilation[dim] == 1;
+    // With the pixel's own phase apart, the scheduler can give each phase code of its own, without the idle taps.
+    const Expr offset = sym::mod(map[dim + 2], stride) + sliding.padding[dim] -
+                        digits[dim] * (is_dense ? stride : sliding.dilation[dim]);
+    const Expr phase = sym::mod(offset, stride);
+    map[dim + 2] = sym::floor_div(map[dim + 2], stride) + sym::floor_div(offset, stride);
+    // A dilated tap that falls between the pixels of x is sent out of the kernel.
+    map.push_back(is_dense ? digits[dim] * stride + phase : digits[dim] + phase * kernel[dim + 2]);
+  }
+  return map;
 }
 
 /// With a stride, only some taps reach a pixel. One product gives all shares, and each pixel sums its own.
@@ -101,26 +125,14 @@ Value by_shares(Value x, Value weight, const Sliding& sliding, const Exprs& size
                                                 : kernel[dim + 2]);
   decline_unless(!x.is_half() && sym::product(counts).value() <= kMaxSharesPerPixel);
 
-  const Value shares = shares_of(x, weight, sliding.groups);
-  std::optional<Value> total;
+  std::optional<Value> shares;
+  if (kernel[0] != sliding.groups) shares = shares_of(x, weight, sliding.groups);
+  Value total = x.constant(0);
   for (int64_t number = 0; number < sym::product(counts).value(); ++number) {
-    const Exprs digits = unflatten(number, counts);
-    Exprs map = axes(sizes);
-    for (int dim = 0; dim < rank; ++dim) {
-      const int64_t stride = sliding.stride[dim];
-      const bool is_dense = sliding.dilation[dim] == 1;
-      // With the pixel's own phase apart, the scheduler can give each phase code of its own, without the idle taps.
-      const Expr offset = sym::mod(map[dim + 2], stride) + sliding.padding[dim] -
-                          digits[dim] * (is_dense ? stride : sliding.dilation[dim]);
-      const Expr phase = sym::mod(offset, stride);
-      map[dim + 2] = sym::floor_div(map[dim + 2], stride) + sym::floor_div(offset, stride);
-      // A dilated tap that falls between the pixels of x is sent out of the kernel.
-      map.push_back(is_dense ? digits[dim] * stride + phase : digits[dim] + phase * kernel[dim + 2]);
-    }
-    const Value share = pad(shares, sizes, std::move(map), 0);
-    total = total ? *total + share : share;
+    const Exprs map = map_to_share(sizes, kernel, sliding, unflatten(number, counts));
+    total = shares ? total + pad(*shares, sizes, map, 0) : add_depthwise_shares(total, x, weight, sizes, map);
   }
-  return *total;
+  return total;
 }
 
 }  // namespace

@@ -34,6 +34,20 @@ std::optional<ValueId> image_read_by_rows(const Graph& graph, const Node& node) 
   return slides ? std::optional(windows->inputs[0]) : std::nullopt;
 }
 
+/// As `type_following`, but it also tells apart the axes that are digits of one coordinate.
+Type type_following_digits(const Type& source, const sym::Exprs& sizes, const sym::Exprs& map) {
+  Type digits{.dtype = source.dtype};
+  sym::Exprs terms;
+  for (int dim = 0; dim < source.rank(); ++dim) {
+    for (const sym::Term& term : map[dim].terms()) {
+      terms.emplace_back(term);
+      digits.sizes.push_back(source.sizes[dim]);
+      digits.strides.push_back(source.strides[dim] * std::abs(term.coefficient));
+    }
+  }
+  return graph::type_following(digits, sizes, terms);
+}
+
 class LayoutChooser {
  public:
   explicit LayoutChooser(const Graph& graph)
@@ -87,7 +101,7 @@ class LayoutChooser {
       const bool is_product = definition != nullptr && definition->kind == Kind::Matmul;
       if (!is_product && followers_[source] == kNone) return std::nullopt;
       const Type& lies = is_product ? from_.type(source) : to().type(followers_[source]);
-      return graph::type_following(lies, declared.sizes, map_over_axes(node));
+      return type_following_digits(lies, declared.sizes, map_over_axes(node));
     }
     const ValueId main = main_operand(node);
     if (main == kNone) return std::nullopt;

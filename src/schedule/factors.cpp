@@ -64,14 +64,12 @@ int64_t distinct_elements(const Graph& graph, ValueId value) {
 
 /// The operand that a step of decoding works on, if the node can be such a step. All its others are small.
 ValueId decoded_operand(const Graph& graph, const Node& node) {
-  if (node.kind == Kind::Remap && node.inputs.size() == 1 && std::ranges::all_of(node.map, sym::is_affine))
-    return node.inputs[0];
-  if (node.kind != Kind::View && node.kind != Kind::Elementwise) return graph::kNone;
+  const bool is_straight =
+      node.kind == Kind::Remap && node.inputs.size() == 1 && std::ranges::all_of(node.map, sym::is_affine);
+  if (node.kind == Kind::View || is_straight) return node.inputs[0];
+  if (node.kind != Kind::Elementwise) return graph::kNone;
   const auto size = [&](ValueId input) { return distinct_elements(graph, input); };
   const ValueId main = std::ranges::max(node.inputs, {}, size);
-  const graph::Type& type = graph.type(main);
-  if (!type.is_native()) return graph::kNone;
-  if (node.kind == Kind::View) return type.dtype == graph.type(node.result()).dtype ? main : graph::kNone;
   const auto is_large = [&](ValueId input) { return size(input) * kMinCodesPerScale > size(main); };
   return std::ranges::count_if(node.inputs, is_large) == 1 ? main : graph::kNone;
 }
@@ -86,9 +84,10 @@ ValueId find_codes(const Storage& storage, ValueId factor) {
     const Node& node = *graph.definition(value);
     if (node.kind == Kind::Elementwise) cost += info(node.op).cost;
     value = decoded_operand(graph, node);
-    if (value == graph::kNone || cost > kMaxDecodingCost) break;
-    const bool is_input_of_codes = codes != factor && graph.definition(value) == nullptr;
-    if (width(value) < width(factor) || is_input_of_codes) codes = value;
+    if (value == graph::kNone || !graph.type(value).is_native() || cost > kMaxDecodingCost) break;
+    const Node* source = graph.definition(value);
+    if (source != nullptr && source->kind == Kind::View) continue;
+    if (width(value) < width(factor) || (source == nullptr && codes != factor)) codes = value;
   }
   return codes;
 }

@@ -5,10 +5,10 @@ from typing import Any
 
 import pytest
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from helpers import assert_compiles, assert_traces
-from test_convolutions import CASES, FORMATS, TRANSPOSED, Case, convolver
+from test_convolutions import CASES, FORMATS, TRANSPOSED, Case, Residual, convolver, layer
 
 STRIDED: dict[str, Case] = {
     "halving": ((2, 16, 8, 9), (24, 16, 3, 3), {"stride": 2, "padding": 1}),
@@ -68,3 +68,21 @@ def test_gradients_at_changing_sizes(name: str) -> None:
     image, weight, options = case = (CASES | STRIDED)[name]
     sizes = [(2, image[1], 9, 11), (5, image[1], 14, 6), (4, image[1], 7, 7)]
     assert_traces(backward(case), [operands((size, weight, options)) for size in sizes], dynamic=True)
+
+
+def strided_block() -> nn.Module:
+    block = Residual(layer(16, 16, 3), layer(16, 16, 3, groups=16)[:2])
+    return nn.Sequential(layer(1, 16, 3), nn.MaxPool2d(2), block, layer(16, 24, 3, 2), nn.ConvTranspose2d(24, 2, 4, 2))
+
+
+@pytest.mark.parametrize("batches", [(4, 4), (4, 7, 3)])
+def test_the_backward_pass_of_a_network(batches: tuple[int, ...]) -> None:
+    model = strided_block().double()
+    parameters = list(model.parameters())
+
+    def gradients(x: Tensor) -> tuple[Tensor, ...]:
+        return torch.autograd.grad(model(x).square().mean(), parameters)
+
+    calls = [(torch.randn(batch, 1, 12, 10, dtype=torch.float64),) for batch in batches]
+    stats = assert_traces(gradients, calls, dynamic=len(set(batches)) > 1).stats
+    assert (stats.compiled_calls, list(stats.aten_ops)) == (len(batches) - 1, [])

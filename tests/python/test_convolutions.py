@@ -170,8 +170,8 @@ def test_norms_activations_padding_and_residuals_are_epilogues(dynamic: bool) ->
     for _ in range(2):
         x = torch.randn(2, 32, 9, 9)
         assert_same(compiled(x), block(x))
-    # Four products, a border, and the transpose of the result.
-    assert (compiled.stats.compiled_calls, compiled.stats.kernels) == (1, 6)
+    # Four products and the transpose of the result. A border of constant size is launched with the first.
+    assert (compiled.stats.compiled_calls, compiled.stats.kernels) == (1, 6 if dynamic else 5)
 
 
 def write_a_slice(y: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 #include "ops/convolution.h"
 #include "ops/convolution_transposed.h"
 #include "ops/movement.h"
-#include "ops/reduce.h"
 #include "ops/table.h"
 
 namespace fusee::ops {
@@ -36,6 +35,9 @@ Operands prepare(Value x, Value weight, Sliding sliding, bool transposed, Exprs 
   decline_unless(x.rank() == weight.rank());
   weight = with_pinned_sizes(weight, 0, weight.rank());
   for (Ints* list : {&sliding.stride, &sliding.padding, &sliding.dilation}) *list = for_each_dim(*list, x);
+  // Where many taps overlap, as they can in a volume, ATen's order of summing them is the more accurate.
+  for (int dim = 2; transposed && x.rank() == 5 && dim < x.rank(); ++dim)
+    decline_unless(weight.size(dim).value() <= 2 * sliding.stride[dim - 2]);
   sizes[1] = transposed ? weight.size(1) * sliding.groups : weight.size(0);
   return {with_pinned_sizes(x, 1, 2), weight, std::move(sliding), std::move(sizes)};
 }
@@ -66,16 +68,13 @@ Values convolution_backward(Value output_gradient, Value input, Value kernel, co
   const auto [x, weight, sliding, sizes] =
       prepare(input, kernel, {stride, padding, dilation, groups}, transposed, output_gradient.sizes());
   const Value gradient = respell(output_gradient, sizes);
-  Dims places = dims_from(gradient, 0);
-  std::erase(places, 1);
-  const auto bias_gradient = [&](Value terms) { return squeeze(sum(terms, places), places); };
   if (transposed) {
     const Convolution reverse = convolution_of(gradient, weight, sliding, x.sizes());
-    return {convolve(reverse), weight_gradient(reverse, x), bias_gradient(gradient)};
+    return {convolve(reverse), weight_gradient(reverse, x), sum_over_places(gradient, x.rank())};
   }
   const Value shared = mask[0] != 0 ? as_transpose_stores(gradient, weight, sliding, x.sizes()) : gradient;
   return {convolve_transposed(gradient, weight, sliding, x.sizes()),
-          weight_gradient(convolution_of(x, weight, sliding, sizes), shared), bias_gradient(shared)};
+          weight_gradient(convolution_of(x, weight, sliding, sizes), shared), sum_over_places(shared, x.rank())};
 }
 
 /// `F.unfold`: a row per channel and tap, a column per window.
