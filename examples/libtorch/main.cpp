@@ -1,4 +1,4 @@
-// Compiles a lambda and a torch::nn module, and compares each with eager libtorch.
+// Compiles a lambda and a torch::nn module, and compares each with eager libtorch. Then runs the other examples.
 
 #include <fusee/fusee.h>
 #include <torch/nn/modules/linear.h>
@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <iostream>
 #include <string_view>
+
+#include "examples.h"
 
 namespace {
 
@@ -38,9 +40,7 @@ bool compare(std::string_view name, Eager& eager, Compiled& compiled) {
   return same;
 }
 
-}  // namespace
-
-int main() {
+bool compile_for_inference() {
   const torch::NoGradGuard no_grad;
 
   auto mish = [](const torch::Tensor& x) { return x * x.exp().log1p().tanh(); };
@@ -51,5 +51,11 @@ int main() {
   auto compiled_block = fusee::compile(block);
   const bool module_agrees = compare("module", block, compiled_block);
 
-  return lambda_agrees && module_agrees ? EXIT_SUCCESS : EXIT_FAILURE;
+  return lambda_agrees && module_agrees;
+}
+
+}  // namespace
+
+int main() {
+  return compile_for_inference() && train_a_network() && use_an_int8_weight() ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -294,18 +294,39 @@ TEST(ApiTraining, ACompiledModuleIsWatchedByTheFunctionThatCallsIt) {
 
 TEST(ApiTraining, AnActivationThatIsKeptStaysFresh) {
   const at::Tensor weight = at::ones({3}, at::kDouble).requires_grad_();
-  at::Tensor kept;
-  Warnings warnings;
-  const auto f = compile([&](const at::Tensor& x) {
-    kept = (x * weight).tanh();
-    return kept.square().sum();
-  });
-  for (int call = 0; call < 4; ++call) {
-    const at::Tensor x = batch();
-    f(x);
-    EXPECT_THAT(kept, IsTwinOf(x.tanh()));
+  at::Tensor kept = batch();
+  const std::vector<std::function<at::Tensor(const at::Tensor&, const at::Tensor&)>> ways_to_keep{
+      [&](const at::Tensor& hidden, const at::Tensor& loss) { return kept.set_data(hidden), loss; },
+      [&](const at::Tensor& hidden, const at::Tensor& loss) { return kept = hidden, loss; },
+      [&](const at::Tensor& hidden, const at::Tensor& loss) { return kept = hidden.detach(), loss; },
+      [&](const at::Tensor& hidden, const at::Tensor& loss) { return kept = hidden.data(), loss; },
+      [&](const at::Tensor& hidden, const at::Tensor& loss) { return kept = hidden.data(), loss.backward(), loss; },
+      [&](const at::Tensor& hidden, const at::Tensor& /*loss*/) { return kept = hidden; }};
+  for (const auto& keep : ways_to_keep) {
+    Warnings warnings;
+    const auto f = compile([&](const at::Tensor& x) {
+      const at::Tensor hidden = (x * weight).tanh();
+      return keep(hidden, hidden.square().sum());
+    });
+    for (int call = 0; call < 4; ++call) {
+      const at::Tensor x = batch();
+      f(x);
+      EXPECT_THAT(kept, IsTwinOf(x.tanh()));
+    }
+    EXPECT_THAT(warnings.messages, testing::ElementsAre(HasSubstr("stores a traced tensor")));
   }
-  EXPECT_THAT(warnings.messages, testing::ElementsAre(HasSubstr("stores a traced tensor")));
+}
+
+TEST(ApiTraining, OptimisersMayMakeTheirStateInTurns) {
+  Twins first(kAdam);
+  Twins second(kAdam);
+  const auto step =
+      compile([&](const at::Tensor& x, bool is_first) { return (is_first ? first : second).own.step(x); }, kStrictly);
+  for (int round = 0; round < 3; ++round) {
+    first.train([&](const at::Tensor& x) { return step(x, true); }, 1);
+    second.train([&](const at::Tensor& x) { return step(x, false); }, 1);
+  }
+  EXPECT_THAT(step.stats(), Counted(4, 2, 0));
 }
 
 /// Scales the gradient by a variable.

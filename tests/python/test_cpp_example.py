@@ -28,10 +28,19 @@ def example(tmp_path_factory):
     return build / "example"
 
 
-def test_it_compiles_a_lambda_and_a_module(example):
-    lines = run(example).splitlines()
-    assert [line.split(":")[0] for line in lines] == ["lambda", "module"]
-    assert all("1 trace, 1 compiled call" in line and line.endswith("same as eager") for line in lines)
+@pytest.fixture(scope="module")
+def reports(example):
+    return dict(line.split(": ") for line in run(example).splitlines())
+
+
+@pytest.mark.parametrize("name", ["lambda", "module", "int8"])
+def test_it_compiles_what_eager_gives(reports, name):
+    assert reports[name].startswith("1 trace, 1 compiled call")
+    assert reports[name].endswith("same as eager")
+
+
+def test_it_trains_a_network(reports):
+    assert reports["train"].startswith("2 traces, 298 compiled calls")
 
 
 def test_it_links_no_python(example):
