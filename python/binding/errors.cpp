@@ -22,6 +22,14 @@ py::handle eager_warning_class() {
   return kClass;
 }
 
+void raise_through_engine(const Error& error) {
+  const py::gil_scoped_acquire acquire;
+  py::set_error(error_class(), error.what());
+  python_error raised;
+  raised.persist();
+  throw std::move(raised);
+}
+
 void pass_on_interrupt(const std::exception_ptr& failure) {
   translate_errors([&]() -> py::object { std::rethrow_exception(failure); });
   if (!PyErr_ExceptionMatches(PyExc_Exception)) throw py::error_already_set();

@@ -27,6 +27,9 @@ PyObject* translate_errors(Body body) {
   END_HANDLE_TH_ERRORS
 }
 
+/// Throws it in the one form that autograd's engine hands to Python unchanged.
+[[noreturn]] void raise_through_engine(const Error& error);
+
 /// Throws `failure` again if it is one that `except Exception` would not catch, such as KeyboardInterrupt.
 void pass_on_interrupt(const std::exception_ptr& failure);
 

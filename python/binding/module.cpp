@@ -1,5 +1,6 @@
 #include <pybind11/stl.h>
 
+#include "autograd/derivative.h"
 #include "binding/callable.h"
 #include "state/anatomy.h"
 #include "subclasses/flattened.h"
@@ -15,6 +16,7 @@ PYBIND11_MODULE(_core, module) {
   fusee::symbolic::intercept_builtins();
   fusee::symbolic::intercept_torch();
   fusee::subclasses::add_family();
+  fusee::autograd::raise_in_backward = binding::raise_through_engine;
 
   module.attr("Error") = binding::error_class();
   module.attr("EagerWarning") = binding::eager_warning_class();

@@ -33,7 +33,7 @@ bool can_have_proxy(const Record& tensor) {
 
 StandIns::StandIns(state::Snapshot& snapshot, tracing::Tracer& tracer, const Variation* variation)
     : snapshot_(snapshot), tracer_(tracer), variation_(variation) {
-  const IdentitySearch identities(snapshot);
+  const Reachable identities = find_identities(snapshot);
   for (const Site& site : snapshot.sites()) {
     const RecordId id = snapshot.entry_at(site).record;
     if (id == kLeaf || proxies_.contains(id)) continue;
@@ -41,7 +41,7 @@ StandIns::StandIns(state::Snapshot& snapshot, tracing::Tracer& tracer, const Var
     if (!record.is_argument() || !state::is_tensor(record.object.ptr())) continue;
     // A call that is already refused is left as it is: a jagged tensor, for one, knows its offsets by their identity.
     declare(id, origin_at(site),
-            tracer.is_refused() || !can_have_proxy(record) || identities.found(record.object.ptr()));
+            tracer.is_refused() || !can_have_proxy(record) || identities.objects().contains(record.object.ptr()));
   }
 }
 

@@ -8,6 +8,7 @@
 #include "binding/dynamo.h"
 #include "binding/errors.h"
 #include "binding/frames.h"
+#include "binding/identities.h"
 #include "binding/with.h"
 #include "state/hazards.h"
 #include "state/tensors.h"
@@ -28,9 +29,6 @@ constexpr const char* kRejectionNote =
 constexpr const char* kLeavesMode = "it enters or leaves a torch function mode for good. Do that outside the function.";
 constexpr const char* kBackwardAdvice =
     ", which compiled code would not do again. Keep that hook or that Function's backward out of the function.";
-
-/// What becomes of a call that refuses the trace. A rehearsal must not make it, as the real backward pass will.
-enum class Hazards : uint8_t { Allow, Prevent };
 
 /// Operators run without the GIL, and a backward pass that has failed leaves its error set.
 std::string locate() {
@@ -148,14 +146,13 @@ class TracedCall {
     state::Objects values;
     for (const state::Entry& argument : snapshot_.arguments()) values.push_back(argument.shown());
     const Arguments arguments{values.data(), arguments_.positional, arguments_.keywords};
-    const With jagged(py::module_::import("fusee._jagged").attr("substitutes")());
     const symbolic::Patches patches;
     py::object result;
     tracer_.run(
         [&] {
           stand_ins.announce();
           const state::Objects before = arguments_.with_modes();
-          watch(stand_ins, Hazards::Allow, [&] { result = arguments.pass_to(callee_.source); });
+          watch(listener_for(stand_ins), [&] { result = arguments.pass_to(callee_.source); });
           if (arguments_.with_modes() != before || current_overrides() != overrides_) tracer_.refuse(kLeavesMode);
           if (!callee_.example && !tracer_.is_refused()) rehearse(stand_ins, result);
         },
@@ -172,26 +169,47 @@ class TracedCall {
     if (!tracer_.needs_gradient(results)) return;
 
     const Bookmark bookmark(snapshot_, std::move(changes), made.objects);
+    state::Watch::Listener listener = listener_for(stand_ins);
+    // The real backward pass will make that call, so this one must not.
+    listener.on_hazard = [refuse = listener.on_hazard](const std::string& deed) {
+      refuse(deed);
+      throw Error("fusee: this call is not made while a backward pass is traced.");
+    };
+    py::list variables;
+    listener.on_outermost = [&](py::handle locals) { variables.append(locals); };
     std::exception_ptr failure;
-    watch(stand_ins, Hazards::Prevent, [&] { failure = differentiate(tracer_, results); });
+    watch(std::move(listener), [&] { failure = differentiate(tracer_, results); });
+
+    excuse_tensors_in(variables);
     if (const std::optional<std::string> written = bookmark.go_back()) {
       tracer_.refuse(c10::str("its backward pass changes a Python ", *written, kBackwardAdvice));
     }
     if (failure) pass_on_interrupt(failure);
   }
 
-  void watch(StandIns& stand_ins, Hazards hazards, c10::function_ref<void()> work) {
-    if (callee_.is_dynamo_graph) return work();
-    const auto refuse = [&](const std::string& deed) {
+  /// Hooks, checkpoints and the contexts of custom Functions hold tensors for as long as autograd's graph lives.
+  void excuse_tensors_in(py::handle variables) {
+    const Reachable reachable(std::array{variables.ptr()}, &snapshot_);
+    for (PyObject* object : reachable.objects()) {
+      if (state::is_tensor(object)) tracer_.count_as_saved(THPVariable_Unpack(object));
+    }
+  }
+
+  state::Watch::Listener listener_for(StandIns& stand_ins) {
+    const auto refuse = [this](const std::string& deed) {
       const std::string location = find_user_frame().location;
       tracer_.refuse(c10::str(location.empty() ? "it" : location, " ", deed));
-      if (hazards == Hazards::Prevent) throw Error("fusee: this call is not made while a backward pass is traced.");
     };
-    const auto follow = [&] {
+    const auto follow = [&stand_ins] {
       stand_ins.install();
       stand_ins.announce();
     };
-    const state::Watch watch(snapshot_, {tracing::Tracer::is_recording, refuse, follow, [&] { dynamo_.renew(); }});
+    return {tracing::Tracer::is_recording, refuse, follow, [this] { dynamo_.renew(); }};
+  }
+
+  void watch(state::Watch::Listener listener, c10::function_ref<void()> work) {
+    if (callee_.is_dynamo_graph) return work();
+    const state::Watch watch(snapshot_, std::move(listener));
     work();
     if (!watch.saw_everything()) {
       tracer_.refuse(
@@ -260,6 +278,7 @@ class TracedCall {
   tracing::Tracer& tracer_;
   state::Keeper keeper_;
   DynamoPause dynamo_;
+  const With jagged_{py::module_::import("fusee._jagged").attr("substitutes")()};
   symbolic::Language::Span language_;
   state::Snapshot snapshot_;
   const Overrides overrides_ = current_overrides();

@@ -45,6 +45,13 @@ inline const uint64_t* dict_version([[maybe_unused]] PyObject* dict) {
 /// A number that changes when an OrderedDict is reordered, which its version does not.
 const size_t* order_version(PyObject* ordered_dict);
 
+/// The caller of a running frame, which keeps it alive. Null if it has none.
+inline PyFrameObject* frame_below(PyFrameObject* frame) {
+  PyFrameObject* below = PyFrame_GetBack(frame);
+  Py_XDECREF(below);
+  return below;
+}
+
 /// The key that was added last, or null.
 PyObject* last_key(PyObject* dict);
 

@@ -64,6 +64,8 @@ void Watch::enter(PyFrameObject* frame) {
     listener_.on_growth();
   }
   if (origin == Origin::Silent) silent_frame_ = frame;
+  if (listener_.on_outermost && frame_below(frame) == caller_)
+    listener_.on_outermost(checked(PyFrame_GetLocals(frame)));
 }
 
 }  // namespace fusee::state

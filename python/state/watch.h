@@ -21,6 +21,8 @@ class Watch {
     std::function<void()> on_growth;
     /// Called when an import, a log message or a warning is over.
     std::function<void()> on_resume;
+    /// If set, takes the variables of each frame that is called by the C code which the watch was made in.
+    std::function<void(py::handle)> on_outermost = {};
   };
 
   Watch(Snapshot& snapshot, Listener listener);
@@ -47,6 +49,7 @@ class Watch {
   std::map<std::pair<PyObject*, PyObject*>, Origin> entered_;
   std::vector<py::object> kept_;
   PyFrameObject* silent_frame_ = nullptr;
+  const PyFrameObject* caller_ = PyEval_GetFrame();
 };
 
 }  // namespace fusee::state

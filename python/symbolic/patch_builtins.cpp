@@ -98,6 +98,20 @@ struct TypeOf {
   }
 };
 
+bool is_int_symbol(PyObject* object) { return plain_type_of(Py_TYPE(object)) == &PyLong_Type; }
+
+/// Schedules write `float(step) / total`. Of a symbolic float it still gives the value, for code that needs a plain
+/// one.
+struct FloatOf {
+  static inline vectorcallfunc original = nullptr;
+
+  static PyObject* call(PyObject* type, PyObject* const* values, size_t flags, PyObject* keywords) {
+    const bool is_of_int = PyVectorcall_NARGS(flags) == 1 && !keywords && is_int_symbol(values[0]);
+    if (!is_of_int) return original(type, values, flags, keywords);
+    return binding::translate_errors([&] { return py::handle(values[0]) * py::float_(1.0); });
+  }
+};
+
 /// Whether a symbolic int is none of the few ints that are the keys of a dict or a set. That takes a guard for each
 /// key, where its hash would pin it: a schedule asks `step in milestones` at every step.
 bool is_no_key(PyObject* container, PyObject* symbol) {
@@ -121,7 +135,7 @@ struct Membership {
   }
 
   static int call(PyObject* container, PyObject* key) {
-    if (plain_type_of(Py_TYPE(key)) != &PyLong_Type) return original(container, key);
+    if (!is_int_symbol(key)) return original(container, key);
     const auto is_absent = py::reinterpret_steal<py::object>(
         binding::translate_errors([&] { return py::bool_(is_no_key(container, key)); }));
     if (!is_absent) return -1;
@@ -141,6 +155,7 @@ void intercept_builtins() {
   intercept(builtins.attr("max"), [](const NativeCall& call) { return call_extreme(Function::Max, call); });
   intercept(builtins.attr("len"), call_len);
   intercept(PyType_Type.tp_vectorcall, TypeOf::call, TypeOf::original);
+  intercept(PyFloat_Type.tp_vectorcall, FloatOf::call, FloatOf::original);
   Membership<0>::intercept_in(builtins.attr("dict"));
   Membership<1>::intercept_in(builtins.attr("set"));  // frozenset shares its slots.
   Membership<2>::intercept_in(py::module_::import("collections").attr("Counter"));

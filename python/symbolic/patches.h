@@ -41,7 +41,7 @@ void intercept(Pointer& slot, Pointer replacement, Pointer& original) {
 /// Gives the class `type` an attribute during traces.
 void lend_attribute(py::handle type, const char* name, py::object value);
 
-/// `math`'s functions, `min`, `max`, `len`, `type` and `in`.
+/// `math`'s functions, `min`, `max`, `len`, `type`, `float` and `in`.
 void intercept_builtins();
 /// The making of SymInts, indexing, `torch.tensor`, and the functions that reject symbols.
 void intercept_torch();

@@ -69,18 +69,11 @@ bool returns_pending_value(PyFrameObject* frame, bool must_be_calling) {
   return yields_value && returns_top(instructions.subspan(running + 1));
 }
 
-/// Borrowed: a running frame keeps its object.
-PyFrameObject* frame_below(PyFrameObject* frame) {
-  PyFrameObject* below = PyFrame_GetBack(frame);
-  Py_XDECREF(below);
-  return below;
-}
-
 }  // namespace
 
 bool is_returned_to(const PyFrameObject* caller) {
   PyFrameObject* const innermost = PyEval_GetFrame();
-  for (PyFrameObject* frame = innermost; frame != caller; frame = frame_below(frame)) {
+  for (PyFrameObject* frame = innermost; frame != caller; frame = state::frame_below(frame)) {
     if (!frame || !returns_pending_value(frame, frame != innermost)) return false;
   }
   return true;

@@ -82,7 +82,7 @@ def test_a_grad_mode_that_outlives_the_graph_is_set_on_every_call(counts):
     assert counts() == [(1, 2, 0)]
 
 
-def test_a_checkpoint_runs_as_its_body(counts):
+def test_a_checkpoint_draws_as_its_body_does(counts):
     def fn(x):
         return checkpoint(lambda x: F.dropout(x).sin(), x, use_reentrant=False)
 
@@ -128,13 +128,13 @@ def test_any_mode_is_accepted_and_unknown_options_are_not(counts):
 
 def test_a_warning_names_the_users_function(counts):
     def scale(x):
-        return x * 2
+        return (x * 2).conj()
 
-    x = randn(3, requires_grad=True)
+    x = randn(3, dtype=torch.complex64)
     with pytest.warns(fusee.EagerWarning, match=r"fusee: scale\(\) runs eagerly") as caught:
-        torch.compile(scale, backend="fusee")(x).sum().backward()
+        result = torch.compile(scale, backend="fusee")(x)
     assert caught[0].filename == __file__
-    assert_same(x.grad, torch.full((3,), 2.0))
+    assert_same(result, scale(x))
 
 
 def test_torch_compile_inside_a_trace_is_plain_python(counts):

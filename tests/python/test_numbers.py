@@ -64,7 +64,7 @@ def test_arithmetic_on_a_float_needs_one_trace(fn):
     "fn",
     [
         lambda n: (n + 1, n * n, n / 4, -n // 2, -n % 3, n**2, 0.9**n, divmod(7, n), ~n, n << 2, n & 1, n ^ 5),
-        lambda n: (round(n * 15, -1), min(n, 2), max(n, 2), torch.sym_float(n), torch.sym_sum([n, n, 1])),
+        lambda n: (round(n * 15, -1), min(n, 2), max(n, 2), torch.sym_float(n), float(n), torch.sym_sum([n, n, 1])),
         lambda n: (isinstance(n, int), isinstance(n, bool), torch._check(n > 0), torch.Size([n, 2])),
     ],
 )

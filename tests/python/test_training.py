@@ -112,7 +112,7 @@ def test_a_whole_step_under_a_scheduler(name, foreach):
         lambda optimiser: lr_scheduler.StepLR(optimiser, 3),
         lambda optimiser: lr_scheduler.MultiStepLR(optimiser, [5, 100]),
         lambda optimiser: lr_scheduler.CosineAnnealingLR(optimiser, 20),
-        lambda optimiser: lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 4, (step + 1) ** -0.5)),
+        lambda optimiser: lr_scheduler.LambdaLR(optimiser, lambda step: min(float(step + 1) / 4, (step + 1) ** -0.5)),
         lambda optimiser: lr_scheduler.OneCycleLR(optimiser, 0.1, total_steps=12),
     ],
 )
@@ -223,6 +223,26 @@ def test_what_a_hook_reads_is_guarded():
 
     changes = lambda: setattr(setting, "limit", torch.tensor(0.1)), lambda: setattr(setting, "reduction", "clamp_min")
     assert_gradients(fn, *changes, traces=2)
+
+
+def test_tensors_that_only_the_backward_pass_holds():
+    class Masked(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.masks = [x > 0]
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return gradient * ctx.masks[0]
+
+    def fn(x):
+        shift, unused, scale = x.detach() + 1, x.detach() - 1, x.detach().abs()
+        hidden = checkpoint(lambda x, shift, unused: (x + shift).sin(), x, shift=shift, unused=unused, use_reentrant=False)
+        hidden.register_hook(lambda gradient: gradient + scale)
+        return Masked.apply(hidden)
+
+    assert_gradients(fn)
 
 
 def test_backward_hooks_of_modules():
