@@ -127,11 +127,16 @@ void make_marked_zeros(c10::DispatchKeySet below, torch::jit::Stack& stack) {
   });
 }
 
+/// Python's fake tensors run their kernels with the meta back end forced on. DTensor finds the sizes of results so.
+bool is_for_fake_tensors() {
+  return c10::impl::tls_local_dispatch_key_set().included_.has_backend(c10::BackendComponent::MetaBit);
+}
+
 void handle(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
   const c10::DispatchKeySet below = keys & kBelowKey;
   const auto run = [&] { op.redispatchBoxed(below, stack); };
   // Autograd's worker threads inherit the key, but have no listener.
-  if (current_listener == nullptr) {
+  if (current_listener == nullptr || is_for_fake_tensors()) {
     const c10::impl::ExcludeDispatchKeyGuard unheard(keys_hidden_in(op));
     return run();
   }

@@ -107,6 +107,7 @@ void Recorder::on_hidden_collective(const std::string& op) {
 }
 
 void Recorder::on_memory_access(AliasId alias) {
+  if (ledger_->recording.aliases[alias].geometry.device.is_meta()) return;
   const std::string& op = Hook::enclosing_operator();
   if (!op.empty()) return on_unheard_read(op);
   if (literals_->accept_raw_access(alias)) return;

@@ -19,10 +19,6 @@
 
 namespace fusee::tracing {
 
-inline constexpr std::string_view kNeedsGradient =
-    "computes a tensor that needs a gradient, and fusee cannot compile those yet. If no gradient is wanted, call it "
-    "under torch.no_grad() or torch.inference_mode().";
-
 /// Lives for as long as the function runs.
 class Recorder final : public Listener, public ProxyObserver {
  public:

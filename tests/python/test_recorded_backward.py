@@ -5,11 +5,11 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import assert_compiles, assert_same
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import fusee
+from helpers import assert_compiles, assert_same
 
 
 def gradient_of(fn):

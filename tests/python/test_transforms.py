@@ -3,11 +3,11 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import assert_compiles, assert_same, assert_traces
 from torch import nn
 from torch.func import functional_call, grad, hessian, jacfwd, jacrev, jvp, vjp, vmap
 
 import fusee
+from helpers import assert_compiles, assert_same, assert_traces
 
 # Forward mode loads some derivatives through TorchScript.
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
@@ -72,6 +72,6 @@ def test_a_derivative_that_is_zero_stays_zero_beside_an_infinity():
 def test_a_function_under_a_transform_runs_eagerly(transform):
     compiled, x = fusee.compile(torch.sin), torch.randn(3, 4)
     with pytest.warns(fusee.EagerWarning, match="is called under a transform of torch.func"):
-        for _ in range(2):
-            assert_same(transform(compiled)(x), transform(torch.sin)(x))
+        results = [transform(compiled)(x) for _ in range(2)]
+    assert_same(results, [transform(torch.sin)(x)] * 2)
     assert compiled.stats.compiled_calls == 0

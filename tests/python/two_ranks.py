@@ -12,12 +12,13 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
-from helpers import assert_same
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import DTensor, Replicate, Shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
 import fusee
+from helpers import assert_same
 
 CHECKS = {}
 
@@ -295,6 +296,21 @@ def tensor_parallel_inference(rank):
     with torch.no_grad():
         compiled = assert_agrees(lambda x: model(x).tanh(), batches(4, 4, 4), traces=1)
     assert compiled.stats.aten_ops == ["fusee_c10d::collective"]
+
+
+@check
+def sharded_tensors_as_arguments_and_results(rank):
+    def fn(x, y):
+        return (x.sin() @ y).redistribute(placements=[Replicate()]) + 1, x * 2
+
+    mesh, compiled = init_device_mesh("cpu", (2,)), fusee.compile(fn, strict=True)
+    for rows in (4, 4, 4, 6, 6, 7):
+        x = DTensor.from_local(torch.randn(rows, 3), mesh, [Shard(1)])
+        y = DTensor.from_local(torch.randn(3, 2), mesh, [Shard(0)])
+        for got, want in zip(compiled(x, y), fn(x, y), strict=True):
+            assert (got.placements, got.shape) == (want.placements, want.shape)
+            torch.testing.assert_close(got.full_tensor(), want.full_tensor())
+    assert compiled.stats.compiled_calls >= 2
 
 
 @check
