@@ -5,6 +5,7 @@
 #include "graph/rewriter.h"
 #include "kernels/matmul.h"
 #include "passes/fold_constants.h"
+#include "sym/algebra.h"
 
 namespace fusee::passes {
 namespace {
@@ -35,7 +36,7 @@ bool is_worth_packing(const Graph& graph, const Node& product, const loops::Targ
   const Type& weight = graph.type(product.inputs[1]);
   const sym::Expr& rows = graph.type(product.result()).sizes.end()[-2];
   return rows.bounds().hi > kMaxStreamingRows && weight.sizes.back().value() >= lanes_for(weight, target) &&
-         weight.numel() != 0 && !is_broadcast(graph, product.inputs[1]);
+         weight.numel() != 0 && !is_broadcast(graph, product.inputs[1]) && !is_quantised(graph, product.inputs[1]);
 }
 
 int64_t width_for(const Type& weight, const loops::Target& target) {
@@ -70,6 +71,18 @@ ValueId add_packed(Graph& graph, ValueId weight, const Node& product, const loop
 }
 
 }  // namespace
+
+bool is_quantised(const Graph& graph, ValueId weight) {
+  const Type& type = graph.type(weight);
+  if (type.dtype == c10::kChar || type.dtype == c10::kByte) return true;
+  const Node* node = graph.definition(weight);
+  if (node == nullptr || (node->kind != Kind::View && node->kind != Kind::Remap && node->kind != Kind::Elementwise))
+    return false;
+  if (!std::ranges::all_of(node->map, sym::is_affine)) return false;
+  const auto whole =
+      std::ranges::find_if(node->inputs, [&](ValueId input) { return graph.type(input).numel() == type.numel(); });
+  return whole != node->inputs.end() && is_quantised(graph, *whole);
+}
 
 Graph pack_weights(const Graph& graph, std::span<const int> frozen, const loops::Target& target) {
   const std::vector<bool> is_constant = find_constants(graph, frozen);

@@ -12,4 +12,7 @@ namespace fusee::passes {
 /// `frozen` are the positions of the inputs that keep their values.
 graph::Graph pack_weights(const graph::Graph& graph, std::span<const int> frozen, const loops::Target& target);
 
+/// Whether a weight is widened from as many bytes. Such a one is fastest as it is: the kernel decodes it as it loads.
+bool is_quantised(const graph::Graph& graph, graph::ValueId weight);
+
 }  // namespace fusee::passes
