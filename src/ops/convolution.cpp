@@ -16,7 +16,6 @@ using graph::Type;
 
 constexpr int64_t kMaxStencilTaps = 49;
 constexpr int64_t kFewTaps = 9;
-constexpr int64_t kFewChannels = 12;
 /// With fewer channels, the lanes of a stencil do not run along them.
 constexpr int64_t kMinLaneChannels = 8;
 

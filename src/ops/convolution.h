@@ -5,6 +5,9 @@
 
 namespace fusee::ops {
 
+/// With fewer outputs to a group, the lanes of a product run along the image.
+inline constexpr int64_t kFewChannels = 12;
+
 /// An image has a batch, channels, and then the dimensions of its *pixels*. A *tap* is a place within the kernel.
 struct Convolution {
   /// With its padding, so that every tap of every pixel lies within it. Its number of channels is constant.

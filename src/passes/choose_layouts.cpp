@@ -34,6 +34,14 @@ std::optional<ValueId> image_read_by_rows(const Graph& graph, const Node& node) 
   return slides ? std::optional(windows->inputs[0]) : std::nullopt;
 }
 
+bool is_convolving_product(const Node& node) {
+  return node.kind == Kind::Matmul && node.source && node.source->op.starts_with("aten::convolution");
+}
+
+bool has_channels_last(const Type& type) {
+  return type.rank() > 2 && type.sizes[1] != 1 && type.strides[1] == 1 && order_of_long_dims(type).size() > 1;
+}
+
 /// As `type_following`, but it also tells apart the axes that are digits of one coordinate.
 Type type_following_digits(const Type& source, const sym::Exprs& sizes, const sym::Exprs& map) {
   Type digits{.dtype = source.dtype};
@@ -58,6 +66,11 @@ class LayoutChooser {
         is_fixed_(graph.value_count()) {
     for (const Node& node : graph.nodes()) {
       if (const std::optional<ValueId> image = image_read_by_rows(graph, node)) is_fixed_[*image] = true;
+    }
+    // A backward pass gets what the forward pass saved in the layout of its products.
+    if (std::ranges::none_of(graph.nodes(), is_convolving_product)) return;
+    for (const ValueId input : graph.inputs()) {
+      if (has_channels_last(graph.type(input))) followers_[input] = rewriter_[input];
     }
   }
 
