@@ -199,7 +199,6 @@ def _attention(
     operands = [x.values() for x in sdpa._autocast(query, key, value, None)[:3]]
     scale = int(query.size(3)) ** -0.5 if scale is None else scale
     result, _ = torch.ops.fusee.jagged_attention(*operands, query._offsets, key._offsets, scale)
-    packed: Tensor = nested_tensor.nested_view_from_values_offsets(  # type: ignore[no-untyped-call]
-        result.transpose(0, 1), query._offsets, min_seqlen=query._maybe_min_seqlen, max_seqlen=query._maybe_max_seqlen
-    )
+    extremes = query._min_seqlen_tensor, query._max_seqlen_tensor
+    packed = torch._nested_view_from_jagged(result.transpose(0, 1), query._offsets, _dummy(), None, 1, *extremes)
     return packed.transpose(1, 2)

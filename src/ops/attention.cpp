@@ -72,9 +72,8 @@ Values attention_and_log_sum(const Site& site, Value q, Value k, Value v, const 
   return {result, add_part(q, std::move(node), std::move(sizes), site.result(1))};
 }
 
-Value attention_delta(Value gradient, Value result) {
-  return sum(gradient.widened() * result.widened(), dims_of(result, -1));
-}
+AttentionSeed::AttentionSeed(Value of_result, Value result, Value saved_log_sum)
+    : gradient(of_result), log_sum(saved_log_sum), delta(sum(gradient * result, dims_of(result, -1))) {}
 
 Values attention_gradients(const Site& site, Value q, Value k, Value v, const Scoring& scoring,
                            const AttentionSeed& seed) {

@@ -30,13 +30,15 @@ Values attention_and_log_sum(const Site& site, Value q, Value k, Value v, const 
 
 /// What a backward pass starts from.
 struct AttentionSeed {
+  /// All three have the dtype that is computed in.
+  AttentionSeed(Value of_result, Value result, Value saved_log_sum);
+
   Value gradient;
   Value log_sum;
+  /// The sum of each row of `gradient * result`.
   Value delta;
 };
 
-/// The sum of each row of `gradient * result`, in float for a half type.
-Value attention_delta(Value gradient, Value result);
 /// Those of q, k and v, which lie as the site's results do. Here k and v may have fewer heads than q.
 Values attention_gradients(const Site& site, Value q, Value k, Value v, const Scoring& scoring,
                            const AttentionSeed& seed);

@@ -31,6 +31,12 @@ Value for_each_head(Value x, const Expr& heads) {
   return remap(x, std::move(sizes), std::move(map));
 }
 
+/// BLAS's order for a tiny product cannot be matched, and the softmax magnifies that. No order beats rounding once.
+ScalarType flash_dtype(Value query, Value key) {
+  const bool is_tiny = query.size(3).bounds().hi <= kTinyHead && Scalar(query.graph(), key.size(2)) < kWidestVector;
+  return is_tiny && !query.is_half() ? c10::kDouble : query.widened().dtype();
+}
+
 /// `like` has the dtype that is computed in.
 Scoring flash_scoring(Value like, bool is_causal, const std::optional<Value>& mask, std::optional<double> scale) {
   Scoring scoring(like);
@@ -44,9 +50,7 @@ Scoring flash_scoring(Value like, bool is_causal, const std::optional<Value>& ma
 Values flash_attention(const Site& site, Value query, Value key, Value value, double dropout, bool is_causal,
                        std::optional<Value> mask, std::optional<double> scale) {
   decline_unless(dropout == 0 && !query.is_empty() && !key.is_empty());
-  // BLAS's order for a tiny product cannot be matched, and the softmax magnifies that. No order beats rounding once.
-  const bool is_tiny = query.size(3).bounds().hi <= kTinyHead && Scalar(query.graph(), key.size(2)) < kWidestVector;
-  const ScalarType computed = is_tiny && !query.is_half() ? c10::kDouble : query.widened().dtype();
+  const ScalarType computed = flash_dtype(query, key);
   const Value q = query.to(computed);
   const Scoring scoring = flash_scoring(q, is_causal, mask, scale);
   if (is_causal) {
@@ -69,15 +73,17 @@ Values flash_attention_backward(const Site& site, Value gradient, Value query, V
                                 Value log_sum, double dropout, bool is_causal, std::optional<Value> mask,
                                 std::optional<double> scale) {
   decline_unless(dropout == 0 && !query.is_empty() && !key.is_empty());
-  const Value q = query.widened();
-  const Value delta = attention_delta(gradient, result);
+  const ScalarType computed = flash_dtype(query, key);
+  const Value q = query.to(computed);
+  const Value k = key.to(computed);
+  const Value v = value.to(computed);
+  const AttentionSeed seed(gradient.to(computed), result.to(computed), log_sum.to(computed));
   // Eager multiplies some of the hidden keys by weights of zero, which shows if that gives a NaN.
   if (is_causal) {
-    require_finite(q + delta);
-    require_finite(key.widened() + value.widened());
+    require_finite(q + seed.delta);
+    require_finite(k + v);
   }
-  return attention_gradients(site, q, key.widened(), value.widened(), flash_scoring(q, is_causal, mask, scale),
-                             {gradient.widened(), log_sum, delta});
+  return attention_gradients(site, q, k, v, flash_scoring(q, is_causal, mask, scale), seed);
 }
 
 struct Linear {

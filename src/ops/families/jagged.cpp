@@ -102,7 +102,7 @@ Values jagged_attention_backward(const Site& site, Value query, Value k, Value v
                                  Value key_offsets, double scale, Value gradient, Value result, Value log_sum) {
   const Value q = query.widened();
   return attention_gradients(site, q, k.widened(), v.widened(), jagged_scoring(q, k, query_offsets, key_offsets, scale),
-                             {gradient.widened(), log_sum, attention_delta(gradient, result)});
+                             {gradient.widened(), result.widened(), log_sum});
 }
 
 }  // namespace
