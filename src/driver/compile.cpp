@@ -15,6 +15,7 @@
 #include "passes/instantiate.h"
 #include "passes/lower.h"
 #include "passes/match_attention.h"
+#include "passes/scatter_onto_sums.h"
 #include "passes/simplify.h"
 #include "support/debug.h"
 
@@ -53,6 +54,7 @@ schedule::Schedule make_nests(const graph::Graph& traced, std::span<const int64_
   run_passes(graph, {{"lower", lower},
                      {"forward-updates", passes::forward_updates},
                      {"simplify", passes::simplify},
+                     {"scatter-onto-sums", passes::scatter_onto_sums},
                      {"match-attention", passes::match_attention},
                      {"choose-layouts", passes::choose_layouts}});
   if (freeze) run_passes(graph, {{"freeze", [&](const graph::Graph& lowered) { return freeze(lowered, target); }}});

@@ -5,6 +5,7 @@
 
 #include "graph/rewriter.h"
 #include "passes/exposure.h"
+#include "passes/pack_weights.h"
 #include "sym/algebra.h"
 
 namespace fusee::passes {
@@ -62,8 +63,10 @@ enum class Need : uint8_t {
   Tensor,     ///< Memory behind at most a view, for ATen or to look at.
 };
 
-Need need_of(const Node& reader, size_t operand) {
+Need need_of(const Graph& graph, const Node& reader, size_t operand) {
   if (reader.kind == Kind::Call || is_check(reader)) return Need::Tensor;
+  // The kernel decodes it, and reads the codes faster than it would the floats.
+  if (reader.kind == Kind::Matmul && operand == 1 && is_quantised(graph, reader.inputs[1])) return Need::Elements;
   return reader.kind == Kind::Matmul && operand < 2 ? Need::Addresses : Need::Elements;
 }
 
@@ -137,7 +140,7 @@ class Folder {
   void choose(const Node& node) {
     if (!is_constant(node)) {
       for (size_t operand = 0; operand < node.inputs.size(); ++operand)
-        ask(node.inputs[operand], need_of(node, operand));
+        ask(node.inputs[operand], need_of(graph_, node, operand));
       return;
     }
     for (const ValueId result : present(node.results)) {

@@ -203,6 +203,11 @@ class StorageChooser {
     const Readers& readers = readers_[value];
     const Expression& expression = expressions_[value];
     if (readers.last_position > expression.deadline) return true;
+    // Its source, which is smaller, is stored instead.
+    const Node& node = *graph_.definition(value);
+    if (node.kind == Kind::Remap && node.inputs.size() == 1 && elements(value) > elements(node.inputs[0]) &&
+        std::ranges::all_of(node.map, sym::is_affine))
+      return false;
     const double extra_cost = expression.cost - kLoadCost;
     const auto copies = static_cast<double>(readers.elements_by_context.size());
     if ((copies - 1) * extra_cost > kMaxRepeatedCost) return true;

@@ -87,3 +87,12 @@ def test_a_count_that_is_read_early_still_misses_cleanly() -> None:
         step(*want)
         assert_same(got, want)
     assert (compiled.stats.traces, compiled.stats.eager_calls) == (2, 0)
+
+
+def test_a_sparse_sum_is_scattered_onto_what_it_is_added_to() -> None:
+    def total(x: Tensor, rows: Tensor, terms: Tensor) -> Tensor:
+        return -x + torch.zeros_like(x).index_add(0, rows, terms)
+
+    x, rows, terms = torch.zeros(500, 40), torch.tensor([3, 499, 3]), randn(3, 40)
+    compiled = assert_compiles(total, x, rows, terms)
+    assert torch.equal(compiled(x, rows, terms).signbit(), total(x, rows, terms).signbit())
