@@ -115,6 +115,7 @@ ROWS = {
     "indexing": backward(lambda x, i: [x[:, i], x.index_select(1, i)], BLOCK, Index((7,), 5)),
     "parts": backward(lambda x: [x[-1], x[..., 0], x[:, 1:], x[..., -9:-1:3], x.diagonal(1, 2, 0)], BLOCK),
     "unfold": backward(lambda x: [x.unfold(2, 5, 2), x.unfold(1, 2, 3)], BLOCK),
+    "image_to_columns": backward(lambda x: [F.unfold(x, (2, 3), 1, 1, (1, 2)), F.unfold(x[0], 3, stride=3)], IMAGE),
     "reflect": padding("reflect"),
     "replicate": padding("replicate"),
     "max_pool": backward(

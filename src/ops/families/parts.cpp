@@ -120,19 +120,39 @@ Value select_backward(const Site& site, Value grad, const Exprs& /*sizes*/, int6
   return where(coordinate(zeros, dim) == position_in(zeros, dim, index), unsqueeze(grad, dim), 0);
 }
 
-/// Sums, along a further dimension, the windows that may hold each element, from the last one back.
-Value unfold_backward(const Site& site, Value grad, const Exprs& /*sizes*/, int64_t given, int64_t size, int64_t step) {
-  const Value zeros = site.filled(0);
-  decline_unless(zeros.rank() > 0 && size > 0);
-  const int dim = zeros.wrap(given);
-  Exprs sizes = zeros.sizes();
-  sizes.push_back(sym::ceil_div(size, step));
+/// Lays windows over `length` elements, `step` apart from `start` on, and sums where they overlap. The windows are
+/// counted along `dim`, and run along the last dimension, which goes.
+Value overlay(Value windows, int dim, const Expr& length, int64_t start, int64_t step) {
+  Exprs sizes = windows.sizes();
+  sizes[dim] = length;
+  // From here on it counts the windows that may hold an element, from the last one back.
+  sizes.back() = sym::ceil_div(sizes.back(), step);
   Exprs map = axes(sizes);
-  const Expr place = map[dim];
+  const Expr place = map[dim] - start;
   map[dim] = sym::floor_div(place, step) - map.back();
   map.back() = sym::mod(place, step) + map.back() * step;
-  const Dims windows{zeros.rank()};
-  return squeeze(sum(pad(grad, std::move(sizes), std::move(map), 0), windows), windows);
+  const Dims last{windows.rank() - 1};
+  return squeeze(sum(pad(windows, std::move(sizes), std::move(map), 0), last), last);
+}
+
+Value unfold_backward(const Site& site, Value grad, const Exprs& sizes, int64_t given, int64_t size, int64_t step) {
+  decline_unless(!sizes.empty() && size > 0);
+  const int dim = site.filled(0).wrap(given);
+  return overlay(grad, dim, site.result().sizes[dim], 0, step);
+}
+
+/// `F.fold`, which is the gradient of `F.unfold`.
+Value columns_to_image(const Site& site, Value columns, const Exprs& image, const Ints& kernel, const Ints& dilation,
+                       const Ints& padding, const Ints& stride) {
+  decline_unless(columns.is_float() && dilation == Ints{1, 1} && kernel.size() == 2 && padding.size() == 2 &&
+                 stride.size() == 2);
+  const auto count = [&](int i) { return sym::floor_div(image[i] + 2 * padding[i] - kernel[i], stride[i]) + 1; };
+  Exprs sizes = site.result().sizes;
+  const int row = static_cast<int>(sizes.size()) - 2;
+  sizes.resize(row);
+  sizes.insert(sizes.end(), {kernel[0], kernel[1], count(0), count(1)});
+  const Value windows = transpose(transpose(reshape(columns.widened(), sizes), -4, -2), -3, -1);
+  return overlay(overlay(windows, row + 1, image[1], -padding[1], stride[1]), row, image[0], -padding[0], stride[0]);
 }
 
 }  // namespace
@@ -141,6 +161,7 @@ void add_parts(Table& table) {
   table.add("slice_backward", slice_backward);
   table.add("select_backward", select_backward);
   table.add("unfold_backward", unfold_backward);
+  table.add("col2im", columns_to_image);
   add_part_reads(table);
   add_part_writes(table);
 }

@@ -64,6 +64,19 @@ Result resize_gradient(Site& site, const Tensor& grad, const Exprs& output, cons
   return {std::move(sizes), format_of(site, grad)};
 }
 
+/// The gradient of `im2col`.
+Exprs columns_to_image(Site& site, const Tensor& columns, const Exprs& image, const Ints& kernel, const Ints& dilation,
+                       const Ints& padding, const Ints& stride) {
+  Expr windows = 1;
+  for (size_t i = 0; i < image.size(); ++i) {
+    const Expr room = site.require_size(image[i] + 2 * padding.at(i) - (kernel.at(i) - 1) * dilation.at(i) - 1);
+    windows = windows * (sym::floor_div(room, stride.at(i)) + 1);
+  }
+  site.require_equal(columns.size(-1), windows);
+  const Expr channels = site.require_multiple(columns.size(-2), sym::product(sym::constants(kernel)));
+  return columns.sizes_ending(2, site.require_sizes({channels, image.at(0), image.at(1)}));
+}
+
 Exprs embedding_gradient(Site& site, const Tensor& grad, const Tensor& indices, const Expr& rows) {
   site.require_equal(grad.sizes_ending(1, {}), indices.sizes);
   return {site.require_size(rows), grad.size(-1)};
@@ -98,6 +111,7 @@ void add_image_gradients(Table& table) {
       "upsample_linear1d_backward upsample_bilinear2d_backward upsample_trilinear3d_backward "
       "upsample_bicubic2d_backward _upsample_bilinear2d_aa_backward _upsample_bicubic2d_aa_backward",
       resize_gradient);
+  table.add("col2im", columns_to_image);
 }
 
 }  // namespace
