@@ -7,7 +7,8 @@ namespace fusee::tracing {
 at::Tensor Literals::lift(const at::Tensor& tensor) {
   if (ledger_->proxies->alias_of(tensor) != nullptr) return tensor;
   // `from_numpy` comes this way too, with memory that may change.
-  if (ledger_->find_outsider(tensor) >= 0 || !storage_of(tensor) || !owns_memory(tensor)) return {};
+  if (ledger_->find_outsider(tensor) >= 0 || !storage_of(tensor)) return {};
+  if (!owns_memory(tensor) && !tensor.is_meta()) return {};
   const AliasId alias = ledger_->add_buffer(tensor);
   keep_values(ledger_->buffer_of(alias), tensor);
   return ledger_->proxies->wrap(tensor, alias);

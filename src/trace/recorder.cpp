@@ -70,7 +70,8 @@ void Recorder::on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, 
   const size_t count = op.schema().arguments().size();
   Numbers numbers = take_numbers(std::span(stack).last(count));
   if (pass_unrecorded(op, stack)) return run();
-  if (lift_literal(op, stack)) return;
+  if (op.operator_name().name == "aten::lift_fresh" && lift_literal(stack)) return;
+  if (may_make_fake(op, stack)) lift_literal(stack);
 
   std::optional<Pending> pending;
   verdict_->attempt([&] { pending = begin(op, torch::jit::last(stack, count), std::move(numbers)); });
@@ -140,8 +141,14 @@ Recorder::Numbers Recorder::take_numbers(std::span<c10::IValue> arguments) const
   return numbers;
 }
 
-bool Recorder::lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
-  if (op.operator_name().name != "aten::lift_fresh") return false;
+/// A fake tensor is made by detaching a meta tensor that the hook has let pass.
+bool Recorder::may_make_fake(const c10::OperatorHandle& op, const torch::jit::Stack& stack) const {
+  return op.operator_name().name == "aten::detach" && stack.back().toTensor().is_meta() &&
+         ledger_->proxies->alias_of(stack.back().toTensor()) == nullptr;
+}
+
+/// Puts a literal in the place of the last argument, if that is one.
+bool Recorder::lift_literal(torch::jit::Stack& stack) {
   at::Tensor literal;
   verdict_->attempt([&] { literal = literals_->lift(stack.back().toTensor()); });
   if (!literal.defined()) return false;

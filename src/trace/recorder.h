@@ -52,7 +52,8 @@ class Recorder final : public Listener, public ProxyObserver {
     std::vector<at::Tensor> returned;
   };
 
-  bool lift_literal(const c10::OperatorHandle& op, torch::jit::Stack& stack);
+  bool may_make_fake(const c10::OperatorHandle& op, const torch::jit::Stack& stack) const;
+  bool lift_literal(torch::jit::Stack& stack);
   bool pass_unrecorded(const c10::OperatorHandle& op, const torch::jit::Stack& stack);
   Numbers take_numbers(std::span<c10::IValue> arguments) const;
   bool is_in_backward() const;

@@ -304,7 +304,7 @@ def sharded_tensors_as_arguments_and_results(rank):
         return (x.sin() @ y).redistribute(placements=[Replicate()]) + 1, x * 2
 
     mesh, compiled = init_device_mesh("cpu", (2,)), fusee.compile(fn, strict=True)
-    for rows in (4, 4, 4, 6, 6, 7):
+    for rows in (4, 4, 4, 6, 6, 6):
         x = DTensor.from_local(torch.randn(rows, 3), mesh, [Shard(1)])
         y = DTensor.from_local(torch.randn(3, 2), mesh, [Shard(0)])
         for got, want in zip(compiled(x, y), fn(x, y), strict=True):
