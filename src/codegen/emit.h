@@ -1,4 +1,4 @@
-// A loop nest as an LLVM function with the signature of codegen::Kernel.
+// A loop nest as an LLVM function with the signature of loops::Kernel.
 #pragma once
 
 #include <llvm/IR/Module.h>

@@ -76,7 +76,7 @@ Library Jit::compile(std::span<const loops::Nest* const> nests) const {
 
   Library library{.owner = code};
   for (size_t i = 0; i < nests.size(); ++i) {
-    library.kernels.push_back(check(linker().lookup(*code, kernel_name(i))).toPtr<Kernel>());
+    library.kernels.push_back(check(linker().lookup(*code, kernel_name(i))).toPtr<loops::Kernel>());
   }
   return library;
 }

@@ -11,12 +11,9 @@
 
 namespace fusee::codegen {
 
-/// Runs the tasks from `begin` up to `end` of a nest on its arguments, and gives the loops::Flag bits that it raised.
-using Kernel = uint32_t (*)(void* const* arguments, int64_t begin, int64_t end);
-
 /// Machine code, which lives as long as `owner`.
 struct Library {
-  std::vector<Kernel> kernels;
+  std::vector<loops::Kernel> kernels;
   std::shared_ptr<const void> owner;
 };
 

@@ -55,12 +55,6 @@ Values factors_by_tap(Value weight, int64_t taps) {
   return factors;
 }
 
-/// A stride over a kernel of symbolic size leaves a huge offset in a size, which a product of such sizes overflows.
-bool can_be_multiplied(const Exprs& sizes) {
-  constexpr int64_t kMinOffset = -(1 << 16);
-  return std::ranges::all_of(sizes, [](const Expr& size) { return size.offset() >= kMinOffset; });
-}
-
 /// Written out tap by tap, as pointwise operations that follow the image's layout. Needs one input per group.
 Value stencil(const Convolution& convolution) {
   const Value image = convolution.image.widened();
@@ -214,7 +208,7 @@ Value convolve(const Convolution& convolution) {
   const bool has_rows = convolution.image.type().strides.back() == 1 && convolution.stride.back() <= 2;
   const int64_t most_taps = is_narrow ? kMaxStencilTaps : has_rows && convolution.groups() > 1 ? kFewTaps : 0;
   if (convolution.inputs_per_group() == 1 && convolution.depth() <= most_taps) return stencil(convolution);
-  decline_unless(!convolution.image.is_half() && can_be_multiplied(convolution.sizes));
+  decline_unless(!convolution.image.is_half());
   if (is_narrow && has_rows && convolution.sizes.back().estimate() > outputs) return product_along_rows(convolution);
   // A depthwise product would use one lane. ATen's run across the groups.
   decline_unless(outputs > 1 || convolution.groups() == 1);
@@ -222,7 +216,6 @@ Value convolve(const Convolution& convolution) {
 }
 
 Value weight_gradient(const Convolution& convolution, Value gradient) {
-  decline_unless(can_be_multiplied(convolution.sizes));
   const bool is_depthwise = convolution.inputs_per_group() == 1 && convolution.outputs_per_group() < kMinLaneChannels;
   return is_depthwise ? gradient_by_sums(convolution, gradient) : gradient_by_product(convolution, gradient);
 }

@@ -96,7 +96,7 @@ def test_a_strided_kernel_of_symbolic_size() -> None:
     for size in (4, 9):
         x, w = torch.randn(2, 3, size, size + 1), torch.randn(5, 3, 3, 3) / 8
         assert_same(compiled(x, w), F.conv2d(x, w, stride=2, padding=2))
-    assert (compiled.stats.traces, compiled.stats.compiled_calls) == (1, 1)
+    assert (compiled.stats.traces, compiled.stats.compiled_calls, list(compiled.stats.aten_ops)) == (1, 1, [])
 
 
 def layer(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> nn.Module:

@@ -9,7 +9,8 @@ import pytest
 import torch
 from torch import Tensor
 
-from helpers import assert_compiles, assert_traces
+import fusee
+from helpers import assert_compiles, assert_same, assert_traces
 
 GROUP = 32
 
@@ -75,3 +76,12 @@ def test_one_trace_serves_all_numbers_of_rows(form: str) -> None:
     _, codes, scales = operands(1, 320, 200)
     calls = [(operands(rows, 320)[0],) for rows in (5, 2, 70, 9)]
     assert_traces(lambda x: FORMS[form](x, codes, scales), calls, dynamic=True)
+
+
+@pytest.mark.parametrize("rows", [1, 60])
+def test_frozen_codes(rows: int) -> None:
+    x, codes, scales = operands(rows)
+    compiled = fusee.compile(lambda x: FORMS["scaled_first"](x, codes, scales), freeze=True, strict=True)
+    for _ in range(3):
+        assert_same(compiled(x), FORMS["scaled_first"](x, codes, scales))
+    assert (compiled.stats.traces, compiled.stats.eager_calls, compiled.stats.kernels) == (1, 0, 1)

@@ -70,7 +70,12 @@ Result convolution(Site& site, const Tensor& x, const Tensor& weight, const Opti
   const Expr channels = is_transposed ? grouped : weight.size(0);
   if (bias) site.require_equal(bias->size(0), channels);
 
-  const Exprs kernel(weight.sizes.begin() + 2, weight.sizes.end());
+  Exprs kernel(weight.sizes.begin() + 2, weight.sizes.end());
+  // Dividing a difference of two symbols would leave a huge offset in a size, which a product of sizes overflows.
+  const Ints stride = site.read<Ints>("stride");
+  if (!is_transposed && std::ranges::any_of(stride, [](int64_t step) { return step > 1; })) {
+    for (Expr& taps : kernel) taps = site.scope().pin(taps);
+  }
   Exprs sizes = is_transposed ? transposed_counts(site, x, kernel) : window_counts(site, x, kernel, x.rank() - 2);
   sizes.insert(sizes.begin(), {x.size(0), channels});
   return {std::move(sizes), convolution_order(site, x, weight)};
