@@ -156,6 +156,9 @@ class Interpreter {
       }
       case graph::Kind::Constant:
         return runtime::copy_as(at::zeros(layout.sizes, layout.dtype).fill_(node.constant.toScalar()), layout);
+      case graph::Kind::Elementwise:
+        if (node.op == scalar::Op::Cast) return runtime::copy_as(operands[0], layout);
+        [[fallthrough]];
       default: throw Error("fusee: only a graph that has not been lowered can run on ATen.");
     }
   }

@@ -180,7 +180,7 @@ Recorder::Pending Recorder::begin(const c10::OperatorHandle& op, Arguments argum
       add_argument(pending, arguments[i], writes(op, arguments, i));
     }
   }
-  checks_.check_call(pending.step, arguments, pending.written);
+  checks_.check_storage_access(pending.step, arguments);
   if (pending.generator) generators_->before_draw(*pending.generator);
   return pending;
 }

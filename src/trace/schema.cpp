@@ -59,10 +59,6 @@ bool needs_gradient(Arguments arguments) {
   });
 }
 
-bool hides_writes(const c10::OperatorHandle& op) {
-  return is_collective(op) || (std::ranges::count(kBatchNorms, base_name(op)) > 0 && !op.schema().is_mutable());
-}
-
 bool writes(const c10::OperatorHandle& op, Arguments arguments, size_t index) {
   const c10::Argument& argument = op.schema().arguments()[index];
   if (argument.alias_info() != nullptr && argument.alias_info()->isWrite()) return true;

@@ -27,8 +27,6 @@ bool is_random(const c10::OperatorHandle& op, Arguments arguments);
 
 /// Whether an argument is, or holds, a tensor that requires a gradient.
 bool needs_gradient(Arguments arguments);
-/// Whether autograd does not follow its writes, as for a batch norm's running statistics.
-bool hides_writes(const c10::OperatorHandle& op);
 /// Whether this call changes the elements, or the geometry, of the argument at `index`.
 bool writes(const c10::OperatorHandle& op, Arguments arguments, size_t index);
 /// Whether all that it changes is its first argument's sizes, strides or offset.

@@ -1,7 +1,6 @@
 #include "trace/step_checks.h"
 
 #include <c10/core/DefaultDtype.h>
-#include <c10/core/GradMode.h>
 
 namespace fusee::tracing {
 
@@ -17,11 +16,6 @@ void StepChecks::check_operator(const c10::OperatorHandle& op) const {
                                ", and fusee compiles only collectives of dense tensors in which a whole group takes "
                                "part. Move that call out of the function."));
   }
-}
-
-void StepChecks::check_call(const Step& step, Arguments arguments, std::span<const at::Tensor> written) const {
-  check_gradients(step, arguments, written);
-  check_storage_access(step, arguments);
 }
 
 void StepChecks::check_rehearsed(const Step& step, std::span<const at::Tensor> written) const {
@@ -46,14 +40,6 @@ void StepChecks::check_awaited(const at::Tensor& tensor) const {
   const Usage& usage = ledger_->usage_of(ledger_->use(tensor));
   if (usage.is_outsider && !usage.written) {
     throw Untraceable("waits for a collective that was started outside the function. Wait for it there.");
-  }
-}
-
-/// What happens to the function's own tensors shows in its results. An outsider's history must be caught here.
-void StepChecks::check_gradients(const Step& step, Arguments arguments, std::span<const at::Tensor> written) const {
-  if (!c10::GradMode::is_enabled() || !needs_gradient(arguments) || hides_writes(step.op)) return;
-  for (const at::Tensor& tensor : written) {
-    if (ledger_->usage_of(ledger_->use(tensor)).is_outsider) verdict_->refuse_for(kGivesHistory);
   }
 }
 

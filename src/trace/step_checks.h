@@ -10,10 +10,6 @@
 
 namespace fusee::tracing {
 
-inline constexpr std::string_view kGivesHistory =
-    "writes a value that needs a gradient into a tensor from outside, which makes that a part of autograd's graph. "
-    "Write to a clone, or detach() the value.";
-
 /// Its functions refuse the trace, or throw Untraceable.
 class StepChecks {
  public:
@@ -22,7 +18,7 @@ class StepChecks {
   /// Before its operands are looked at.
   void check_operator(const c10::OperatorHandle& op) const;
   /// Before it runs.
-  void check_call(const Step& step, Arguments arguments, std::span<const at::Tensor> written) const;
+  void check_storage_access(const Step& step, Arguments arguments) const;
   /// Before it runs in a rehearsal. Throws c10::Error, which ends that.
   void check_rehearsed(const Step& step, std::span<const at::Tensor> written) const;
   /// Once it has run.
@@ -31,9 +27,6 @@ class StepChecks {
   void check_awaited(const at::Tensor& tensor) const;
 
  private:
-  void check_gradients(const Step& step, Arguments arguments, std::span<const at::Tensor> written) const;
-  void check_storage_access(const Step& step, Arguments arguments) const;
-
   Ledger* ledger_;
   Verdict* verdict_;
   c10::ScalarType default_dtype_;
