@@ -2,19 +2,12 @@
 
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
-#include <c10/util/StringUtil.h>
 
-#include "binding/bookmark.h"
-#include "binding/dynamo.h"
-#include "binding/errors.h"
-#include "binding/frames.h"
-#include "binding/identities.h"
+#include "binding/watched_run.h"
 #include "binding/with.h"
 #include "state/hazards.h"
 #include "state/tensors.h"
-#include "state/watch.h"
 #include "symbolic/language.h"
-#include "symbolic/patches.h"
 #include "symbolic/rejection.h"
 
 namespace fusee::binding {
@@ -25,23 +18,6 @@ using state::RecordId;
 constexpr const char* kRejectionNote =
     "fusee: this may be because the function was traced with symbols in the place of numbers and sizes. Later calls "
     "are traced with plain ones. To have that from the first call, use int() or float() on the value.";
-
-constexpr const char* kLeavesMode = "it enters or leaves a torch function mode for good. Do that outside the function.";
-constexpr const char* kBackwardAdvice =
-    ", which compiled code would not do again. Keep that hook or that Function's backward out of the function.";
-
-/// Operators run without the GIL, and a backward pass that has failed leaves its error set.
-std::string locate() {
-  const py::gil_scoped_acquire acquire;
-  const py::error_scope pending;
-  return find_user_frame().location;
-}
-
-std::exception_ptr differentiate(tracing::Tracer& tracer, std::span<const at::Tensor> results) {
-  const auto clear = c10::make_scope_exit(PyErr_Clear);  // The engine sets Python's error as well as throwing it.
-  const py::gil_scoped_release release;
-  return tracer.differentiate(results);
-}
 
 class TracedCall {
  public:
@@ -58,7 +34,7 @@ class TracedCall {
     check_hazards();
     StandIns stand_ins(snapshot_, tracer_, callee_.variation ? &*callee_.variation : nullptr);
     try {
-      result = run(stand_ins);
+      result = WatchedRun(callee_, tracer_, snapshot_, stand_ins, dynamo_).call(arguments_);
       return sign(stand_ins, result);
     } catch (py::error_already_set& error) {
       if (result || !prepare_second_try(stand_ins, error)) throw;
@@ -139,83 +115,6 @@ class TracedCall {
 
   void check_hazards() {
     if (const auto hazard = state::hazard_in(snapshot_)) tracer_.refuse(*hazard);
-  }
-
-  py::object run(StandIns& stand_ins) {
-    stand_ins.install();
-    state::Objects values;
-    for (const state::Entry& argument : snapshot_.arguments()) values.push_back(argument.shown());
-    const Arguments arguments{values.data(), arguments_.positional, arguments_.keywords};
-    const symbolic::Patches patches;
-    py::object result;
-    tracer_.run(
-        [&] {
-          stand_ins.announce();
-          const state::Objects before = arguments_.with_modes();
-          watch(listener_for(stand_ins), [&] { result = arguments.pass_to(callee_.source); });
-          if (arguments_.with_modes() != before || current_overrides() != overrides_) tracer_.refuse(kLeavesMode);
-          if (!callee_.example && !tracer_.is_refused()) rehearse(stand_ins, result);
-        },
-        locate);
-    return result;
-  }
-
-  /// Has the tracer record the backward pass, if anything that outlives the call needs one.
-  void rehearse(StandIns& stand_ins, py::handle result) {
-    stand_ins.hand_back_attributes();
-    std::vector<state::Change> changes = state::find_changes(snapshot_);
-    const Recipe::Made made = Recipe::survey({snapshot_, stand_ins, changes, result});
-    const std::span<const at::Tensor> results(made.tensors.data(), made.tensors.size());
-    if (!tracer_.needs_gradient(results)) return;
-
-    const Bookmark bookmark(snapshot_, std::move(changes), made.objects);
-    state::Watch::Listener listener = listener_for(stand_ins);
-    // The real backward pass will make that call, so this one must not.
-    listener.on_hazard = [refuse = listener.on_hazard](const std::string& deed) {
-      refuse(deed);
-      throw Error("fusee: this call is not made while a backward pass is traced.");
-    };
-    py::list variables;
-    listener.on_outermost = [&](py::handle locals) { variables.append(locals); };
-    std::exception_ptr failure;
-    watch(std::move(listener), [&] { failure = differentiate(tracer_, results); });
-
-    excuse_tensors_in(variables);
-    if (const std::optional<std::string> written = bookmark.go_back()) {
-      tracer_.refuse(c10::str("its backward pass changes a Python ", *written, kBackwardAdvice));
-    }
-    if (failure) pass_on_interrupt(failure);
-  }
-
-  /// Hooks, checkpoints and the contexts of custom Functions hold tensors for as long as autograd's graph lives.
-  void excuse_tensors_in(py::handle variables) {
-    const Reachable reachable(std::array{variables.ptr()}, &snapshot_);
-    for (PyObject* object : reachable.objects()) {
-      if (state::is_tensor(object)) tracer_.count_as_saved(THPVariable_Unpack(object));
-    }
-  }
-
-  state::Watch::Listener listener_for(StandIns& stand_ins) {
-    const auto refuse = [this](const std::string& deed) {
-      const std::string location = find_user_frame().location;
-      tracer_.refuse(c10::str(location.empty() ? "it" : location, " ", deed));
-    };
-    const auto follow = [&stand_ins] {
-      stand_ins.install();
-      stand_ins.announce();
-    };
-    return {tracing::Tracer::is_recording, refuse, follow, [this] { dynamo_.renew(); }};
-  }
-
-  void watch(state::Watch::Listener listener, c10::function_ref<void()> work) {
-    if (callee_.is_dynamo_graph) return work();
-    const state::Watch watch(snapshot_, std::move(listener));
-    work();
-    if (!watch.saw_everything()) {
-      tracer_.refuse(
-          "the profile hook that watches its Python state was not called throughout. Start profilers outside the "
-          "function, and do not call it from a debugger's prompt.");
-    }
   }
 
   void declare_inputs(const StandIns& stand_ins, Signature& signature) {

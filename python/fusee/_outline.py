@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 Step = tuple[Callable[[Any, Any], Any], Any]
 
@@ -39,22 +39,24 @@ class Outline:
         self.result: Any = None
         #: Whether the call left a new tensor in Python state, and not in its result.
         self.stores = False
+        self.has_subclasses = False
         seen: set[int] = set()
         self._paths = {
             tensor: Path(key, steps) for key, value in arguments.items() for tensor, steps in _tensors_in(value, seen)
         }
 
     def finish(self, inputs: Sequence[Tensor], made: Sequence[Tensor], result: Any) -> None:
-        paths = {tensor: self._paths.get(tensor, Path(tensor)) for tensor in inputs}
-        for owner, path in list(paths.items()):
-            if owner.is_leaf and owner.grad is not None and owner.grad in paths and owner.grad not in self._paths:
-                paths[owner.grad] = Path(path.root, (*path.steps, (getattr, "grad")))
-        self.inputs = [paths[tensor] for tensor in inputs]
+        self.inputs = [self._paths.get(tensor, Path(tensor)) for tensor in inputs]
+        self.has_subclasses = any(map(is_subclass, (*inputs, *made)))
         self._paths.clear()
         refs = {tensor: Ref(True, index) for index, tensor in enumerate(inputs)}
         refs |= {tensor: Ref(False, index) for index, tensor in enumerate(made)}
         self.result = _template(result, refs, set())
         self.stores = not set(made) <= {tensor for tensor, _ in _tensors_in(result, set())}
+
+
+def is_subclass(tensor: Tensor) -> bool:
+    return type(tensor) not in (Tensor, nn.Parameter)
 
 
 def _parts(value: Any) -> Iterator[tuple[Step, Any]]:

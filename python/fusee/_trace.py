@@ -8,7 +8,7 @@ from torch import fx
 from fusee import _core
 from fusee._arguments import check_callable, name_of
 from fusee._fx import build_module
-from fusee._outline import Outline
+from fusee._outline import Outline, is_subclass
 
 
 class Graph(_core.Graph):
@@ -29,6 +29,11 @@ class Graph(_core.Graph):
             raise _core.Error(
                 "fusee: the traced function stores a tensor in Python state, which a torch.fx graph cannot do. "
                 "Return that tensor instead."
+            )
+        if self._outline.has_subclasses or any(map(is_subclass, trace.held)):
+            raise _core.Error(
+                "fusee: the traced function takes or returns a tensor subclass, whose handlers a torch.fx graph would "
+                "run again. Trace a function of the plain tensors."
             )
         if trace.sets_gradients:
             raise _core.Error(

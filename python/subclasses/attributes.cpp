@@ -29,9 +29,10 @@ bool is_compared_by_equality(PyObject* value) {
   return type->tp_richcompare != PyBaseObject_Type.tp_richcompare && type->tp_hash != PyObject_HashNotImplemented;
 }
 
+/// A module counts as one.
 bool has_tensor(const state::Snapshot& snapshot) {
   return std::ranges::any_of(snapshot.records(), [](const state::Record& record) {
-    return record.is_argument() && record.anatomy.role == state::Role::Tensor;
+    return record.reach == state::Reach::Network || record.anatomy.role == state::Role::Tensor;
   });
 }
 
@@ -59,7 +60,8 @@ Attributes::Attributes(PyObject* wrapper, std::span<const py::object> parts) : c
 }
 
 bool Attributes::fit(PyObject* wrapper) const {
-  if (count_attributes(wrapper) != count_) return false;
+  PyObject* dict = state::attributes_of(wrapper);
+  if ((!dict || PyDict_GET_SIZE(dict) != count_) && count_attributes(wrapper) != count_) return false;
   const bool are_equal = std::ranges::all_of(attributes_, [&](const Attribute& attribute) {
     if (attribute.test != Test::Equality) return true;
     const py::object value = state::borrowed(state::read_slot(wrapper, attribute.slot));

@@ -140,6 +140,8 @@ def test_what_a_module_cannot_do_is_an_error() -> None:
         fusee.trace(lambda x: state.update(last=x + 1), randn(3)).to_fx()
     with pytest.raises(fusee.Error, match=r"sets \.grad or \.requires_grad of a tensor that outlives it"):
         fusee.trace(lambda x: x.sum().backward(), randn(3, requires_grad=True)).to_fx()
+    with pytest.raises(fusee.Error, match="takes or returns a tensor subclass"):
+        fusee.trace(torch.sin, randn(3).as_subclass(type("Tagged", (Tensor,), {}))).to_fx()
     with pytest.raises(fusee.Error, match=r"cannot be run: .* memory directly"):
         fusee.trace(lambda x: x * x.tolist()[0], randn(3)).to_fx()
 

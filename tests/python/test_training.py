@@ -238,7 +238,9 @@ def test_tensors_that_only_the_backward_pass_holds():
 
     def fn(x):
         shift, unused, scale = x.detach() + 1, x.detach() - 1, x.detach().abs()
-        hidden = checkpoint(lambda x, shift, unused: (x + shift).sin(), x, shift=shift, unused=unused, use_reentrant=False)
+        hidden = checkpoint(
+            lambda x, shift, unused: (x + shift).sin(), x, shift=shift, unused=unused, use_reentrant=False
+        )
         hidden.register_hook(lambda gradient: gradient + scale)
         return Masked.apply(hidden)
 

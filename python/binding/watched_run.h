@@ -1,0 +1,34 @@
+// The part of a trace in which the user's Python runs: the function, and then a rehearsal of its backward pass.
+#pragma once
+
+#include "binding/bookmark.h"
+#include "binding/call.h"
+#include "binding/dynamo.h"
+#include "state/watch.h"
+
+namespace fusee::binding {
+
+class WatchedRun {
+ public:
+  WatchedRun(const Callee& callee, tracing::Tracer& tracer, state::Snapshot& snapshot, StandIns& stand_ins,
+             DynamoPause& dynamo)
+      : callee_(callee), tracer_(tracer), snapshot_(snapshot), stand_ins_(stand_ins), dynamo_(dynamo) {}
+
+  /// Calls the function with stand-ins for `arguments`. They are left in the state, and in the result.
+  py::object call(const Arguments& arguments);
+
+ private:
+  void rehearse(py::handle result);
+  void differentiate(std::span<const at::Tensor> results, const Bookmark& bookmark);
+  void excuse_tensors_in(py::handle variables);
+  state::Watch::Listener listener();
+  void watch(state::Watch::Listener listener, c10::function_ref<void()> work);
+
+  const Callee& callee_;
+  tracing::Tracer& tracer_;
+  state::Snapshot& snapshot_;
+  StandIns& stand_ins_;
+  DynamoPause& dynamo_;
+};
+
+}  // namespace fusee::binding
