@@ -19,9 +19,7 @@ CPP_FILES = $(shell find $(FOLDERS) -name build -prune -o \( -name '*.cpp' -o -n
 
 # Acceptance cases that are kept outside the repository, in a folder that may be absent or read-only.
 CASES ?= ../shared/cases
-CASE_FILES := out_overloads proxy_arguments python_scalars python_state reported_mutation reported_numerics \
-              reported_scalars
-RUN_CASES = PYTHONDONTWRITEBYTECODE=1 $(BIN)/pytest -p no:cacheprovider $(CASE_FILES:%=$(CASES)/test_%.py)
+RUN_CASES = PYTHONDONTWRITEBYTECODE=1 $(BIN)/pytest -p no:cacheprovider $(CASES)
 
 .NOTPARALLEL:
 .PHONY: build test test-cpp test-python test-cases demo bench lint lint-format lint-python lint-cpp format clean \

@@ -109,7 +109,7 @@ struct Function::State {
     count(traces);
     Capture captured = capture(call, tracer_settings());
     for (const c10::Storage& storage : captured.trace.written) frozen.promises.note_write(storage);
-    if (deserves_second_trace(captured.trace) || !captured.signature) return;
+    if (deserves_second_trace(captured) || !captured.signature) return;
     if (captured.joint && captured.trace.refusal.empty()) {
       if (debugging("graph"))
         std::cerr << c10::str("fusee: the graph of ", name, "\n", graph::print(captured.joint->graph));
@@ -132,8 +132,10 @@ struct Function::State {
   }
 
   /// Whether the fault may be gone by the next call, which then traces again.
-  bool deserves_second_trace(const tracing::Trace& trace) {
+  bool deserves_second_trace(const Capture& captured) {
+    const tracing::Trace& trace = captured.trace;
     const std::scoped_lock lock(mutex);
+    if (trace.has_escapes && captured.signature && !captured.signature->recurs()) return late_traces++ < kMaxVariants;
     if (!std::exchange(last_trace_escaped, trace.has_escapes) && trace.has_escapes) return true;
     if (trace.unwatched.empty() || late_traces++ >= kMaxVariants) return false;
     const auto& [generators, tensors] = trace.unwatched;

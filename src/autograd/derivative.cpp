@@ -58,6 +58,10 @@ void note_versions(Forward& forward, const runtime::Tensors& results) {
 
 void give_history(const at::Tensor& result, const Backward::Root& root, Edge edge) {
   impl::materialize_autograd_meta(result)->requires_grad_ = false;
+  if (root.is_input) {
+    impl::rebase_history(result, std::move(edge));
+    return;
+  }
   impl::set_gradient_edge(result, std::move(edge));
   if (result.is_view()) {
     impl::get_view_autograd_meta(result)->set_creation_meta(static_cast<torch::autograd::CreationMeta>(root.view_kind));

@@ -107,17 +107,21 @@ class Slicer {
 
   void add_inputs(const std::vector<bool>& present) {
     for (int index = 0; index < std::ssize(split_->saved); ++index) {
-      if (add_input(split_->saved[index].value)) slice_.saved.push_back(index);
+      const Saved& saved = split_->saved[index];
+      if (!needs_.values[saved.value]) continue;
+      placed_[saved.value] = slice_.graph.add_input(saved.type);
+      slice_.saved.push_back(index);
     }
     for (int slot = 0; slot < std::ssize(present); ++slot) {
-      if (present[slot] && add_input(pass_->tangents[slot])) slice_.tangents.push_back(slot);
+      const ValueId tangent = pass_->tangents[slot];
+      if (!present[slot] || tangent == kNone || !needs_.values[tangent]) continue;
+      placed_[tangent] = slice_.graph.add_input(from_->type(tangent));
+      slice_.tangents.push_back(slot);
     }
-  }
-
-  bool add_input(ValueId value) {
-    if (value == kNone || !needs_.values[value]) return false;
-    placed_[value] = slice_.graph.add_input(from_->type(value));
-    return true;
+    for (const int index : slice_.saved) {
+      const ValueId value = split_->saved[index].value;
+      placed_[value] = laid_out(slice_.graph, placed_[value], from_->type(value));
+    }
   }
 
   void add_node(int position) {

@@ -3,11 +3,20 @@
 #include <algorithm>
 
 #include "autograd/min_cut.h"
+#include "passes/saved_layouts.h"
 #include "sym/scope.h"
 
 namespace fusee::autograd {
 
 using graph::ValueId;
+
+ValueId laid_out(graph::Graph& graph, ValueId value, const graph::Type& type) {
+  if (graph.type(value) == type) return value;
+  graph::Node cast;
+  cast.inputs = {value};
+  cast.source = std::make_shared<const graph::Source>();
+  return graph.add(std::move(cast), type);
+}
 
 Split::Split(passes::Joint given) : joint(std::move(given)), saved_as(joint.graph.value_count(), -1) {
   const graph::Graph& graph = joint.graph;
@@ -21,10 +30,12 @@ Split::Split(passes::Joint given) : joint(std::move(given)), saved_as(joint.grap
       if (input != graph::kNone && node.kind != graph::Kind::View) is_read[base_of(input)] = true;
     }
   }
+  const std::vector<graph::Type> layouts = passes::saved_layouts(graph);
   const auto save = [&](Saved entry) {
     if (saved_as[entry.value] >= 0) return false;
+    entry.type = entry.is_shared ? graph.type(entry.value) : layouts[entry.value];
     saved_as[entry.value] = static_cast<int>(saved.size());
-    saved.push_back(entry);
+    saved.push_back(std::move(entry));
     return true;
   };
   for (int input = 0; input < forward_inputs; ++input) {
@@ -47,7 +58,7 @@ graph::Graph Split::forward() const {
   for (const graph::Node& node : std::span(from.nodes()).first(forward_size)) to.add(node, result_types(node));
   to.outputs = from.outputs;
   for (const Saved& entry : saved) {
-    if (!entry.is_shared) to.outputs.push_back(entry.value);
+    if (!entry.is_shared) to.outputs.push_back(laid_out(to, entry.value, entry.type));
   }
   to.writes = from.writes;
   to.scope = from.scope;

@@ -14,7 +14,12 @@ struct Saved {
   bool is_input = false;
   /// Whether the caller has it too. Eager saves it as well then, and so raises once it has been written.
   bool is_shared = false;
+  /// As it is kept. One that is not shared need not have eager's strides.
+  graph::Type type;
 };
+
+/// `value`, or a copy with the strides of `type`.
+graph::ValueId laid_out(graph::Graph& graph, graph::ValueId value, const graph::Type& type);
 
 struct Split {
   explicit Split(passes::Joint given);

@@ -42,7 +42,8 @@ const Geometry& geometry_of(const Boundary::Result& result, Registers registers,
 at::Tensor view_of(const at::Tensor& source, const Boundary::Result& result, const Layout& layout, int64_t offset) {
   // Without a history, the function has made this view with the grad mode off.
   const c10::AutoGradMode grad_mode(result.has_history || (c10::GradMode::is_enabled() && !source.requires_grad()));
-  const at::Tensor base = source.requires_grad() == result.requires_grad ? source : source.detach();
+  const at::Tensor base =
+      result.has_history || source.requires_grad() == result.requires_grad ? source : source.detach();
   return base.as_strided(layout.sizes, layout.strides, offset);
 }
 

@@ -35,6 +35,7 @@ Cause check_tensor(const TensorGuard& guard, const at::Tensor& tensor) {
   if (has_tangent(tensor, meta) != guard.has_tangent) return Cause::Kind;
   if (guard.has_grad && has_grad(meta) != *guard.has_grad) return Cause::Kind;
   if (guard.hooks && count_hooks(tensor) != *guard.hooks) return Cause::Kind;
+  if (guard.refuses_view && tensor.is_view()) return Cause::Kind;
   if (impl.dtype() != guard.layout.dtype || impl.device() != guard.layout.device) return Cause::Layout;
   if (guard.has_shape && !has_shape(impl, guard.layout)) return Cause::Layout;
   if (guard.offset && impl.storage_offset() != *guard.offset) return Cause::Storage;

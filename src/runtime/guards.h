@@ -62,6 +62,8 @@ struct TensorGuard {
   std::optional<bool> has_grad;
   /// How many hooks it has, where the function runs them.
   std::optional<size_t> hooks;
+  /// The function gives it a history, which would be its base's if it were a view.
+  bool refuses_view = false;
   /// Whether `layout` gives the sizes and strides too, and not only the dtype and the device.
   bool has_shape = false;
   Layout layout;

@@ -34,6 +34,8 @@ struct Backward {
   struct Root {
     int result = 0;
     Entry entry;
+    /// Whether it is an input, which the function has written.
+    bool is_input = false;
     bool retains_grad = false;
     /// If it is a view: autograd's `CreationMeta`, which says whether it may be written.
     uint8_t view_kind = 0;

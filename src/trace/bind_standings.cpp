@@ -76,7 +76,13 @@ void bind_standings(const Ledger& ledger, const Declarations& declared, std::spa
     if (declared.ignores_gradients && !ledger.ran_backward && !standing.has_changed()) guard.has_grad.reset();
     if (ledger.recording.buffers[inputs[input]->buffer].input != input) continue;
 
-    if (tensor.requires_grad() != standing.requires_grad) boundary.flags.push_back({input, tensor.requires_grad()});
+    if (standing.history.is_valid() && !runtime::has_history(tensor)) {
+      throw Untraceable("calls detach_() on a tensor that outlives it. Do that outside the function.");
+    }
+    const bool is_rebased = !tensor.is_view() && node_of(tensor) != standing.history.function.get();
+    guard.refuses_view = is_rebased;
+    if (!is_rebased && tensor.requires_grad() != standing.requires_grad)
+      boundary.flags.push_back({input, tensor.requires_grad()});
     if (standing.keeps_gradient(tensor)) continue;
     const at::Tensor& gradient = gradient_of(tensor);
     boundary.gradient_writes.push_back(

@@ -45,7 +45,9 @@ struct Declarations {
   std::vector<sym::Number> numbers;
   bool state_is_hidden = false;
   bool ignores_gradients = false;
-  /// Whether a result does. Then autograd's graph holds tensors too.
+  /// Whether autograd has built a graph, which holds tensors too, and may never be freed.
+  bool has_graph = false;
+  /// Whether a result does.
   bool needs_gradient = false;
   /// Those that it holds through the entrance's objects, as a hook's closure does.
   std::unordered_set<const c10::TensorImpl*> saved_by_entrance;

@@ -111,6 +111,10 @@ at::Tensor InputDeclarer::stand_in_for_wrapper(const at::Tensor& wrapper, const 
   for (size_t i = 0; i < parts.size(); ++i) {
     Origin place{c10::get_hash(origin.key, i), origin.is_state, std::nullopt};
     if (!opened.form->follows_parts() || (origin.varies && !is_dynamic)) place.varies.emplace(parts[i].dim(), false);
+    if (const int dim = opened.form->varying_dimension(i); dim >= 0 && parameters_->allows_ints()) {
+      place.varies = parameters_->varying_sizes(runtime::Geometry::of(parts[i]), place);
+      (*place.varies)[dim] = true;
+    }
     const bool may_vary = parts[i].is_floating_point() || !wrapper.requires_grad();
     if (!StandIns::can_stand_for(parts[i]) || !(is_hidden || (may_vary && has_changed(parts[i], place)))) continue;
     ledger_->standings.note(parts[i], /*is_late=*/false);

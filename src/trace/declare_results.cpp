@@ -5,11 +5,22 @@
 #include <algorithm>
 
 namespace fusee::tracing {
+namespace {
+
+namespace impl = torch::autograd::impl;
+
+at::Tensor with_history_of(const at::Tensor& model, at::Tensor twin) {
+  if (runtime::has_history(model)) impl::set_gradient_edge(twin, impl::gradient_edge(model));
+  return twin;
+}
+
+}  // namespace
 
 at::Tensor ResultDeclarer::result(const at::Tensor& tensor) {
   verdict_->attempt([&] { declare(tensor); });
   at::Tensor given = stand_ins_->for_caller(tensor);
   if (given.is_same(tensor) && wrappers::family_of(tensor) != nullptr) given = wrapper_for_caller(tensor);
+  if (given.is_same(tensor) && ledger_->proxies->alias_of(tensor) != nullptr) given = view_for_caller(tensor);
   declared_->given.emplace_back(given.getIntrusivePtr());
   account_for(given, 1);
   if (!given.is_same(tensor)) account_for(tensor, 0);
@@ -45,7 +56,8 @@ void ResultDeclarer::declare(const at::Tensor& tensor) {
       result.base = tensor._base().unsafeGetTensorImpl();
     }
   }
-  result.outsider = ledger_->outsider_of(tensor);
+  const bool is_undeclared_wrapper = !result.form && result.alias == kNoAlias && ledger_->outsider_of(tensor) < 0;
+  result.outsider = is_undeclared_wrapper ? ledger_->meet(tensor) : ledger_->outsider_of(tensor);
   if (result.outsider < 0 && gradient_of(tensor).defined()) {
     throw Untraceable("returns a tensor of its own making that has a .grad. Return that .grad beside it.");
   }
@@ -53,9 +65,9 @@ void ResultDeclarer::declare(const at::Tensor& tensor) {
   declared_->results.push_back(std::move(result));
 }
 
-/// Null unless it is a wrapper of the function's making. Its parts become results.
 const Opened* ResultDeclarer::open(const at::Tensor& tensor) {
-  if (wrappers::family_of(tensor) == nullptr || ledger_->outsider_of(tensor) >= 0) return nullptr;
+  if (wrappers::family_of(tensor) == nullptr || ledger_->outsider_of(tensor) >= 0 || ledger_->standings.has(tensor))
+    return nullptr;
   if (const auto known = opened_.find(tensor.unsafeGetTensorImpl()); known != opened_.end()) return &known->second;
   ledger_->has_wrappers = true;
   const Opened& opened = opened_[tensor.unsafeGetTensorImpl()] = open_wrapper(tensor);
@@ -73,17 +85,25 @@ at::Tensor ResultDeclarer::wrapper_for_caller(const at::Tensor& wrapper) {
   if (given.defined() || ledger_->outsider_of(wrapper) >= 0) return given.defined() ? given : wrapper;
   Opened opened;
   try {
-    opened = open_wrapper(wrapper);
+    const auto known = opened_.find(wrapper.unsafeGetTensorImpl());
+    opened = known != opened_.end() ? known->second : open_wrapper(wrapper);
   } catch (const Untraceable&) {
     return wrapper;
   }
   bool is_stale = ledger_->scope().free_count() > 0;
   for (at::Tensor& part : opened.parts) is_stale |= !std::exchange(part, stand_ins_->for_caller(part)).is_same(part);
   if (!is_stale || is_leaf_with_gradient(wrapper)) return wrapper;
-  given = opened.form->put_together({opened.parts.data(), opened.parts.size()});
-  if (runtime::has_history(wrapper)) {
-    torch::autograd::impl::set_gradient_edge(given, torch::autograd::impl::gradient_edge(wrapper));
-  }
+  return given = with_history_of(wrapper, opened.form->put_together({opened.parts.data(), opened.parts.size()}));
+}
+
+/// A view that strides cannot describe, such as the values of a jagged tensor, holds the tensors on its way. Later
+/// calls give it without them, and so does this one.
+at::Tensor ResultDeclarer::view_for_caller(const at::Tensor& proxy) {
+  if (!proxy.is_view() || !impl::get_view_autograd_meta(proxy)->get_backward_view().has_view_fn()) return proxy;
+  if (proxy.requires_grad() != runtime::has_history(proxy)) return proxy;
+  at::Tensor& given = for_caller_[proxy.unsafeGetTensorImpl()];
+  if (!given.defined())
+    given = with_history_of(proxy, ledger_->proxies->wrap(proxy, *ledger_->proxies->alias_of(proxy)));
   return given;
 }
 

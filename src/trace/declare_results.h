@@ -32,6 +32,9 @@ class ResultDeclarer {
   /// hold it. Throws Untraceable.
   void add_hidden(const at::Tensor& tensor, size_t owners);
 
+  /// Null unless it is a wrapper of the function's making. Its parts become results. Throws Untraceable.
+  const Opened* open(const at::Tensor& tensor);
+
   /// Once the entrance has declared all of its own. Throws Untraceable.
   void declare_hidden();
 
@@ -40,8 +43,8 @@ class ResultDeclarer {
 
  private:
   void declare(const at::Tensor& tensor);
-  const Opened* open(const at::Tensor& tensor);
   at::Tensor wrapper_for_caller(const at::Tensor& wrapper);
+  at::Tensor view_for_caller(const at::Tensor& proxy);
   void account_for(const at::Tensor& result, size_t count);
 
   Ledger* ledger_;

@@ -24,7 +24,7 @@ bool has_escaped(const runtime::WeakTensor& proxy, const Ledger& ledger, const D
     return declared.other_references(proxy) > 0 && !(declared.needs_gradient && Proxies::is_copy(proxy));
   }
   if (declared.result_references.contains(address)) return false;
-  if (!declared.needs_gradient) return true;
+  if (!declared.has_graph) return true;
   return is_held_by_python(proxy) && !declared.saved_by_entrance.contains(address) && !is_saved_part(proxy, ledger);
 }
 
@@ -67,7 +67,7 @@ bool has_escapes(const Ledger& ledger, const Declarations& declared) {
     if (has_escaped(proxy, ledger, declared)) return true;
     ++proxies_in[proxy._unsafe_get_target()->unsafe_storage().unsafeGetStorageImpl()];
   }
-  if (declared.needs_gradient && !declared.state_is_hidden) return false;
+  if (declared.has_graph && !declared.state_is_hidden) return false;
   // `parameter.data = proxy` keeps the memory and lets the proxy go.
   return std::ranges::any_of(ledger.usages, [&](const Usage& usage) {
     return !usage.is_outsider && usage.storage.use_count() > proxies_in[usage.storage._unsafe_get_target()];

@@ -53,6 +53,12 @@ bool holds_wrapper(const c10::IValue& value) {
   return value.isTensor() && value.toTensor().defined() && wrappers::family_of(value.toTensor()) != nullptr;
 }
 
+/// A wrapper's handler, or a hook on saved tensors. It must see what it would in eager: a checkpoint's second run may
+/// come after the trace, and has to save the same tensors.
+bool runs_users_code(Arguments arguments) {
+  return runtime::Modes::current().is_observed || std::ranges::any_of(arguments, holds_wrapper);
+}
+
 bool holds_exotic_tensor(const c10::IValue& value) {
   if (value.isList()) return std::ranges::any_of(value.toListRef(), holds_exotic_tensor);
   return value.isTensor() && value.toTensor().defined() && !is_plain(value.toTensor()) &&
@@ -170,9 +176,7 @@ void Gate::run_as(Stance stance, const Call& call) const {
 /// Each way guards more than the one before. What an attempt has recorded stays, and is not used.
 void Gate::run_symbolically(const Call& call) const {
   const bool reshapes_proxy = is_among(call.op, kReshapes) && first_alias(call.values()) != kNoAlias;
-  // A checkpoint's second run may come after the trace, and must save the same tensors.
-  const bool may_generalise =
-      (reshapes_proxy || is_among(call.op, kBroadcasts)) && !runtime::Modes::current().is_observed;
+  const bool may_generalise = (reshapes_proxy || is_among(call.op, kBroadcasts)) && !runs_users_code(call.arguments());
   if (may_generalise && attempt(Stance::General, call)) return;
   if (verdict_->is_abandoned() || !attempt(Stance::Exact, call)) run_as(Stance::Constant, call);
 }
@@ -185,8 +189,8 @@ bool Gate::attempt(Stance stance, const Call& call) const {
     run_as(stance, call);
     if (stance == Stance::Exact || accept_general_result(call, arguments)) return true;
   } catch (const std::exception& error) {
-    // A hook on saved tensors has thrown it, as a checkpoint's does to stop early.
-    if (dynamic_cast<const c10::Error*>(&error) == nullptr && runtime::Modes::current().is_observed) throw;
+    // The user's code has thrown it, as a checkpoint's hook does to stop early.
+    if (dynamic_cast<const c10::Error*>(&error) == nullptr && runs_users_code(arguments)) throw;
     // A kernel has only the examples, so its error is eager's own, unless a general answer led to it.
     const bool is_final = verdict_->is_abandoned() || !is_builtin(call.op) || ledger_->has_effects_since(start);
     if (stance == Stance::Exact && is_final) {

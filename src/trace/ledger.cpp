@@ -46,7 +46,7 @@ int Ledger::meet(const at::Tensor& tensor) {
 at::Tensor Ledger::add_stand_in(const at::Tensor& tensor, const Generalised& placed) {
   const int outsider = add_outsider(tensor, tensor, placed);
   at::Tensor stand_in = proxies->wrap(tensor, outsiders[outsider].alias);
-  outsider_by_stand_in_.emplace(stand_in.unsafeGetTensorImpl(), outsider);
+  show(outsider, stand_in);
   return stand_in;
 }
 
@@ -54,8 +54,12 @@ void Ledger::add_stand_in(const at::Tensor& wrapper, const at::Tensor& stand_in,
   if (!stand_in.is_inference() && !wrapper.is_inference()) {
     stand_in.unsafeGetTensorImpl()->set_version_counter(wrapper.unsafeGetTensorImpl()->version_counter());
   }
-  wrapper_stand_ins_.emplace_back(stand_in.getIntrusivePtr());
-  outsider_by_stand_in_.emplace(stand_in.unsafeGetTensorImpl(), add_wrapper(wrapper, opened));
+  show(add_wrapper(wrapper, opened), stand_in);
+}
+
+void Ledger::show(int outsider, const at::Tensor& stand_in) {
+  outsiders[outsider].shown = runtime::WeakTensor(stand_in.getIntrusivePtr());
+  outsider_by_stand_in_.emplace(stand_in.unsafeGetTensorImpl(), outsider);
 }
 
 int Ledger::outsider_of(const at::Tensor& tensor) const {
@@ -80,6 +84,7 @@ int Ledger::add_outsider(const at::Tensor& tensor, const at::Tensor& memory, con
   guard.has_grad = standing.has_gradient;
   known_.insert(tensor.unsafeGetTensorImpl());
   outsiders.push_back({.tensor = runtime::WeakTensor(tensor.getIntrusivePtr()),
+                       .shown = runtime::WeakTensor(tensor.getIntrusivePtr()),
                        .storage = storage_of(memory),
                        .storage_bytes = storage_of(memory).nbytes(),
                        .guard = std::move(guard),

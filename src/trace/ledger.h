@@ -19,6 +19,8 @@ namespace fusee::tracing {
 struct Outsider {
   /// Weak, as it matters whether anybody else still has it when the trace ends.
   runtime::WeakTensor tensor;
+  /// What the function has: the tensor itself, or its stand-in.
+  runtime::WeakTensor shown;
   c10::Storage storage;
   size_t storage_bytes = 0;
   runtime::TensorGuard guard;
@@ -134,6 +136,7 @@ class Ledger {
  private:
   int add_outsider(const at::Tensor& tensor, const at::Tensor& memory, const Generalised& placed = {});
   int add_wrapper(const at::Tensor& wrapper, const Opened& opened);
+  void show(int outsider, const at::Tensor& stand_in);
   AliasId add_alias(BufferId buffer, runtime::Geometry geometry, const Generalised& placed);
   bool keeps_geometry(AliasId alias, const at::Tensor& tensor, const Generalised& after) const;
   AliasId& alias_slot(const at::Tensor& tensor);
@@ -142,8 +145,6 @@ class Ledger {
   std::unordered_map<const c10::TensorImpl*, int> outsider_by_identity_;
   std::unordered_map<const c10::TensorImpl*, int> outsider_by_stand_in_;
   std::unordered_set<const c10::TensorImpl*> known_;
-  /// Keeps their addresses from being reused.
-  std::vector<runtime::WeakTensor> wrapper_stand_ins_;
   size_t bytes_since_trim_ = 0;
 };
 

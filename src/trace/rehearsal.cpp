@@ -44,13 +44,28 @@ bool Rehearsal::is_differentiable(const at::Tensor& result) const {
   return !is_bare_view || !ledger_->usage_of(*alias).is_outsider;
 }
 
+std::vector<at::Tensor> Rehearsal::rebased_inputs() const {
+  std::vector<at::Tensor> rebased;
+  for (const Outsider& outsider : ledger_->outsiders) {
+    at::Tensor tensor(outsider.shown.lock());
+    if (tensor.defined() && history_->was_extended(tensor)) rebased.push_back(std::move(tensor));
+  }
+  return rebased;
+}
+
 std::vector<at::Tensor> Rehearsal::run(std::span<const at::Tensor> results, bool allows_hooks) {
-  std::vector<at::Tensor> bases = shared_bases(results);
+  std::vector<at::Tensor> hidden = shared_bases(results);
+  for (at::Tensor& input : rebased_inputs()) {
+    const Outsider& outsider = ledger_->outsiders[ledger_->outsider_of(input)];
+    if (outsider.form || at::Tensor(outsider.tensor.lock()).is_view()) throw Untraceable(std::string(kRebasesInput));
+    hidden.push_back(std::move(input));
+  }
   std::vector<at::Tensor> roots;
   std::unordered_set<const c10::TensorImpl*> seen;
-  for (const std::span<const at::Tensor> tensors : {results, std::span<const at::Tensor>(bases)}) {
+  for (const std::span<const at::Tensor> tensors : {results, std::span<const at::Tensor>(hidden)}) {
     for (const at::Tensor& tensor : tensors) {
-      if (!is_differentiable(tensor) || is_leaf_with_gradient(tensor)) continue;
+      const bool is_rebased = ledger_->outsider_of(tensor) >= 0 && history_->was_extended(tensor);
+      if (!is_rebased && (!is_differentiable(tensor) || is_leaf_with_gradient(tensor))) continue;
       if (!tensor.grad_fn()) throw Untraceable("returns a view that it made without gradients. Detach that view.");
       if (!seen.insert(tensor.unsafeGetTensorImpl()).second) continue;
       roots.push_back(tensor);
@@ -74,7 +89,7 @@ std::vector<at::Tensor> Rehearsal::run(std::span<const at::Tensor> results, bool
     recording.steps.erase(recording.steps.begin() + forward_size, recording.steps.end());
     recording.passes.clear();
   }
-  return bases;
+  return hidden;
 }
 
 /// A write to one of several results in the same memory reaches the histories of the others through their base.
@@ -107,7 +122,10 @@ void Rehearsal::find_inlets() {
   for (int outsider = 0; outsider < std::ssize(ledger_->outsiders); ++outsider) {
     const at::Tensor tensor(ledger_->outsiders[outsider].tensor.lock());
     if (!tensor.defined() || !runtime::has_history(tensor)) continue;
-    if (!inlets_.emplace(impl::gradient_edge(tensor), outsider).second) {
+    const bool is_rebased = history_->was_extended(tensor);
+    const Edge edge =
+        is_rebased ? ledger_->standings.of(ledger_->outsiders[outsider].tensor).history : impl::gradient_edge(tensor);
+    if (edge.is_valid() && !inlets_.emplace(edge, outsider).second) {
       throw Untraceable("closes over a tensor that has a history, and is passed it too. Only pass it.");
     }
   }
@@ -217,8 +235,9 @@ Backward Rehearsal::bind(const Declarations& declared, std::span<const Outsider*
 
   Backward backward{.passes = {}, .nodes = {}, .hooks = hooks_, .roots = {}, .error = error_};
   for (const Root& root : roots_) {
-    backward.roots.push_back({results.at(root.tensor._unsafe_get_target()),
-                              error_ ? Backward::Entry() : entries_.at(root.edge), root.retains_grad, root.view_kind});
+    const int result = results.at(root.tensor._unsafe_get_target());
+    backward.roots.push_back({result, error_ ? Backward::Entry() : entries_.at(root.edge),
+                              declared.results[result].outsider >= 0, root.retains_grad, root.view_kind});
   }
   if (error_) return backward;
   backward.passes = writer_.bind(input_of);

@@ -12,6 +12,10 @@
 
 namespace fusee::tracing {
 
+inline constexpr std::string_view kRebasesInput =
+    "writes a value that needs a gradient into a view or a wrapper from outside. Write to a clone, or detach() the "
+    "value.";
+
 /// Its functions throw Untraceable. The graph that autograd built stays as it is, for the traced call's caller.
 class Rehearsal {
  public:
@@ -20,8 +24,12 @@ class Rehearsal {
   /// Whether a result is a tensor of the function's making that requires a gradient.
   bool is_differentiable(const at::Tensor& result) const;
 
-  /// While the hook is on. Adds the passes to the recording. Gives the bases of those results that are views of shared
-  /// memory: they must become results too. What the pass itself throws passes through.
+  /// The inputs that the function has given a history by a write, as it has them.
+  std::vector<at::Tensor> rebased_inputs() const;
+
+  /// While the hook is on. Adds the passes to the recording. Gives the tensors that must become results too: the
+  /// rebased inputs, and the bases of results that are views of shared memory. What the pass itself throws passes
+  /// through.
   std::vector<at::Tensor> run(std::span<const at::Tensor> results, bool allows_hooks);
 
   /// Once the results are declared and the inputs bound. Only with a tape can a pass be answered that misses.

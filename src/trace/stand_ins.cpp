@@ -40,7 +40,9 @@ void share_history(const at::Tensor& original, const at::Tensor& proxy, c10::Sym
 }
 
 void hand_back_autograd(const at::Tensor& original, const at::Tensor& proxy, const Node* first_node) {
-  if (node_of(proxy) != first_node) {
+  if (node_of(proxy) == nullptr && first_node != nullptr) {
+    original.detach_();
+  } else if (node_of(proxy) != first_node) {
     take_history(original, proxy);
   } else if (is_leaf_with_gradient(proxy)) {
     take_place_as_leaf(original, proxy);

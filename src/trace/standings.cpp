@@ -1,6 +1,17 @@
 #include "trace/standings.h"
 
+#include <torch/csrc/autograd/variable.h>
+
 namespace fusee::tracing {
+namespace {
+
+/// Not `gradient_edge`, which rebuilds the node of a view, and can throw.
+torch::autograd::Edge history_of(const at::Tensor& tensor) {
+  const torch::autograd::AutogradMeta* meta = torch::autograd::impl::get_autograd_meta(tensor);
+  return meta != nullptr ? torch::autograd::Edge(meta->grad_fn_, meta->output_nr_) : torch::autograd::Edge();
+}
+
+}  // namespace
 
 bool Standing::keeps_gradient(const at::Tensor& now) const {
   return gradient_of(now).unsafeGetTensorImpl() == gradient._unsafe_get_target();
@@ -16,6 +27,7 @@ const Standing& Standings::note(const at::Tensor& tensor, bool is_late) {
   if (is_new) {
     all_.push_back({.tensor = runtime::WeakTensor(tensor.getIntrusivePtr()),
                     .gradient = runtime::WeakTensor(gradient_of(tensor).getIntrusivePtr()),
+                    .history = history_of(tensor),
                     .has_gradient = gradient_of(tensor).defined(),
                     .requires_grad = tensor.requires_grad(),
                     .hooks = runtime::count_hooks(tensor),

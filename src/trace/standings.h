@@ -2,6 +2,8 @@
 // can touch them, and compared afterwards.
 #pragma once
 
+#include <torch/csrc/autograd/function.h>
+
 #include <unordered_map>
 #include <vector>
 
@@ -12,6 +14,8 @@ namespace fusee::tracing {
 struct Standing {
   runtime::WeakTensor tensor;
   runtime::WeakTensor gradient;
+  /// Invalid for a leaf.
+  torch::autograd::Edge history;
   bool has_gradient = false;
   bool requires_grad = false;
   size_t hooks = 0;

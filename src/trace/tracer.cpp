@@ -58,6 +58,7 @@ struct Tracer::State {
   void end_run() {
     verdict.locate = nullptr;
     ledger.proxies->make_concrete();
+    declared.has_graph = history.has_grown();
     stand_ins.hand_back();
   }
 
@@ -80,10 +81,8 @@ struct Tracer::State {
   }
 
   void check_unseen_deeds() {
-    // A custom Function writes with the grad mode off, and adds its node afterwards.
-    for (const Outsider& outsider : ledger.outsiders) {
-      const at::Tensor tensor(outsider.tensor.lock());
-      if (tensor.defined() && history.was_extended(tensor)) verdict.refuse_for(kGivesHistory);
+    if (!is_rehearsed && !rehearsal.rebased_inputs().empty()) {
+      verdict.refuse_for("writes a value that needs a gradient into a tensor from outside. Write to a clone.");
     }
     refuse_if_observed();
     if (ledger.proxies->was_used_by_another_thread()) {
@@ -195,10 +194,16 @@ void Tracer::notice(const at::Tensor& tensor) {
   if (state_->ledger.proxies->alias_of(tensor) == nullptr) state_->ledger.standings.note(tensor, /*is_late=*/false);
 }
 
-bool Tracer::needs_gradient(std::span<const at::Tensor> results) const {
-  return !is_refused() && std::ranges::any_of(results, [&](const at::Tensor& result) {
-    return state_->rehearsal.is_differentiable(result);
+void Tracer::foresee(std::span<const at::Tensor> results) {
+  state_->verdict.attempt([&] {
+    for (const at::Tensor& result : results) state_->results.open(result);
   });
+}
+
+bool Tracer::needs_gradient(std::span<const at::Tensor> results) const {
+  const Rehearsal& rehearsal = state_->rehearsal;
+  const auto is_differentiable = [&](const at::Tensor& result) { return rehearsal.is_differentiable(result); };
+  return !is_refused() && (std::ranges::any_of(results, is_differentiable) || !rehearsal.rebased_inputs().empty());
 }
 
 std::exception_ptr Tracer::differentiate(std::span<const at::Tensor> results) {
@@ -206,12 +211,12 @@ std::exception_ptr Tracer::differentiate(std::span<const at::Tensor> results) {
   state.refuse_if_observed();
   if (is_refused() || !state.parameters.allows_floats()) return {};
   state.tape.close();
-  state.is_rehearsed = true;
+  state.is_rehearsed = state.declared.needs_gradient = true;
   const GeneratorWatch::Rehearsal draws(*state.generators);
   try {
     state.verdict.attempt([&] {
-      for (const at::Tensor& base : state.rehearsal.run(results, /*allows_hooks=*/!state.declared.state_is_hidden)) {
-        state.results.add_hidden(base, /*owners=*/0);
+      for (const at::Tensor& hidden : state.rehearsal.run(results, /*allows_hooks=*/!state.declared.state_is_hidden)) {
+        state.results.add_hidden(hidden, /*owners=*/0);
       }
     });
     return {};
@@ -271,7 +276,8 @@ Trace Tracer::finish() && {
     trace.unwatched = {state.generators->latecomers(), find_unnoticed(state.ledger)};
   if (!trace.unwatched.empty()) {
     state.verdict.refuse_for(trace.unwatched.generators.empty()
-                                 ? "sets the .grad of closed-over tensors that keep changing. Pass them in."
+                                 ? "sets the .grad of closed-over tensors that keep changing. Pass them in, or in C++ "
+                                   "give them to fusee::watch."
                                  : "draws from a generator that it may have seeded itself.");
   }
   for (const Outsider& outsider : state.ledger.outsiders) {

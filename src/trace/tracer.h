@@ -80,7 +80,11 @@ class Tracer {
   /// `.grad` and `requires_grad` from here on is done again by each call.
   void notice(const at::Tensor& tensor);
 
-  /// Inside `run`, once the function has returned: whether it has given one of its results a history.
+  /// Inside `run`, once the function has returned: these will be declared as results. A wrapper's form is best found
+  /// while its sizes and those of its parts are still symbols.
+  void foresee(std::span<const at::Tensor> results);
+
+  /// Then: whether it has given a result or an input a history.
   bool needs_gradient(std::span<const at::Tensor> results) const;
 
   /// Then this records the backward pass. `results` are those that the entrance will declare. It runs the backward

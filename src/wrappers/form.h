@@ -24,6 +24,8 @@ class Form {
   virtual at::Tensor put_together(std::span<const at::Tensor> parts) const = 0;
   /// Whether the wrapper's sizes and strides are worked out from its parts, which may then have symbolic ones.
   virtual bool follows_parts() const = 0;
+  /// The dimension of a part that is sure to differ from call to call, or -1.
+  virtual int varying_dimension(size_t /*part*/) const { return -1; }
 };
 
 /// The wrappers of one language. It must not be called for a tensor that it does not `own`.

@@ -138,6 +138,31 @@ def test_an_input_may_be_written_without_gaining_a_history() -> None:
     assert_differentiates(fn, lambda _: (leaves()[0], randn(4, 4)))
 
 
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x, y, z: y.mul_(x).relu_() * x,
+        lambda x, y, z: z[1:].add_(x[0] * y[0]),
+        lambda x, y, z: (z.copy_(x), y[0].sin_(), x * z)[2],
+    ],
+)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_write_gives_an_input_its_history(fn: Function, dynamic: bool) -> None:
+    def observed(x: Tensor, y: Tensor, z: Tensor) -> Any:
+        return fn(x, y, z), y, z
+
+    assert_differentiates(observed, lambda _: (leaves()[0], leaves()[0] + 1, randn(4, 4)), dynamic=dynamic)
+
+
+def test_such_a_write_to_a_view_runs_eagerly() -> None:
+    compiled = warmed(Tensor.mul_, leaves()[0] + 1, leaves()[0])
+    x, w = leaves()
+    base = x + 1
+    with pytest.warns(fusee.EagerWarning, match="into a view or a wrapper from outside"):
+        compiled(base[:], w)
+    assert_same(grad(base.sum(), x)[0], w.detach())
+
+
 def test_a_model_trains_as_in_eager() -> None:
     model = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU(inplace=True), nn.Dropout(), nn.Flatten())
     twin, compiled = copy.deepcopy(model), fusee.compile(model, strict=True)
@@ -474,8 +499,7 @@ def test_such_a_function_runs_eagerly_once_it_is_differentiated_twice() -> None:
 @pytest.mark.parametrize(
     ("fn", "reason"),
     [
-        (lambda x, y, _: y.mul_(x), "writes a value that needs a gradient"),
-        (lambda x, y, _: Reverse.apply(y), "writes a value that needs a gradient"),
+        (lambda x, y, _: x * y.detach_(), "calls detach_()"),
         (lambda x, y, _: (y.retain_grad(), x * y), "puts a hook or retain_grad() on a tensor that it did not make"),
         (lambda x, y, _: (x.register_hook(torch.neg), x * y)[1], "hook"),
         (lambda x, _, z: ((h := x * 2).register_hook(lambda g: z.add_(g)), h.sin())[1], "cannot be recorded apart"),

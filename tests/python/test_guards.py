@@ -105,15 +105,13 @@ def test_too_many_variants_end_in_eager_and_the_others_stay() -> None:
 
 
 def test_refused_calls_leave_room_for_others() -> None:
-    layer = nn.Linear(2, 2)
-    compiled = fusee.compile(layer)
-    with pytest.warns(fusee.EagerWarning, match="needs a gradient"):
-        assert all(compiled(randn(size, 2)).requires_grad for size in range(1, 40))
-    with torch.no_grad():
-        compiled(randn(3, 2))
-        compiled(randn(3, 2))
-    # 32 traces are replayed, two more are refused (the second for all sizes), and the last is compiled.
-    assert (compiled.stats.traces, compiled.stats.compiled_calls) == (35, 1)
+    compiled = fusee.compile(lambda x: x + len(x.tolist()) if x.dtype == torch.float32 else -x, dynamic=False)
+    with pytest.warns(fusee.EagerWarning, match="reads a traced tensor's memory"):
+        assert [compiled(torch.zeros(size))[0] for size in range(1, 40)] == list(range(1, 40))
+    compiled(torch.arange(3))
+    compiled(torch.arange(3))
+    # Two traces are refused, the second for all sizes, and the last is compiled.
+    assert (compiled.stats.traces, compiled.stats.compiled_calls) == (3, 1)
 
 
 def test_disabled(monkeypatch: pytest.MonkeyPatch) -> None:

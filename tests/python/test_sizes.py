@@ -194,7 +194,6 @@ def test_an_operator_that_throws_on_symbolic_sizes_gets_constants() -> None:
     assert_traces(convolve, [(randn(1, 1, 3, 4), padding) for padding in (1, 2, 1)], 2, dynamic=True)
 
 
-@pytest.mark.filterwarnings("ignore::fusee.EagerWarning")
 def test_gradients_flow_through_a_trace_with_symbolic_sizes() -> None:
     weight = WEIGHT.clone().requires_grad_()
 
@@ -205,7 +204,7 @@ def test_gradients_flow_through_a_trace_with_symbolic_sizes() -> None:
     for n, scale in [(3, 0.5), (5, 0.5), (5, 2.0), (3, 0.5)]:
         x = randn(n, 4)
         assert_same(torch.autograd.grad(compiled(x, scale), weight), torch.autograd.grad(loss(x, scale), weight))
-    assert compiled.stats.traces == 3
+    assert (compiled.stats.traces, compiled.stats.compiled_calls) == (1, 3)
 
 
 class Halves(torch.autograd.Function):
