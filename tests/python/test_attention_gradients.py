@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import randn
 
 import fusee
@@ -119,3 +120,26 @@ def test_special_values(is_causal):
 def test_very_long_heads_are_left_to_aten():
     compiled = assert_traces(both_passes(), [operands(5, 20, 300) for _ in range(2)])
     assert compiled.stats.aten_ops == [backward.default.name()]
+
+
+def layer(x, dropout):
+    q, k, v = x.unflatten(-1, (3, 2, 16)).permute(2, 0, 3, 1, 4)
+    return F.scaled_dot_product_attention(q, k, v, dropout_p=dropout, is_causal=True).transpose(1, 2).flatten(2)
+
+
+@pytest.mark.parametrize(("dropout", "aten_ops"), [(0.0, []), (0.1, ["aten::bernoulli.p"])])
+def test_a_backward_pass_inside_the_function(dropout, aten_ops):
+    def gradient_of(x, gradient):
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(layer(x, dropout), x, gradient)
+
+    calls = [(randn(2, length, 96), randn(2, length, 32)) for length in (20, 33, 70)]
+    assert assert_traces(gradient_of, calls, traces=2).stats.aten_ops == aten_ops
+
+
+def test_a_result_that_needs_gradients():
+    compiled = fusee.compile(lambda x: layer(x, 0.0), strict=True)
+    for length in (20, 33, 70):
+        x, gradient = randn(2, length, 96, requires_grad=True), randn(2, length, 32)
+        assert_same(*(torch.autograd.grad(y, x, gradient) for y in (compiled(x), layer(x, 0.0))))
+    assert (compiled.stats.traces, compiled.stats.eager_calls, compiled.stats.aten_ops) == (2, 0, [])
