@@ -7,7 +7,8 @@ import pytest
 import torch
 from torch import Tensor, nn
 
-from helpers import assert_compiles, assert_traces
+import fusee
+from helpers import assert_compiles, assert_same, assert_traces
 from test_convolutions import CASES, FORMATS, TRANSPOSED, Case, Residual, convolver, layer
 
 STRIDED: dict[str, Case] = {
@@ -86,3 +87,14 @@ def test_the_backward_pass_of_a_network(batches: tuple[int, ...]) -> None:
     calls = [(torch.randn(batch, 1, 12, 10, dtype=torch.float64),) for batch in batches]
     stats = assert_traces(gradients, calls, dynamic=len(set(batches)) > 1).stats
     assert (stats.compiled_calls, list(stats.aten_ops)) == (len(batches) - 1, [])
+
+
+def test_a_network_whose_saved_images_have_the_channels_last() -> None:
+    model = strided_block().double()
+    compiled = fusee.compile(model, strict=True)
+    for batch in (4, 4, 7, 3):
+        x = torch.randn(batch, 1, 12, 10, dtype=torch.float64, requires_grad=True)
+        leaves = [x, *model.parameters()]
+        got, want = (torch.autograd.grad(run(x).square().mean(), leaves) for run in (compiled, model))
+        assert_same(got, want)
+    assert (compiled.stats.traces, compiled.stats.compiled_calls, list(compiled.stats.aten_ops)) == (2, 2, [])
