@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
 #include "kernels/cut.h"
-#include "schedule/in_place.h"
 #include "schedule/partition.h"
 #include "schedule/transposes.h"
 #include "schedule/vectorise.h"
@@ -96,19 +94,6 @@ int lanes_for(Stages stages, int axis, int64_t min_steps, const loops::Target& t
     lanes *= 2;
   }
   return lanes;
-}
-
-/// Whether an iteration may run twice: no stage overwrites what was there before it.
-bool can_repeat(Stages stages) {
-  std::set<graph::ValueId> read;
-  for (const Stage* stage : stages) {
-    if (overwrites_base(*stage->node)) return false;
-    for (const Access& access : stage->accesses) {
-      if (!access.writes) read.insert(access.buffer);
-      if (access.writes && read.contains(access.buffer)) return false;
-    }
-  }
-  return true;
 }
 
 loops::Loop vector_loop(Stages stages, int axis, int64_t min_steps, const loops::Target& target) {

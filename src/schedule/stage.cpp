@@ -1,7 +1,10 @@
 #include "schedule/stage.h"
-#include "sym/algebra.h"
 
 #include <algorithm>
+#include <set>
+
+#include "schedule/in_place.h"
+#include "sym/algebra.h"
 
 namespace fusee::schedule {
 namespace {
@@ -86,6 +89,18 @@ std::pair<loops::Ref, sym::Expr> Stage::evaluate(Inliner& inliner, const graph::
   const loops::Ref value = source == target ? inliner.compute(source, at) : inliner.element(source, at);
   if (action != Action::Scatter) return {value, address.substitute(symbols)};
   return {value, sym::dot(inliner.apply_map(*node, at), graph.type(target).strides)};
+}
+
+bool can_repeat(std::span<const Stage* const> stages) {
+  std::set<graph::ValueId> read;
+  for (const Stage* stage : stages) {
+    if (overwrites_base(*stage->node)) return false;
+    for (const Access& access : stage->accesses) {
+      if (!access.writes) read.insert(access.buffer);
+      if (access.writes && read.contains(access.buffer)) return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace fusee::schedule

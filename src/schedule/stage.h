@@ -69,6 +69,9 @@ struct Stage {
                                             const sym::Exprs& symbols) const;
 };
 
+/// Whether an iteration of these may run twice: none overwrites what was there before it.
+bool can_repeat(std::span<const Stage* const> stages);
+
 /// The stages that carry out a node: none if it has no elements, several for a cat or a border.
 std::vector<Stage> make_stages(const Storage& storage, const graph::Node& node);
 

@@ -5,6 +5,7 @@
 
 #include "graph/lifetimes.h"
 #include "schedule/in_place.h"
+#include "schedule/transposes.h"
 
 namespace fusee::schedule {
 namespace {
@@ -48,7 +49,7 @@ bool Takeovers::try_to_take(Timeline::Entry& entry, size_t index, ValueId operan
   if (stages[index].overtakes_itself()) return false;
   if (auto* group = std::get_if<Group>(&entry.work)) {
     std::swap(group->stages, stages);
-    if (keeps_rows_apart(*group, {result})) return true;
+    if (keeps_rows_apart(*group, {result}) && !has_ragged_tiles(*group)) return true;
     std::swap(group->stages, stages);
     return false;
   }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "schedule/in_place.h"
+#include "schedule/vectorise.h"
 
 namespace fusee::schedule {
 namespace {
@@ -27,6 +27,11 @@ std::optional<int> contiguous_loop_of_a_gather(const Group& group, int axis) {
 
 }  // namespace
 
+bool has_ragged_tiles(const Group& group) {
+  const std::optional<int> found = group.outer > 0 ? contiguous_loop_of_a_gather(group, group.outer - 1) : std::nullopt;
+  return found && group.stages.front().axes[*found].length() % kLineElements != 0;
+}
+
 bool tile_transposes(Group& group, int& axis) {
   double cost = 0;
   for (const Stage& stage : group.stages) cost += stage.cost;
@@ -39,8 +44,7 @@ bool tile_transposes(Group& group, int& axis) {
   const int64_t extent = old[*found].length();
   const int64_t block = extent >= kLineElements ? kLineElements : loops::kTileColumns;
   // The last block overlaps the one before, which a write in place cannot bear.
-  const auto is_in_place = [](const Stage& stage) { return overwrites_base(*stage.node); };
-  if (extent % block != 0 && std::ranges::any_of(group.stages, is_in_place)) return false;
+  if (extent % block != 0 && !can_repeat(members(group))) return false;
 
   std::vector<Axis> axes;
   const auto add_loop = [&](const sym::Expr& iterations) {

@@ -9,4 +9,7 @@ namespace fusee::schedule {
 /// The very last has loops::kTileColumns iterations, and wants unrolling. Updates `axis`.
 bool tile_transposes(Group& group, int& axis);
 
+/// Whether it is likely to want tiles that overlap, which a write in place would cost it.
+bool has_ragged_tiles(const Group& group);
+
 }  // namespace fusee::schedule

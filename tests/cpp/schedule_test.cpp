@@ -23,10 +23,10 @@ Schedule schedule_of(const std::string& text, const loops::Target& target = kWid
   return schedule;
 }
 
-/// One letter for each step: Kernel, ATen call, Copy or Save.
+/// One letter for each step: Kernel, ATen call, Copy, Save or Read.
 std::string outline(const Schedule& schedule) {
   std::string letters;
-  for (const Step& step : schedule.steps) letters += std::string_view("KACS")[step.index()];
+  for (const Step& step : schedule.steps) letters += std::string_view("KACSR")[step.index()];
   return letters;
 }
 
@@ -108,12 +108,34 @@ TEST(Schedule, AWriteBeforeACallThatMayRaiseSavesTheSlice) {
   EXPECT_EQ(std::get<SaveStep>(schedule.steps[0]).place.type.numel(), 64);
 }
 
+TEST(Schedule, AWholeWriteWaitsForTheLastCallAndSavesNothing) {
+  const Schedule schedule = schedule_of(R"(
+    %w: f32[1000, 64] = input
+    %m: f32[1000, 64] = input
+    %new_m: f32[1000, 64] = add(%m, %w)
+    %new_w: f32[1000, 64] = sub(%w, %new_m)
+    %noise: f32[4] = call aten::rand([4], None, None, None, None)
+    write %w = %new_w
+    write %m = %new_m
+    return %noise)");
+  EXPECT_EQ(outline(schedule), "AK");
+  EXPECT_EQ(plan_memory(schedule).arena_bytes, 0);
+}
+
 TEST(Schedule, KernelsThatDifferOnlyInTheirOffsetsHaveOneFingerprint) {
   const auto row = [](const std::string& offset) {
     return fingerprint(nest_of(schedule_of("%x: f32[4, 64] = input\n %r: f32[64] = view(%x, offset=" + offset +
                                            ")\n %y: f32[64] = tanh(%r)\n return %y")));
   };
   EXPECT_EQ(row("64"), row("192"));
+}
+
+TEST(Schedule, KernelsThatDifferInAStrideHaveTwoFingerprints) {
+  const auto rows = [](const std::string& stride) {
+    return fingerprint(nest_of(schedule_of("%x: f32[4, 256] = input\n %r: f32[4, 64]{" + stride +
+                                           ", 1} = view(%x)\n %y: f32[4, 64] = tanh(%r)\n return %y")));
+  };
+  EXPECT_NE(rows("128"), rows("256"));
 }
 
 TEST(Schedule, WhatKernelsCannotHoldIsCopiedByAten) {

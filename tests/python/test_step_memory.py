@@ -1,5 +1,6 @@
 """A whole step of training needs no more memory than eager's, with its arena and the last step's gradients."""
 
+import itertools
 from collections.abc import Callable
 
 import pytest
@@ -16,7 +17,7 @@ Job = tuple[nn.Module, Callable[[], Tensor]]
 
 
 def perceptron(*widths: int) -> nn.Module:
-    layers = [layer for pair in zip(widths, widths[1:], strict=False) for layer in (nn.Linear(*pair), nn.ReLU())]
+    layers = [layer for pair in itertools.pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
 
 
