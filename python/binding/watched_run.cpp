@@ -42,13 +42,14 @@ py::object WatchedRun::call(const Arguments& arguments) {
   return result;
 }
 
-/// Has the tracer record the backward pass, if anything that outlives the call needs one.
+/// Shows the tracer all that outlives the call, and has it record the backward pass if any of that needs one.
 void WatchedRun::rehearse(py::handle result) {
   if (tracer_.is_refused()) return;
   stand_ins_.hand_back_attributes();
   std::vector<state::Change> changes = state::find_changes(snapshot_);
   const Recipe::Made made = Recipe::survey({snapshot_, stand_ins_, changes, result});
   const std::span<const at::Tensor> results(made.tensors.data(), made.tensors.size());
+  tracer_.foresee(results);
   if (callee_.example || !tracer_.needs_gradient(results)) return;
   if (const auto hazard = state::hazard_in(snapshot_)) return tracer_.refuse(*hazard);
   differentiate(results, Bookmark(snapshot_, std::move(changes), made.objects));

@@ -23,7 +23,7 @@ class JaggedForm final : public Flattened {
 
   bool follows_parts() const override { return true; }
 
-  int varying_dimension(size_t part) const {
+  int varying_dimension(size_t part) const override {
     if (name_of(part) == "_values") return ragged_ - 1;
     return name_of(part).ends_with("_seqlen_tensor") ? 0 : -1;
   }

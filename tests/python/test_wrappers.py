@@ -98,7 +98,7 @@ def test_sizes_follow_the_inner_tensor():
 
 def test_a_wrapper_that_is_made_inside_has_each_calls_sizes():
     calls = [(randn(size, 3),) for size in range(2, 7)]
-    assert_agrees(lambda x: Measured(x + 1, Format("km")).t(), calls, traces=2)
+    assert_agrees(lambda x: -Measured(x + 1, Format("km")).t(), calls, traces=2)
 
 
 def test_a_symbol_in_a_context_is_guarded():
