@@ -3,15 +3,9 @@
 PyTorch's handlers pad a jagged tensor to reduce over its ragged dimension, and read its offsets in Python for attention
 on the CPU. Each has a substitute here that works on the packed values. A substitute returns None for a call that it
 does not know to be valid, and PyTorch's handler then gives the answer or the error.
-
-The hooks stay in place, so that what a trace saw of PyTorch's modules remains true. Outside `substitutes()` they only
-pass the call on.
 """
 
-import contextlib
-import functools
-from collections.abc import Callable, Iterator, MutableMapping
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -19,34 +13,12 @@ from torch import Tensor
 from torch.nested._internal import nested_tensor, ops, sdpa
 
 from fusee._jagged_rows import Rows, rows_of
+from fusee._substitution import Substitution
 
 aten = torch.ops.aten
-_active = ContextVar("fusee_jagged_substitutes", default=False)
-
-
-@contextlib.contextmanager
-def substitutes() -> Iterator[None]:
-    """Uses the substitutes on this thread."""
-    token = _active.set(True)
-    try:
-        yield
-    finally:
-        _active.reset(token)
-
-
-def _replaces(table: MutableMapping[Any, Any], key: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def install(substitute: Callable[..., Any]) -> Callable[..., Any]:
-        handler = table[key]
-
-        @functools.wraps(handler)
-        def hook(*args: Any, **kwargs: Any) -> Any:
-            result = substitute(*args, **kwargs) if _active.get() else None
-            return handler(*args, **kwargs) if result is None else result
-
-        table[key] = hook
-        return substitute
-
-    return install
+_substitution = Substitution()
+_replaces = _substitution.replaces
+substitutes = _substitution.active
 
 
 def _is_ragged_dim(x: Any, dim: Any) -> bool:
@@ -58,7 +30,7 @@ def _with_values(x: Any, values: Tensor) -> Tensor:
     return nested_tensor.NestedTensor(values, **ops.extract_kwargs(x))  # type: ignore[no-untyped-call]
 
 
-@_replaces(vars(nested_tensor), "_get_sdpa_extreme_seqlen")
+@_replaces(nested_tensor, "_get_sdpa_extreme_seqlen")
 def _extreme_length(extreme: Callable[[Tensor], Tensor], lengths: Tensor) -> Any:
     """Without `int()`, which would fix the length in the trace."""
     return extreme(lengths).item()
@@ -67,7 +39,7 @@ def _extreme_length(extreme: Callable[[Tensor], Tensor], lengths: Tensor) -> Any
 _NO_VALUES, _NO_OFFSETS = torch.empty(3, 3, device="meta"), torch.empty(3, device="meta", dtype=torch.int64)
 
 
-@_replaces(vars(nested_tensor), "_nt_view_dummy")
+@_replaces(nested_tensor, "_nt_view_dummy")
 def _dummy() -> Tensor:
     """PyTorch makes its own on first use, and would keep what a trace gave it."""
     return nested_tensor.NestedTensor(_NO_VALUES, _NO_OFFSETS)
@@ -91,14 +63,10 @@ class _Outline:
 _new = nested_tensor.NestedTensor.__new__
 
 
-@functools.wraps(_new)
-def _new_from_outline(cls: type, values: Any, *args: Any, **kwargs: Any) -> Any:
-    if _active.get() and not values.is_nested:
-        values = _Outline(values, kwargs.get("_ragged_idx", 1) - 1)
-    return _new(cls, values, *args, **kwargs)
+@_replaces(nested_tensor.NestedTensor, "__new__")
+def _new_from_outline(cls: type, values: Tensor, *args: Any, **kwargs: Any) -> Any:
+    return None if values.is_nested else _new(cls, _Outline(values, kwargs.get("_ragged_idx", 1) - 1), *args, **kwargs)
 
-
-nested_tensor.NestedTensor.__new__ = staticmethod(_new_from_outline)  # type: ignore[assignment]
 
 _REDUCTIONS: dict[Any, Callable[[Rows, Any, torch.dtype | None], Any]] = {
     aten.sum: lambda rows, _, dtype: rows.accumulate("sum", dtype),
@@ -114,7 +82,7 @@ _REDUCTIONS: dict[Any, Callable[[Rows, Any, torch.dtype | None], Any]] = {
 }
 
 
-@_replaces(vars(ops), "_apply_reduction")
+@_replaces(ops, "_apply_reduction")
 def _reduce(op: Any, _name: str, padding: Any, *args: Any, **kwargs: Any) -> Any:
     named = dict(zip(("input", "dim", "keepdim"), args, strict=False), **kwargs)
     x, reduction = named["input"], _REDUCTIONS.get(op.overloadpacket)
@@ -179,7 +147,7 @@ def _is_packed_heads(x: Any, like: Any) -> bool:
     )
 
 
-@_replaces(vars(ops), "jagged_scaled_dot_product_attention")
+@_replaces(ops, "jagged_scaled_dot_product_attention")
 def _attention(
     query: Any,
     key: Any,
