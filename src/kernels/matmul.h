@@ -9,6 +9,8 @@
 // - A *dot tile* (dot_tiles.cpp) has its lanes along K, and one accumulator for each element. It wants both operands
 //   contiguous along K, which is how a linear layer keeps its weight, and then needs no packing at all.
 //
+// A b that has a *decoder* is computed from its codes wherever it would be loaded: in a tile, or while it is packed.
+//
 // The blocking is that of Goto and van de Geijn, "Anatomy of High-Performance Matrix Multiplication" (2008).
 #pragma once
 

@@ -2,7 +2,8 @@
 //
 // Lowering gives every value eager's strides, which would cost a transpose after each convolution and keep its readers
 // out of its kernel. Here a remap of a matrix product, and all that is computed from one, gets the order in which its
-// main operand lies. Where strides can be seen, a copy restores eager's. No other value changes.
+// main operand lies. So does what is computed from an input that has its channels last. Where strides can be seen, a
+// copy restores eager's. No other value changes.
 #pragma once
 
 #include "graph/graph.h"
