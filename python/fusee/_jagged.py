@@ -27,7 +27,7 @@ def _is_ragged_dim(x: Any, dim: Any) -> bool:
 
 
 def _with_values(x: Any, values: Tensor) -> Tensor:
-    return nested_tensor.NestedTensor(values, **ops.extract_kwargs(x))  # type: ignore[no-untyped-call]
+    return nested_tensor.NestedTensor(values, **ops.extract_kwargs(x))
 
 
 @_replaces(nested_tensor, "_get_sdpa_extreme_seqlen")
