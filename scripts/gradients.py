@@ -83,6 +83,8 @@ class Passes:
 
         def on_leaves(*arguments: Any) -> Any:
             pairs = zip(arguments, needs, strict=True)
-            return fn(*(value.detach().requires_grad_() if need else value for value, need in pairs))
+            return fn(
+                *(value.detach().requires_grad_(need) if torch.is_tensor(value) else value for value, need in pairs)
+            )
 
         return on_leaves

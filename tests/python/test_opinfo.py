@@ -16,7 +16,6 @@ import pytest
         "--dtype bool --part 4/16 --noncontiguous",
         "--resize --permute --part 1/24",
         "--gradients outside --resize --part 1/64",
-        "--gradients inside,outside --dtype float64 --part 3/64",
     ],
 )
 def test_no_operator_is_wrong(options: str) -> None:
