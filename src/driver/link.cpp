@@ -96,6 +96,13 @@ class Linker {
     piles.push_back({begin, static_cast<int>(all.size()), amount(room)});
   }
 
+  /// Past the last datum, no other program can be asked to take over.
+  int steps_until_fitted() const {
+    auto count = static_cast<int>(schedule_.steps.size());
+    while (count > 0 && data_of(schedule_.steps[count - 1]).empty()) --count;
+    return count;
+  }
+
   /// For each step and the end: the tensors that are released and made before it.
   std::vector<std::vector<runtime::Instruction>> allocations() {
     const size_t steps = schedule_.steps.size();
@@ -103,7 +110,10 @@ class Linker {
     for (int output = 0; output < std::ssize(schedule_.outputs); ++output)
       output_in[schedule_.outputs[output]] = output;
     std::vector<std::vector<runtime::Instruction>> before(steps + 1);
+    const int fitted = steps_until_fitted();
     for (const auto& [buffer, allocation] : memory_.buffers) {
+      if (allocation.origin == Origin::Input && graph::is_large(graph_.type(buffer)))
+        before[std::max(allocation.last_step + 1, fitted)].emplace_back(runtime::Release{slots_.at(buffer)});
       if (is_made(allocation) && std::cmp_less(allocation.last_step, steps))
         before[allocation.last_step + 1].emplace_back(runtime::Release{slots_.at(buffer)});
     }

@@ -32,6 +32,7 @@ struct Allocate {
   int pile = -1;
 };
 
+/// Of a tensor that the run made, or of an input if those are expendable.
 struct Release {
   int slot;
 };

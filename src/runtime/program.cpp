@@ -59,12 +59,13 @@ at::Tensor allocate_tensor(const Layout& layout) {
 class Run {
  public:
   Run(const Program::Plan& plan, std::span<const at::Tensor> inputs, std::span<int64_t> free,
-      std::span<int64_t> registers, const Tensors& spares, Arena& arena)
+      std::span<int64_t> registers, const Tensors& spares, std::span<at::Tensor> expendable, Arena& arena)
       : plan_(plan),
         inputs_(inputs),
         free_(free),
         registers_(registers),
         spares_(spares),
+        expendable_(expendable),
         piles_(plan.piles, registers),
         scratch_memory_(arena, piles_.arena_bytes()),
         first_made_(static_cast<int>(inputs.size() + plan.literals.size())),
@@ -106,7 +107,11 @@ class Run {
   }
 
   Outcome operator()(const Release& release) {
-    made_[release.slot - first_made_].reset();
+    if (release.slot >= first_made_) {
+      made_[release.slot - first_made_].reset();
+    } else if (!expendable_.empty()) {
+      expendable_[release.slot].reset();
+    }
     return Outcome::Done;
   }
 
@@ -218,6 +223,7 @@ class Run {
   std::span<int64_t> free_;
   std::span<int64_t> registers_;
   const Tensors& spares_;
+  std::span<at::Tensor> expendable_;
   StackedPiles piles_;
   Arena::Lease scratch_memory_;
   int stage_ = 0;
@@ -239,8 +245,8 @@ Outcome Program::run(std::span<const at::Tensor> inputs, std::span<int64_t> free
   return run(inputs, free, outputs, arena);
 }
 
-Outcome Program::run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs,
-                     Arena& arena) const {
+Outcome Program::run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs, Arena& arena,
+                     std::span<at::Tensor> expendable) const {
   const Plan& plan = *plan_;
   c10::SmallVector<int64_t, 256> storage;
   storage.resize_for_overwrite(plan.calculator.size());
@@ -248,7 +254,7 @@ Outcome Program::run(std::span<const at::Tensor> inputs, std::span<int64_t> free
   if (!plan.calculator.empty()) {
     if (const sym::Fit fit = plan.calculator.run(0, free, registers); fit != sym::Fit::Holds) return outcome_of(fit);
   }
-  Run run(plan, inputs, free, registers, outputs, arena);
+  Run run(plan, inputs, free, registers, outputs, expendable, arena);
   for (const Instruction& instruction : plan.instructions) {
     if (const Outcome outcome = std::visit(run, instruction); outcome != Outcome::Done) {
       run.undo();

@@ -23,7 +23,10 @@ class Program {
   /// nobody else reads, and which is no input. If that storage has the size that the output needs, the output is a new
   /// tensor in it. A run that is not Done leaves `outputs` as it came, but may have overwritten the spares' elements.
   /// `free` has a word for each free parameter of the graph's scope: the inputs' are read, and the data's written.
-  Outcome run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs, Arena& arena) const;
+  /// `expendable` is empty, or the very memory of `inputs`. Then the run resets each large input once it has no more
+  /// use for it and can no longer be Unfit.
+  Outcome run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs, Arena& arena,
+              std::span<at::Tensor> expendable = {}) const;
   /// Likewise, with scratch memory for this run alone.
   Outcome run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs) const;
 
