@@ -34,8 +34,10 @@ class TracedCall {
     check_hazards();
     StandIns stand_ins(snapshot_, tracer_, callee_.variation ? &*callee_.variation : nullptr);
     try {
-      result = WatchedRun(callee_, tracer_, snapshot_, stand_ins, dynamo_).call(arguments_);
-      return sign(stand_ins, result);
+      WatchedRun run(callee_, tracer_, snapshot_, stand_ins, dynamo_);
+      result = run.call(arguments_);
+      std::unique_ptr<Signature> signature = sign(stand_ins, result);
+      return run.wrote_in_rehearsal() && callee_.forgive() ? nullptr : std::move(signature);
     } catch (py::error_already_set& error) {
       if (result || !prepare_second_try(stand_ins, error)) throw;
     } catch (...) {

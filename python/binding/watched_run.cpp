@@ -73,6 +73,7 @@ void WatchedRun::differentiate(std::span<const at::Tensor> results, const Bookma
   });
   excuse_tensors_in(variables);
   if (const std::optional<std::string> written = bookmark.go_back()) {
+    wrote_in_rehearsal_ = !tracer_.is_refused();
     tracer_.refuse(c10::str("its backward pass changes a Python ", *written, ", which compiled code would not do ",
                             "again. Keep that hook or that Function's backward out of the function."));
   }

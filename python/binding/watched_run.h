@@ -16,6 +16,8 @@ class WatchedRun {
 
   /// Calls the function with stand-ins for `arguments`. They are left in the state, and in the result.
   py::object call(const Arguments& arguments);
+  /// Whether the trace was refused only for what the rehearsal wrote. It may have been filling caches, for once.
+  bool wrote_in_rehearsal() const { return wrote_in_rehearsal_; }
 
  private:
   void rehearse(py::handle result);
@@ -29,6 +31,7 @@ class WatchedRun {
   state::Snapshot& snapshot_;
   StandIns& stand_ins_;
   DynamoPause& dynamo_;
+  bool wrote_in_rehearsal_ = false;
 };
 
 }  // namespace fusee::binding

@@ -10,9 +10,14 @@ namespace {
 constexpr std::array<std::string_view, 5> kSilent = {"importlib", "_frozen_importlib", "logging", "warnings",
                                                      "linecache"};
 
-/// The parts of PyTorch in this list keep only serial numbers, registries and flags for their own use.
-constexpr std::array<std::string_view, 5> kMachinery = {"fusee", "torch._dynamo", "torch.utils.hooks",
-                                                        "torch._functorch.predispatch", "torch.nested._internal"};
+/// The parts of PyTorch in this list keep only serial numbers, caches, registries and flags for their own use.
+constexpr std::array<std::string_view, 7> kMachinery = {"fusee",
+                                                        "torch._dynamo",
+                                                        "torch.utils.hooks",
+                                                        "torch.utils.weak",
+                                                        "torch.fx.operator_schemas",
+                                                        "torch._functorch.predispatch",
+                                                        "torch.nested._internal"};
 
 bool is_standard(std::string_view module, std::string_view file) {
   static const py::handle kNames = py::object(py::module_::import("sys").attr("stdlib_module_names")).release();

@@ -309,6 +309,17 @@ def test_a_backward_pass_that_writes_to_what_the_function_made_or_wrote():
     assert_same((log, vars(counter)), ({"total": torch.tensor(3.0)}, {"forward": 103, "backward": 1}))
 
 
+def test_a_backward_pass_that_fills_a_cache_once_costs_a_trace():
+    misses = []
+
+    @functools.cache
+    def factor():
+        misses.append(1)
+        return 2
+
+    assert_gradients(with_hook(lambda gradient: gradient * factor()), traces=2)
+
+
 def test_a_backward_pass_that_prints_does_so_once(capsys):
     results = run_refused(with_hook(lambda gradient: print("hook")), "calls print(), which compiled code would not")
     assert capsys.readouterr().out == ""
