@@ -23,6 +23,9 @@ constexpr int64_t kShortRow = 4;
 /// Coordinates up to this, and their differences, can be compared in lanes of 32 bits.
 constexpr int64_t kNarrowSize = int64_t{1} << 29;
 
+/// Such an input is passed for its other sizes alone, as a jagged tensor's cached lengths are.
+bool is_always_empty(const Type& type) { return std::ranges::count(type.sizes, sym::Expr(0)) > 0; }
+
 class Instantiator {
  public:
   Instantiator(const Graph& graph, std::span<const int64_t> free)
@@ -41,7 +44,7 @@ class Instantiator {
   void pin_short_rows() {
     for (const ValueId input : from_->inputs()) {
       const Type& type = from_->type(input);
-      if (type.rank() < 2 || type.dtype == c10::kLong || type.dtype == c10::kBool) continue;
+      if (type.rank() < 2 || type.dtype == c10::kLong || type.dtype == c10::kBool || is_always_empty(type)) continue;
       const sym::Expr& row = type.sizes[type.order().back()];
       if (scope_->example(row) <= kShortRow) scope_->pin(row);
     }
@@ -50,6 +53,7 @@ class Instantiator {
   void classify_sizes() {
     std::unordered_set<sym::Expr> seen;
     for (ValueId value = 0; value < from_->value_count(); ++value) {
+      if (from_->definition(value) == nullptr && is_always_empty(from_->type(value))) continue;
       for (const sym::Expr& size : from_->type(value).sizes) {
         if (!size.is_constant() && seen.insert(size).second) classify(scope_->settle(size));
       }
