@@ -43,22 +43,29 @@ struct Profile {
 /// Entries that move as one.
 class Convoy {
  public:
-  /// A check keeps its order with the other checks, and with the writes that it might have to undo.
+  explicit Convoy(bool moves_later) : can_pass_stops_(moves_later) {}
+
+  /// A check stays ahead of what a failure could not undo. Only a Require may come after a stop that it preceded: the
+  /// call still ends, and eager's error is still the first.
   bool is_tied_to(const Entry& entry) const {
-    return (entry.stops && (stops_ || overwrites_)) || (stops_ && !entry.overwritten.empty()) ||
-           touches_.conflict(entry.touches);
+    const auto* step = std::get_if<Step>(&entry.work);
+    if (stops_ && (!entry.overwritten.empty() || (step != nullptr && is_foreign(*step)))) return true;
+    return (entry.stops && (overwrites_ || (stops_ && !can_pass_stops_))) || touches_.conflict(entry.touches);
   }
 
   void add(const Entry& entry) {
+    const auto is_guard = [](const Stage& stage) { return stage.node->kind == graph::Kind::Guard; };
     touches_.add(entry.touches);
     stops_ = stops_ || entry.stops;
     overwrites_ = overwrites_ || !entry.overwritten.empty();
+    can_pass_stops_ = can_pass_stops_ && std::ranges::none_of(entry.stages(), is_guard);
   }
 
  private:
   Touches touches_;
   bool stops_ = false;
   bool overwrites_ = false;
+  bool can_pass_stops_;
 };
 
 class PeakSearch {
@@ -137,7 +144,7 @@ class PeakSearch {
     if (from == std::ssize(order)) return std::nullopt;
     const std::span<int> range(order.begin() + std::min(from, to), order.begin() + std::max(from, to) + 1);
     if (from > to) std::ranges::reverse(range);
-    Convoy convoy;
+    Convoy convoy(/*moves_later=*/from < to);
     std::vector<bool> moves(order.size());
     for (const int index : range) {
       const Entry& entry = entries_[index];

@@ -132,6 +132,19 @@ def test_intermediates_use_a_large_result_before_it_is_written() -> None:
     assert_same(compiled(x), model(x))
 
 
+@pytest.mark.parametrize("batch", [1, 8])
+def test_a_first_call_to_aten_does_not_add_to_a_large_result(batch: int) -> None:
+    table, mix, head = nn.Embedding(50, 128), nn.Linear(128, 128), nn.Linear(128, 1000)
+
+    def logits(words: Tensor) -> Tensor:
+        x = F.rms_norm(table(words), (128,))
+        ranks = words.argsort(stable=True).float().unsqueeze(-1).softmax(1)
+        return head(mix(mix(x) * ranks + x))
+
+    words = torch.randint(50, (batch, 64))
+    assert steady_peak(fusee.compile(logits, strict=True), words) <= batch * 64 * (1000 + 128) * 4
+
+
 def test_the_programs_of_a_function_share_one_arena() -> None:
     model = nn.Sequential(nn.Linear(32, 512), nn.ReLU(), nn.Linear(512, 32))
     compiled = fusee.compile(model, strict=True, dynamic=False)
