@@ -58,6 +58,7 @@ operators: build
 
 fuzz: build
 	$(BIN)/python tests/python/random_programs.py $(or $(ARGS),10000 100000)
+	PYTHONPATH=. $(BIN)/python tests/python/random_gradients.py $(or $(ARGS),10000 10000)
 
 lint: lint-format lint-python lint-cpp
 

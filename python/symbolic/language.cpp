@@ -1,5 +1,6 @@
 #include "symbolic/language.h"
 
+#include <torch/csrc/autograd/python_function.h>
 #include <torch/csrc/utils/python_symnode.h>
 
 #include "state/number.h"
@@ -45,6 +46,12 @@ std::optional<sym::Number> Language::number_in(const at::Tensor& wrapped) {
   const py::object number = py::getattr(object, kWrappedNumber, py::none());
   const c10::SymNode node = own_node(py::getattr(number, "node", py::none()));
   return node ? symbols_.number_in(node) : std::nullopt;
+}
+
+bool Language::sees_absence(const torch::autograd::Node& node) {
+  const py::gil_scoped_acquire acquire;
+  PyObject* object = node.pyobj_slot()->load_pyobj();
+  return object && THPFunction_Check(object) && !reinterpret_cast<THPFunction*>(object)->materialize_grads;
 }
 
 c10::SymNode Language::node_for_item(const sym::Number& number) {

@@ -44,6 +44,7 @@ class Language final : public tracing::Symbols::Language {
   std::optional<sym::Number> number_in(const c10::SymNode& node) override;
   std::optional<sym::Number> number_in(const at::Tensor& wrapped) override;
   c10::SymNode node_for_item(const sym::Number& number) override;
+  bool sees_absence(const torch::autograd::Node& node) override;
 
   /// Whether the running instruction may yield a symbol of this kind.
   bool admits(sym::Number::Kind kind) const;

@@ -73,7 +73,7 @@ Outcome Programs::run_fitting(Host& host, const Operands& operands) {
 Outcome Programs::run_entry(Entry& entry, Host& host, const Operands& operands) const {
   if (!entry.frozen.empty() && !promises_hold(entry.frozen, operands.inputs)) return Outcome::Unfit;
   const auto run_plainly = [&] {
-    return entry.program->run(operands.inputs, operands.free, operands.outputs, operands.arena);
+    return entry.program->run(operands.inputs, operands.free, operands.outputs, operands.arena, operands.expendable);
   };
   const bool verifies = entry.awaits_verification.load(std::memory_order_relaxed);
   if (!verifies && !entry.is_long) return run_plainly();

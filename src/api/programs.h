@@ -33,6 +33,7 @@ class Programs {
     std::span<int64_t> free;
     runtime::Tensors& outputs;
     runtime::Arena& arena;
+    std::span<at::Tensor> expendable;
   };
 
   /// Compiles the first, for the traced call, or throws. `name` is the function's.

@@ -47,9 +47,9 @@ graph::Graph CompiledVariant::split_off_backward(Capture& captured) {
                          verify = context_.options.verify, arena = context_.arena](graph::Graph graph) {
     const std::scoped_lock lock(kept->mutex);
     Programs* programs = &kept->all.emplace_back(name, std::move(graph), std::nullopt, verify);
-    return [programs, arena](std::span<const at::Tensor> inputs, std::span<int64_t> free, runtime::Tensors& outputs) {
+    return [programs, arena](std::span<at::Tensor> inputs, std::span<int64_t> free, runtime::Tensors& outputs) {
       Host engine;
-      return programs->run(engine, {inputs, free, outputs, *arena});
+      return programs->run(engine, {inputs, free, outputs, *arena, inputs});
     };
   };
   derivative_ = std::make_shared<const autograd::Derivative>(

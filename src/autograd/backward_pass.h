@@ -11,9 +11,9 @@
 
 namespace fusee::autograd {
 
-/// Runs a graph as a Program does. Safe for many threads at once.
-using Executable = std::function<runtime::Outcome(std::span<const at::Tensor> inputs, std::span<int64_t> free,
-                                                  runtime::Tensors& outputs)>;
+/// Runs a graph as a Program does, and may let go of the inputs. Safe for many threads at once.
+using Executable =
+    std::function<runtime::Outcome(std::span<at::Tensor> inputs, std::span<int64_t> free, runtime::Tensors& outputs)>;
 using Compiler = std::function<Executable(graph::Graph)>;
 
 /// Safe for many threads at once.

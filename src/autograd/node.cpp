@@ -36,8 +36,9 @@ class CompiledBackward final : public torch::autograd::Node {
   variable_list apply(variable_list&& gradients) override {
     if (std::ranges::none_of(gradients, &at::Tensor::defined)) return variable_list(num_outputs());
     const std::scoped_lock lock(mutex_);
+    pass_.fill_absent(gradients);
     const Plan& plan = pass_.plan_for(gradients, [this](size_t edge) { return task_should_compute_output(edge); });
-    std::optional<variable_list> results = pass_.run(plan, gradients);
+    std::optional<variable_list> results = pass_.run(plan, gradients, is_releasing_);
     if (!results) {
       if (!pass_.derivative().replay) pass_.fail();
       TORCH_CHECK(rerun_, torch::autograd::ERR_BACKWARD_TWICE);
@@ -55,7 +56,10 @@ class CompiledBackward final : public torch::autograd::Node {
   void release_variables() override {
     const std::scoped_lock lock(mutex_);
     const Plan* plan = std::exchange(last_plan_, nullptr);
-    if (!is_releasing_.exchange(false) || (plan != nullptr && pass_.free_after(*plan))) rerun_.reset();
+    const bool follows_pass = is_releasing_.exchange(false);
+    if (follows_pass && plan != nullptr) pass_.free_after(*plan);
+    // A node that has freed nothing can be run again, as eager's can.
+    if (!follows_pass || (plan != nullptr && !plan->slice.readers.empty())) rerun_.reset();
   }
 
  private:
@@ -76,7 +80,7 @@ class CompiledHook final : public torch::autograd::FunctionPreHook {
     const std::scoped_lock lock(mutex_);
     const std::span<const at::Tensor> tangent(&gradients[slot_], 1);
     const std::optional<variable_list> result =
-        pass_.run(pass_.plan_for(tangent, [](size_t) { return true; }), tangent);
+        pass_.run(pass_.plan_for(tangent, [](size_t) { return true; }), tangent, /*frees=*/false);
     if (!result) pass_.fail();
     hooked[slot_] = result->front();
     return hooked;

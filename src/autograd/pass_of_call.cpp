@@ -25,6 +25,10 @@ at::Tensor conform_gradient(at::Tensor gradient, const runtime::Layout& layout) 
   return fits ? gradient : runtime::copy_as(gradient, layout);
 }
 
+at::Tensor empty_as(const runtime::Layout& layout) {
+  return at::empty_strided(layout.sizes, layout.strides, at::dtype(layout.dtype).device(layout.device));
+}
+
 bool share_a_reader(const BackwardPass::Plan& a, const BackwardPass::Plan& b) {
   return std::ranges::any_of(a.slice.readers,
                              [&](int reader) { return std::ranges::binary_search(b.slice.readers, reader); });
@@ -75,7 +79,15 @@ const PassOfCall::Plan& PassOfCall::plan_for(std::span<const at::Tensor> tangent
   return plan;
 }
 
-std::optional<std::vector<at::Tensor>> PassOfCall::run(const Plan& plan, std::span<const at::Tensor> tangents) {
+void PassOfCall::fill_absent(std::span<at::Tensor> tangents) const {
+  for (size_t slot = 0; bundles_->takes_zeros && slot < tangents.size(); ++slot) {
+    const runtime::Layout* layout = layout_of(slot);
+    if (layout != nullptr && !tangents[slot].defined()) tangents[slot] = empty_as(*layout).zero_();
+  }
+}
+
+std::optional<std::vector<at::Tensor>> PassOfCall::run(const Plan& plan, std::span<const at::Tensor> tangents,
+                                                       bool frees) {
   if (c10::GradMode::is_enabled()) return std::nullopt;
   std::vector<at::Tensor> gradients(bundles_->gradients.size());
   if (plan.slice.gradients.empty()) return gradients;
@@ -86,6 +98,9 @@ std::optional<std::vector<at::Tensor>> PassOfCall::run(const Plan& plan, std::sp
   runtime::Tensors inputs;
   for (const int need : plan.slice.saved) inputs.push_back(saved_[position_of(need)].tensor);
   for (const int part : plan.slice.tangents) inputs.push_back(std::move(parts[part]));
+  if (frees) {
+    for (const int need : plan.frees) saved_[position_of(need)] = {};
+  }
   const runtime::Journal journal;
   runtime::Tensors outputs;
   if (plan.run(inputs, free_, outputs) != runtime::Outcome::Done) return std::nullopt;
@@ -96,11 +111,9 @@ std::optional<std::vector<at::Tensor>> PassOfCall::run(const Plan& plan, std::sp
   return gradients;
 }
 
-bool PassOfCall::free_after(const Plan& plan) {
+void PassOfCall::free_after(const Plan& plan) {
   spent_.push_back(&plan);
   for (const int need : plan.frees) saved_[position_of(need)] = {};
-  return !saved_.empty() &&
-         std::ranges::none_of(saved_, [](const SavedTensor& saved) { return saved.tensor.defined(); });
 }
 
 void PassOfCall::fail() const {
@@ -130,29 +143,27 @@ bool PassOfCall::take_apart(const Bundle& bundle, const at::Tensor& tangent, run
     found.push_back(tangent);
   } else if (!bundle.form->take_apart(tangent, found)) {
     for (const int part : bundle.parts) {
-      if (const std::optional<runtime::Layout>& layout = layouts_[part]) {
-        parts[part] =
-            at::empty_strided(layout->sizes, layout->strides, at::dtype(layout->dtype).device(layout->device));
-      }
+      if (layouts_[part]) parts[part] = empty_as(*layouts_[part]);
     }
     found.clear();
     if (!bundle.form->take_apart(put_together(bundle, parts).copy_(tangent), found)) return false;
   }
   for (size_t i = 0; i < bundle.parts.size(); ++i) {
     const std::optional<runtime::Layout>& layout = layouts_[bundle.parts[i]];
-    if (layout && !(parts[bundle.parts[i]] = conform_gradient(found[i], *layout)).defined()) return false;
+    if (!layout) continue;
+    parts[bundle.parts[i]] = conform_gradient(found[i], *layout);
+    if (!parts[bundle.parts[i]].defined()) return false;
   }
   return true;
 }
 
-/// Takes its parts. Undefined if one is.
+/// Undefined if a part is.
 at::Tensor PassOfCall::put_together(const Bundle& bundle, runtime::Tensors& parts) const {
   if (!bundle.form) return bundle.parts.empty() ? at::Tensor() : std::move(parts[bundle.parts.front()]);
   runtime::Tensors own;
   for (size_t i = 0; i < bundle.parts.size(); ++i) {
     const auto input = std::ranges::find(structure_, bundle.inputs[i], [](const auto& entry) { return entry.first; });
-    if (!own.emplace_back(input != structure_.end() ? input->second : std::move(parts[bundle.parts[i]])).defined())
-      return {};
+    if (!own.emplace_back(input != structure_.end() ? input->second : parts[bundle.parts[i]]).defined()) return {};
   }
   return bundle.form->put_together(own);
 }

@@ -38,11 +38,13 @@ class PassOfCall {
   /// Raises eager's errors for what has been freed or written. `wanted` is asked about each gradient that it gives.
   const Plan& plan_for(std::span<const at::Tensor> tangents, c10::function_ref<bool(size_t)> wanted) const;
 
-  /// Nothing if no program can answer.
-  std::optional<std::vector<at::Tensor>> run(const Plan& plan, std::span<const at::Tensor> tangents);
+  /// Gives those that are absent the zeros that eager would, if any.
+  void fill_absent(std::span<at::Tensor> tangents) const;
 
-  /// True if it had saved something, and nothing is left. Otherwise it can be run again, as eager's nodes can.
-  bool free_after(const Plan& plan);
+  /// Nothing if no program can answer. With `frees`, the program may let go of what `free_after` would.
+  std::optional<std::vector<at::Tensor>> run(const Plan& plan, std::span<const at::Tensor> tangents, bool frees);
+
+  void free_after(const Plan& plan);
 
   /// For a pass that neither a program nor a replay can answer.
   [[noreturn]] void fail() const;

@@ -22,10 +22,12 @@ at::Tensor copy_of(const at::Tensor& tensor) { return runtime::copy_as(tensor, r
 Rerun::Rerun(const Replay& replay, std::span<const at::Tensor> inputs, std::span<const int> written)
     : replay_(&replay), inputs_(inputs.size()) {
   for (const int input : replay.inputs()) {
-    inputs_[input].tensor = inputs[input];
+    // Any other tensor may be given a history that leads here, and would then own itself.
+    inputs_[input].tensor = tracing::is_leaf_with_gradient(inputs[input]) ? inputs[input] : inputs[input].tensor_data();
     inputs_[input].version = runtime::version_of(inputs[input].unsafeGetTensorImpl()->version_counter());
   }
   for (const int input : written) inputs_[input] = {copy_of(inputs[input]), std::nullopt, {}};
+  states_.reserve(replay.generators().size());
   for (at::Generator generator : replay.generators()) {
     const std::scoped_lock lock(generator.mutex());
     states_.push_back(generator.clone());

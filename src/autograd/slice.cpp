@@ -129,7 +129,7 @@ class Slicer {
     Node node = old;
     source_ = node.source;
     for (ValueId& input : node.inputs) input = place(input);
-    const std::vector<ValueId> results = slice_.graph.add(std::move(node), split_->result_types(old)).results;
+    const std::vector<ValueId> results = slice_.graph.add(std::move(node), from_->result_types(old)).results;
     for (size_t i = 0; i < results.size(); ++i) {
       if (old.results[i] != kNone && placed_[old.results[i]] == kNone) placed_[old.results[i]] = results[i];
     }

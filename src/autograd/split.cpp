@@ -55,7 +55,7 @@ graph::Graph Split::forward() const {
   const graph::Graph& from = joint.graph;
   graph::Graph to;
   for (const ValueId input : std::span(from.inputs()).first(forward_inputs)) to.add_input(from.type(input));
-  for (const graph::Node& node : std::span(from.nodes()).first(forward_size)) to.add(node, result_types(node));
+  for (const graph::Node& node : std::span(from.nodes()).first(forward_size)) to.add(node, from.result_types(node));
   to.outputs = from.outputs;
   for (const Saved& entry : saved) {
     if (!entry.is_shared) to.outputs.push_back(laid_out(to, entry.value, entry.type));
@@ -68,14 +68,6 @@ graph::Graph Split::forward() const {
 ValueId Split::base_of(ValueId value) const {
   const graph::Node* node = joint.graph.definition(value);
   return node != nullptr && node->kind == graph::Kind::View ? node->inputs.front() : value;
-}
-
-std::vector<std::optional<graph::Type>> Split::result_types(const graph::Node& node) const {
-  std::vector<std::optional<graph::Type>> types(node.results.size());
-  for (size_t i = 0; i < types.size(); ++i) {
-    if (node.results[i] != graph::kNone) types[i] = joint.graph.type(node.results[i]);
-  }
-  return types;
 }
 
 bool Split::is_forward(ValueId value) const {

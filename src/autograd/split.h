@@ -29,8 +29,6 @@ struct Split {
 
   /// The value that a view looks at, or else `value`.
   graph::ValueId base_of(graph::ValueId value) const;
-  /// As `Graph::add` takes them.
-  std::vector<std::optional<graph::Type>> result_types(const graph::Node& node) const;
   bool is_forward(graph::ValueId value) const;
 
   passes::Joint joint;

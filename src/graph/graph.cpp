@@ -22,4 +22,12 @@ const Node& Graph::add(Node node, std::span<const std::optional<Type>> types) {
   return nodes_.emplace_back(std::move(node));
 }
 
+std::vector<std::optional<Type>> Graph::result_types(const Node& node) const {
+  std::vector<std::optional<Type>> types(node.results.size());
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (node.results[i] != kNone) types[i] = type(node.results[i]);
+  }
+  return types;
+}
+
 }  // namespace fusee::graph

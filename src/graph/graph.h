@@ -44,10 +44,7 @@ enum class Kind : uint8_t {
   Reduce,       ///< (x): Add, Mul, Min or Max over `dims` (ascending), which stay with size one. Not for half types.
   Matmul,       ///< (a, b) or (a, b, c): `a @ b + c` in float32 or float64. a and b have the result's leading sizes;
                 ///< c broadcasts to the result.
-  Attention,    ///< (q, k, v, scale, bias, keep, fill): `softmax(where(keep, q @ k.mT * scale + bias, fill)) @ v` in
-                ///< float32 or float64. q, k and v have the result's leading sizes; the rest broadcast to the scores.
-                ///< A query sees the keys up to `map[0]`: at least one, and no fewer than the query before it. If all
-                ///< its scores are -inf, its weights are `constant`. With `op` Log: the log-sum-exp of each, or zero.
+  Attention,    ///< (q, k, v, ...): `softmax(q @ k.mT) @ v` with masks, or a gradient of that: see attention.h.
   Update,       ///< (base, x): `base`, with x in place of the View that has x's dtype and sizes, strides `map`, and
                 ///< `offset`. The result has the type of `base`, which is not a View.
   Scatter,      ///< (base, x, indices...): `base`, after `base[map] = x` over the axes of x, in order. `op` is Cast
@@ -145,6 +142,8 @@ class Graph {
   /// The index of that node; -1 for an input.
   int position(ValueId value) const { return values_[value].position; }
 
+  /// Those of one of its nodes, as `add` takes them.
+  std::vector<std::optional<Type>> result_types(const Node& node) const;
   int value_count() const { return static_cast<int>(values_.size()); }
   const std::vector<Node>& nodes() const { return nodes_; }
   /// An input that is written overlaps no other.

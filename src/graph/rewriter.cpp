@@ -15,9 +15,7 @@ Node Rewriter::translate(const Node& node) const {
 
 void Rewriter::keep(Node translated) {
   const std::vector<ValueId> old = translated.results;
-  std::vector<std::optional<Type>> types;
-  types.reserve(old.size());
-  for (const ValueId result : old) types.push_back(result == kNone ? std::nullopt : std::optional(from_->type(result)));
+  const std::vector<std::optional<Type>> types = from_->result_types(translated);
   const Node& kept = to_.add(std::move(translated), types);
   for (size_t i = 0; i < old.size(); ++i) {
     if (old[i] != kNone) replace(old[i], kept.results[i]);

@@ -1,4 +1,5 @@
 #include "runtime/guards.h"
+#include "runtime/own_hook.h"
 
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/variable.h>
@@ -75,7 +76,8 @@ bool has_tangent(const at::Tensor& tensor) { return has_tangent(tensor, autograd
 bool has_history(const at::Tensor& tensor) { return has_history(autograd_of(tensor)); }
 
 size_t count_hooks(torch::autograd::Node& node) {
-  return node.pre_hooks().size() + node.post_hooks().size() + node.tensor_pre_hooks().size() +
+  const auto is_users = [](const auto& hook) { return dynamic_cast<const OwnHook*>(hook.get()) == nullptr; };
+  return std::ranges::count_if(node.pre_hooks(), is_users) + node.post_hooks().size() + node.tensor_pre_hooks().size() +
          node.retains_grad_hooks().size() + (node.tensor_post_acc_grad_hooks() ? 1 : 0);
 }
 

@@ -54,6 +54,8 @@ struct Backward {
   struct Pass {
     std::vector<Bundle> tangents;
     std::vector<Bundle> gradients;
+    /// It has a custom Function with several results, which gets zeros for those that are not used.
+    bool takes_zeros = false;
   };
 
   std::vector<Pass> passes;

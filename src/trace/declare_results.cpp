@@ -66,8 +66,8 @@ void ResultDeclarer::declare(const at::Tensor& tensor) {
 }
 
 const Opened* ResultDeclarer::open(const at::Tensor& tensor) {
-  if (wrappers::family_of(tensor) == nullptr || ledger_->outsider_of(tensor) >= 0 || ledger_->standings.has(tensor))
-    return nullptr;
+  if (tensor.is_view()) note_base(at::Tensor(tensor._base()));
+  if (!is_own_wrapper(tensor)) return nullptr;
   if (const auto known = opened_.find(tensor.unsafeGetTensorImpl()); known != opened_.end()) return &known->second;
   ledger_->has_wrappers = true;
   const Opened& opened = opened_[tensor.unsafeGetTensorImpl()] = open_wrapper(tensor);
@@ -76,6 +76,18 @@ const Opened* ResultDeclarer::open(const at::Tensor& tensor) {
     add_hidden(part, /*owners=*/2);
   }
   return &opened;
+}
+
+bool ResultDeclarer::is_own_wrapper(const at::Tensor& tensor) const {
+  return wrappers::family_of(tensor) != nullptr && ledger_->outsider_of(tensor) < 0 && !ledger_->standings.has(tensor);
+}
+
+/// A view keeps its base alive, and so the parts of that.
+void ResultDeclarer::note_base(const at::Tensor& base) {
+  if (!is_own_wrapper(base) || !bases_.insert(base.unsafeGetTensorImpl()).second) return;
+  for (const at::Tensor& part : open_wrapper(base).parts) {
+    if (ledger_->proxies->alias_of(part) != nullptr) account_for(part, 1);
+  }
 }
 
 /// The function's own may have stand-ins for parts, and symbols for sizes. It must be replaced even if the trace is
@@ -111,16 +123,7 @@ at::Tensor ResultDeclarer::view_for_caller(const at::Tensor& proxy) {
 void ResultDeclarer::account_for(const at::Tensor& result, size_t count) {
   const auto [entry, is_new] = declared_->result_references.emplace(result.unsafeGetTensorImpl(), 0);
   entry->second += count;
-  if (!is_new || !result.is_view()) return;
-  const at::Tensor base(result._base());
-  const bool is_base_new = !declared_->result_references.contains(base.unsafeGetTensorImpl());
-  declared_->result_references[base.unsafeGetTensorImpl()] += count;
-  if (!is_base_new || wrappers::family_of(base) == nullptr || ledger_->is_known(base)) return;
-  verdict_->attempt([&] {
-    for (const at::Tensor& part : open_wrapper(base).parts) {
-      if (ledger_->proxies->alias_of(part) != nullptr) account_for(part, count);
-    }
-  });
+  if (is_new && result.is_view()) declared_->result_references[result._base().unsafeGetTensorImpl()] += count;
 }
 
 }  // namespace fusee::tracing

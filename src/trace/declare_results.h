@@ -2,6 +2,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "trace/declarations.h"
@@ -43,6 +44,8 @@ class ResultDeclarer {
 
  private:
   void declare(const at::Tensor& tensor);
+  bool is_own_wrapper(const at::Tensor& tensor) const;
+  void note_base(const at::Tensor& base);
   at::Tensor wrapper_for_caller(const at::Tensor& wrapper);
   at::Tensor view_for_caller(const at::Tensor& proxy);
   void account_for(const at::Tensor& result, size_t count);
@@ -58,6 +61,7 @@ class ResultDeclarer {
   /// The wrappers of the function's making, and what the caller gets for them.
   std::unordered_map<const c10::TensorImpl*, Opened> opened_;
   std::unordered_map<const c10::TensorImpl*, at::Tensor> for_caller_;
+  std::unordered_set<const c10::TensorImpl*> bases_;
 };
 
 }  // namespace fusee::tracing

@@ -10,9 +10,10 @@ namespace {
 /// An operator with more operands takes them as a list.
 constexpr size_t kMaxSaved = 8;
 
-/// A wrapper that autograd has saved holds its parts as the user would. They are known by what the backward pass reads.
-bool is_saved_part(const runtime::WeakTensor& proxy, const Ledger& ledger) {
-  if (!ledger.has_wrappers || ledger.recording.passes.empty()) return false;
+/// A wrapper that autograd has saved holds its parts as the user would, and so does a hook what it has packed. They are
+/// known by what the backward pass reads.
+bool is_saved_in_object(const runtime::WeakTensor& proxy, const Ledger& ledger) {
+  if (!(ledger.has_wrappers || ledger.saves_through_hooks) || ledger.recording.passes.empty()) return false;
   const BufferId buffer = ledger.buffer_of(*ledger.proxies->alias_of(at::Tensor(proxy.lock())));
   const Usage& usage = ledger.usages[buffer];
   return usage.reach.empty() || usage.is_outsider || usage.last_use > ledger.recording.passes.front().begin;
@@ -25,7 +26,8 @@ bool has_escaped(const runtime::WeakTensor& proxy, const Ledger& ledger, const D
   }
   if (declared.result_references.contains(address)) return false;
   if (!declared.has_graph) return true;
-  return is_held_by_python(proxy) && !declared.saved_by_entrance.contains(address) && !is_saved_part(proxy, ledger);
+  return is_held_by_python(proxy) && !declared.saved_by_entrance.contains(address) &&
+         !is_saved_in_object(proxy, ledger);
 }
 
 }  // namespace

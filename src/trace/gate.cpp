@@ -77,6 +77,7 @@ void Gate::on_entry(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10
   if (ledger_->rehearsal) {
     for (const c10::IValue& value : call.values()) note_saved(value);
   }
+  ledger_->saves_through_hooks = ledger_->saves_through_hooks || runtime::Modes::current().is_observed;
   if (ledger_->symbols->stance == Stance::General) return run();
   log_.flush("before", op);
   prepare(call);

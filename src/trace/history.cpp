@@ -10,18 +10,6 @@
 #include "runtime/guards.h"
 
 namespace fusee::tracing {
-namespace {
-
-/// Whether one of ATen's operators made it.
-bool is_builtin_node(const Node& node) {
-  if (const auto* write = dynamic_cast<const torch::autograd::CopySlices*>(&node)) {
-    return write->fn && is_builtin_node(*write->fn);
-  }
-  return dynamic_cast<const torch::autograd::CopyBackwards*>(&node) != nullptr ||
-         c10::demangle(typeid(node).name()).starts_with("torch::autograd::generated::");
-}
-
-}  // namespace
 
 Node* node_of(const at::TensorBase& tensor) { return torch::autograd::impl::grad_fn_unsafe(at::Tensor(tensor)); }
 
@@ -33,6 +21,13 @@ const at::Tensor* leaf_of(const Node& node) {
 bool is_leaf_with_gradient(const at::TensorBase& tensor) {
   const torch::autograd::AutogradMeta* meta = torch::autograd::impl::get_autograd_meta(tensor);
   return meta != nullptr && meta->requires_grad_;
+}
+
+bool is_builtin(const Node& node) {
+  if (const auto* write = dynamic_cast<const torch::autograd::CopySlices*>(&node))
+    return write->fn && is_builtin(*write->fn);
+  return dynamic_cast<const torch::autograd::CopyBackwards*>(&node) != nullptr ||
+         c10::demangle(typeid(node).name()).starts_with("torch::autograd::generated::");
 }
 
 bool has_hooks(Node& node) { return runtime::count_hooks(node) > 0; }
@@ -78,7 +73,7 @@ std::string_view History::fault_in(const at::Tensor& tensor) {
   // A view takes its history from its base once that has been written.
   const std::array roots = {node_of(tensor), tensor.is_view() ? node_of(tensor._base()) : nullptr};
   for (Node* node : nodes_below(roots, [&](const Node& met) { return is_new(met) && seen_.insert(&met).second; })) {
-    if (!is_builtin_node(*node)) return "uses a custom autograd Function, or a module's backward hook";
+    if (!is_builtin(*node)) return "uses a custom autograd Function, or a module's backward hook";
     if (has_hooks(*node)) return "has a hook or retain_grad() on a tensor that is no leaf";
     // Python can also change what a node has saved.
     if (node->pyobj_slot()->load_pyobj() != nullptr) return "looks at a tensor's grad_fn";

@@ -22,6 +22,8 @@ Node* node_of(const at::TensorBase& tensor);
 const at::Tensor* leaf_of(const Node& node);
 /// Whether `requires_grad_()` has been called on it. A view also requires a gradient if its base does.
 bool is_leaf_with_gradient(const at::TensorBase& tensor);
+/// Whether one of ATen's operators made it.
+bool is_builtin(const Node& node);
 bool has_hooks(Node& node);
 
 /// The nodes that are reached from `roots` through those that `is_inside`, each after all that it leads to. The order

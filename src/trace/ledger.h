@@ -84,6 +84,7 @@ class Ledger {
   /// Whether the function itself has run a backward pass.
   bool ran_backward = false;
   bool has_wrappers = false;
+  bool saves_through_hooks = false;
   /// The tensors that autograd's graph is known to hold, and for each the nodes that have been seen to read it.
   std::unordered_map<const c10::TensorImpl*, std::unordered_set<const void*>> saved;
   /// The placeholders of symbolic numbers that autograd has saved.

@@ -15,7 +15,9 @@ namespace {
 namespace impl = torch::autograd::impl;
 
 /// Each is compiled apart.
-constexpr size_t kMaxSegments = 64;
+constexpr size_t kMaxPasses = 64;
+/// In the place of an outsider, for an edge that two have.
+constexpr int kAmbiguous = -1;
 
 /// Whether autograd raised it for a saved tensor that is gone or overwritten, as it would on every call.
 bool is_about_saved_tensor(const c10::Error& error) {
@@ -115,8 +117,8 @@ std::vector<at::Tensor> Rehearsal::shared_bases(std::span<const at::Tensor> resu
 
 void Rehearsal::find_inlets() {
   // A custom Function may take a tensor that no operator reads.
-  for (size_t i = 0; i < ledger_->standings.all().size(); ++i) {
-    const at::Tensor tensor(ledger_->standings.all()[i].tensor.lock());
+  for (const Standing& standing : std::vector(ledger_->standings.all())) {
+    const at::Tensor tensor(standing.tensor.lock());
     if (tensor.defined() && runtime::has_history(tensor) && !ledger_->is_known(tensor)) ledger_->meet(tensor);
   }
   for (int outsider = 0; outsider < std::ssize(ledger_->outsiders); ++outsider) {
@@ -125,9 +127,7 @@ void Rehearsal::find_inlets() {
     const bool is_rebased = history_->was_extended(tensor);
     const Edge edge =
         is_rebased ? ledger_->standings.of(ledger_->outsiders[outsider].tensor).history : impl::gradient_edge(tensor);
-    if (edge.is_valid() && !inlets_.emplace(edge, outsider).second) {
-      throw Untraceable("closes over a tensor that has a history, and is passed it too. Only pass it.");
-    }
+    if (edge.is_valid() && !inlets_.emplace(edge, outsider).second) inlets_[edge] = kAmbiguous;
   }
 }
 
@@ -143,9 +143,9 @@ void Rehearsal::record(std::span<const at::Tensor> roots, bool allows_hooks) {
   std::unordered_map<Edge, at::Tensor> models;
   for (size_t i = 0; i < roots.size(); ++i) models.emplace(edges.emplace_back(roots_[i].edge), roots[i]);
   segments_ = cut_at(edges);
-  if (segments_.size() > kMaxSegments) {
+  if (segments_.size() > kMaxPasses) {
     throw Untraceable(
-        c10::str("returns a chain of more than ", kMaxSegments,
+        c10::str("returns a chain of more than ", kMaxPasses,
                  " results that need gradients, each computed from the last. Stack them, or detach them."));
   }
   for (int pass = 0; pass < std::ssize(segments_); ++pass) {
@@ -171,6 +171,7 @@ void Rehearsal::record(std::span<const at::Tensor> roots, bool allows_hooks) {
 
   for (const Segment& segment : segments_) {
     std::vector<at::Tensor> like;
+    like.reserve(segment.entries.size());
     for (const Edge& entry : segment.entries) like.push_back(std::exchange(models[entry], {}));
     const std::vector<at::Tensor> gradients = segment.run(writer_.begin(like));
     writer_.end(gradients);
@@ -242,10 +243,26 @@ Backward Rehearsal::bind(const Declarations& declared, std::span<const Outsider*
   if (error_) return backward;
   backward.passes = writer_.bind(input_of);
   for (const Segment& segment : segments_) {
+    backward.passes[backward.nodes.size()].takes_zeros = takes_zeros(segment);
     std::vector<Backward::Target>& targets = backward.nodes.emplace_back();
     for (const Edge& exit : segment.exits) targets.push_back(target_of(exit, results, input_of));
   }
   return backward;
+}
+
+/// The rehearsal has given each entry a gradient. What a method does with None instead, it has not seen.
+bool Rehearsal::takes_zeros(const Segment& segment) const {
+  bool takes = false;
+  for (const Node* node : segment.nodes) {
+    if (segment.entries.size() < 2 || node->num_inputs() < 2 || is_builtin(*node)) continue;
+    if (const auto& language = ledger_->symbols->language; !language || language->sees_absence(*node)) {
+      throw Untraceable(c10::str("uses ", node->name(),
+                                 ", which may get no gradient for some of its results, as after ",
+                                 "set_materialize_grads(False). Return only one result that depends on it."));
+    }
+    takes = true;
+  }
+  return takes;
 }
 
 Backward::Target Rehearsal::target_of(const Edge& exit, const std::unordered_map<const c10::TensorImpl*, int>& results,
@@ -254,8 +271,11 @@ Backward::Target Rehearsal::target_of(const Edge& exit, const std::unordered_map
   if (const auto entry = entries_.find(exit); entry != entries_.end()) {
     return {Kind::Pass, entry->second.pass, entry->second.slot};
   }
-  if (const auto inlet = inlets_.find(exit); inlet != inlets_.end() && input_of[inlet->second] >= 0) {
-    return {Kind::Input, input_of[inlet->second]};
+  if (const auto inlet = inlets_.find(exit); inlet != inlets_.end()) {
+    if (inlet->second == kAmbiguous) {
+      throw Untraceable("closes over a tensor that has a history, and is passed it too. Only pass it.");
+    }
+    if (input_of[inlet->second] >= 0) return {Kind::Input, input_of[inlet->second]};
   }
   const at::Tensor* leaf = leaf_of(*exit.function);
   if (leaf == nullptr) {

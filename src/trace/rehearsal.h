@@ -53,6 +53,7 @@ class Rehearsal {
   void follow_exits(const Segment& segment, std::span<const at::Tensor> gradients,
                     std::unordered_map<Edge, at::Tensor>& models);
   bool always_raises(std::span<const at::Tensor> roots);
+  bool takes_zeros(const Segment& segment) const;
   Backward::Target target_of(const Edge& exit, const std::unordered_map<const c10::TensorImpl*, int>& results,
                              const std::vector<int>& input_of) const;
 

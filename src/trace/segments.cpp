@@ -4,7 +4,9 @@
 #include <torch/csrc/autograd/functions/tensor.h>
 
 #include <algorithm>
-#include <ranges>
+#include <limits>
+#include <optional>
+#include <set>
 #include <unordered_map>
 
 namespace fusee::tracing {
@@ -70,6 +72,42 @@ class Isolation {
   std::unordered_map<Node*, std::remove_reference_t<decltype(std::declval<Node>().retains_grad_hooks())>> retained_;
 };
 
+/// The position of each node's segment. The nodes come before all that they lead to.
+using Levels = std::unordered_map<const Node*, size_t>;
+
+/// Nodes that serve the same results are one segment, so a result that is not used reaches no input. Nothing if that
+/// gives too many to be worth their compilation, and the gradients that pass between them.
+std::optional<Levels> levels_by_results(std::span<const Edge> roots, std::span<Node* const> nodes) {
+  constexpr size_t kMaxSegments = 16;
+  if (roots.size() > std::numeric_limits<uint64_t>::digits) return std::nullopt;
+  std::unordered_map<const Node*, uint64_t> served;
+  for (size_t root = 0; root < roots.size(); ++root) served[roots[root].function.get()] |= uint64_t{1} << root;
+  // A node serves all that those before it do, so its set is no smaller a number.
+  std::set<uint64_t> sets;
+  for (const Node* node : nodes) {
+    const uint64_t results = *sets.insert(served[node]).first;
+    for (const Edge& edge : node->next_edges()) served[edge.function.get()] |= results;
+  }
+  if (sets.size() > kMaxSegments) return std::nullopt;
+  Levels levels;
+  for (const Node* node : nodes) levels[node] = std::distance(sets.begin(), sets.find(served[node]));
+  return levels;
+}
+
+/// The fewest segments: a node's is the most results that a path to it passes.
+Levels levels_by_depth(std::span<const Edge> roots, std::span<Node* const> nodes) {
+  const std::unordered_set<Edge> results(roots.begin(), roots.end());
+  Levels levels;
+  for (const Node* node : nodes) levels[node] = 0;
+  for (const Node* node : nodes) {
+    for (const Edge& edge : node->next_edges()) {
+      const auto next = levels.find(edge.function.get());
+      if (next != levels.end()) next->second = std::max(next->second, levels.at(node) + results.count(edge));
+    }
+  }
+  return levels;
+}
+
 }  // namespace
 
 std::vector<at::Tensor> Segment::run(std::span<const at::Tensor> gradients) const {
@@ -87,27 +125,19 @@ std::vector<at::Tensor> Segment::run(std::span<const at::Tensor> gradients) cons
                                                                /*accumulate_grad=*/false, isolation.sinks);
 }
 
-// A node's segment is the most results that lie on a path to it, its own but for the path's start included. That is
-// the earliest possible, so a weight's transpose stays with its product.
 std::vector<Segment> cut(std::span<const Edge> roots, c10::function_ref<bool(const Node&)> is_inside) {
-  std::vector<Node*> starts;
-  for (const Edge& root : roots) starts.push_back(root.function.get());
-  const std::vector<Node*> nodes = nodes_below(starts, is_inside);
-  const std::unordered_set<Edge> results(roots.begin(), roots.end());
+  std::vector<Node*> nodes(roots.size());
+  std::ranges::transform(roots, nodes.begin(), [](const Edge& root) { return root.function.get(); });
+  nodes = nodes_below(nodes, is_inside);
+  std::ranges::reverse(nodes);
+  const std::optional<Levels> exact = levels_by_results(roots, nodes);
+  const Levels levels = exact ? *exact : levels_by_depth(roots, nodes);
 
-  std::unordered_map<const Node*, size_t> levels;
   std::vector<Segment> segments;
-  for (Node* node : std::views::reverse(nodes)) {
-    const size_t level = levels[node];
-    segments.resize(std::max(segments.size(), level + 1));
-    segments[level].nodes.push_back(node);
-    for (const Edge& edge : node->next_edges()) {
-      if (!edge.is_valid() || !is_inside(*edge.function)) continue;
-      size_t& next = levels[edge.function.get()];
-      next = std::max(next, level + results.count(edge));
-    }
+  for (Node* node : nodes) {
+    segments.resize(std::max(segments.size(), levels.at(node) + 1));
+    segments[levels.at(node)].nodes.push_back(node);
   }
-
   std::unordered_set<Edge> entered;
   const auto enter = [&](const Edge& edge) {
     const auto level = levels.find(edge.function.get());

@@ -1,7 +1,9 @@
 // Cuts autograd's graph of a function into the pieces that can each be one node.
 //
 // A caller may ask for the gradient at a result, or put a hook on it. Where another result depends on that one, all of
-// its gradient must arrive there through autograd, so the graph is cut. Other edges may cross the same cut.
+// its gradient must arrive there through autograd, so the graph is cut. Other edges may cross the same cut. It is also
+// cut where the paths from two results meet: autograd runs all that a node has an edge to, even with no gradient for
+// it.
 #pragma once
 
 #include "trace/history.h"

@@ -1,6 +1,7 @@
 #include "trace/settle_history.h"
 
 #include "graph/numbers.h"
+#include "runtime/own_hook.h"
 #include "trace/hook.h"
 
 namespace fusee::tracing {
@@ -8,7 +9,7 @@ namespace {
 
 using torch::autograd::variable_list;
 
-class Settler final : public torch::autograd::FunctionPreHook {
+class Settler final : public runtime::OwnHook {
  public:
   Settler(bool has_symbols, std::shared_ptr<std::atomic<bool>> differentiated_twice)
       : has_symbols_(has_symbols), differentiated_twice_(std::move(differentiated_twice)) {}

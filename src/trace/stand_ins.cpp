@@ -10,8 +10,13 @@
 namespace fusee::tracing {
 namespace {
 
-/// The proxy was written with values that need a gradient. The copy moves no element, as both have the same.
+/// The proxy was written with values that need a gradient. A view passes that on to its base by a copy, which moves
+/// no element.
 void take_history(const at::Tensor& original, const at::Tensor& proxy) {
+  if (!original.is_view()) {
+    torch::autograd::impl::rebase_history(original, torch::autograd::impl::gradient_edge(proxy));
+    return;
+  }
   c10::VariableVersion counter = original.unsafeGetTensorImpl()->version_counter();
   const uint32_t version = counter.current_version();
   const c10::AutoGradMode grad_mode(true);

@@ -24,6 +24,8 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
     virtual std::optional<sym::Number> number_in(const at::Tensor& wrapped) = 0;
     /// A node for `item()` to return.
     virtual c10::SymNode node_for_item(const sym::Number& number) = 0;
+    /// Whether a custom Function's backward method gets None for a result that is not used, and not zeros.
+    virtual bool sees_absence(const torch::autograd::Node& node) = 0;
   };
 
   /// How the questions are answered that ATen asks of sizes.

@@ -26,10 +26,12 @@ def tensors_in(tree: Any) -> list[Tensor]:
 
 
 def observe(fn: Function, make_args: MakeArgs, call: int, order: int) -> dict[str, Any]:
-    """One call, with its derivatives up to `order`. The first are also taken at the results."""
+    """One call, with its derivatives up to `order`. The first are also taken at the results, and the inputs written."""
     torch.manual_seed(call)
     args = make_args(call)
+    histories = [(tensor, tensor.grad_fn) for tensor in tensors_in(args)]
     result = fn(*args)
+    untouched = {id(tensor) for tensor, node in histories if tensor.grad_fn is node}
     tensors = tensors_in((args, result))
     seen = {
         "result": result,
@@ -40,7 +42,7 @@ def observe(fn: Function, make_args: MakeArgs, call: int, order: int) -> dict[st
     }
     outputs = tensors_in(result)
     for n in range(order):
-        inputs = [tensor for tensor in (tensors if n == 0 else tensors_in(args)) if tensor.requires_grad]
+        inputs = [tensor for tensor in tensors if tensor.requires_grad and (n == 0 or id(tensor) in untouched)]
         loss = sum(tensor.sin().sum() for tensor in outputs if tensor.requires_grad)
         assert isinstance(loss, Tensor)
         outputs = torch.autograd.grad(loss, inputs, create_graph=n + 1 < order, allow_unused=True)

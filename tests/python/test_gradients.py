@@ -155,7 +155,8 @@ def test_a_write_gives_an_input_its_history(fn: Function, dynamic: bool) -> None
 
 
 def test_such_a_write_to_a_view_runs_eagerly() -> None:
-    compiled = warmed(Tensor.mul_, leaves()[0] + 1, leaves()[0])
+    compiled = fusee.compile(Tensor.mul_)
+    compiled(leaves()[0] + 1, leaves()[0])
     x, w = leaves()
     base = x + 1
     with pytest.warns(fusee.EagerWarning, match="into a view or a wrapper from outside"):
@@ -206,6 +207,54 @@ def test_an_unused_result_sends_nothing_back() -> None:
     used, _ = warmed(lambda x, w: (x.sin(), (x * 0).log() * w))(x, w)
     used.sum().backward()
     assert_same((x.grad, w.grad), (x.detach().cos(), None))
+
+
+def test_an_unused_result_does_not_reach_its_inputs() -> None:
+    x, w = leaves()
+    compiled = warmed(lambda a, b: ((y := a.sin()) * 2, y.detach() * b), x.exp(), w.exp())
+    w.register_hook(lambda gradient: gradient * 2)
+    for result in compiled(x.exp(), w.exp()):
+        assert w.grad is None
+        result.sum().backward()
+    assert_same(w.grad, 2 * (x.exp().sin() * w.exp()).detach())
+
+
+def test_a_custom_function_gets_zeros_for_a_result_that_is_not_used() -> None:
+    class Pair(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, x: Tensor, w: Tensor) -> tuple[Tensor, Tensor]:
+            return x * 2, w * 3
+
+        @staticmethod
+        def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+            return gradients[0] + 1, gradients[1] * 3
+
+    x, w = leaves()
+    assert_same(*(grad(f(x, w)[1].sum(), (x, w)) for f in (warmed(lambda x, w: Pair.apply(x, w)), Pair.apply)))
+
+
+def test_a_custom_function_that_can_tell_an_unused_result_runs_eagerly() -> None:
+    class Either(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+            ctx.set_materialize_grads(False)
+            return x * 2, x * 3
+
+        @staticmethod
+        def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+            return gradients[1] * 3 if gradients[0] is None else gradients[0] * 2
+
+    assert_runs_eagerly(lambda x, w: Either.apply(x * w), "set_materialize_grads(False)")
+    assert_differentiates(lambda x, w: Either.apply(x * w)[1], twice=False)
+
+
+def test_an_input_that_is_given_the_results_history_is_freed() -> None:
+    x = leaves()[0]
+    compiled, residual = warmed(lambda a: a * 2, x + 1), x + 1
+    residual += compiled(residual)
+    storage = weakref.ref(residual.untyped_storage())
+    del residual
+    assert storage() is None
 
 
 def test_independent_results_are_freed_apart() -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import pytest
+import torch
 from torch import Tensor, randn
 from torch.autograd import grad
 
@@ -70,6 +71,25 @@ def test_a_loss_whose_graph_is_freed_raises_as_eagers_does() -> None:
         with pytest.raises(RuntimeError, match="backward through the graph a second time"):
             loss.backward()
     assert compiled.stats.compiled_calls == 2
+
+
+def test_a_step_may_keep_its_loss_and_carry_a_state_that_it_detaches() -> None:
+    cell, log = torch.nn.RNNCell(4, 4), {}
+
+    @fusee.compile(strict=True)
+    def step(x: Tensor, hidden: Tensor) -> Tensor:
+        cell.zero_grad()
+        hidden = cell(x, hidden.detach())
+        log["loss"] = hidden.sum()
+        log["loss"].backward()
+        return hidden
+
+    hidden = torch.zeros(2, 4)
+    for x in randn(6, 2, 4):
+        want = cell(x, hidden.detach())
+        hidden = step(x, hidden)
+        assert_same((hidden, log["loss"], cell.bias_ih.grad), (want, want.sum(), grad(want.sum(), cell.bias_ih)[0]))
+    assert step.stats.traces == 2
 
 
 def test_a_hook_that_is_added_later_is_not_skipped() -> None:
