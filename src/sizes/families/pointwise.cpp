@@ -22,6 +22,17 @@ Result gated_linear(Site& site, const Tensor& x, int64_t dim) {
   return {x.sizes_with(dim, site.require_multiple(x.size(dim), 2)), order_of(site, x)};
 }
 
+/// A fused optimiser gives the new values of its first lists.
+Results updated_lists(Site& site) {
+  Results results;
+  for (const Tensors& list : site.tensor_lists()) {
+    for (const Tensor& x : list) {
+      if (results.size() < site.results().size()) results.push_back(same_layout(site, x));
+    }
+  }
+  return results;
+}
+
 void add_random_pointwise(Table& table) {
   table.add(
       "native_dropout uniform normal_functional exponential cauchy log_normal geometric random random.from "
@@ -55,6 +66,8 @@ void add_pointwise(Table& table) {
   table.add("rsub.Tensor", [](Site& site, const Tensor& a, const Tensor& b) { return broadcast_result(site, {b, a}); });
   table.add("masked_fill.Scalar masked_fill.Tensor log_sigmoid_forward pow.Scalar mvlgamma", row_major_pointwise);
   table.add("copy fill.Tensor", filled_from);
+  table.add("_fused_adam _fused_adam.tensor_lr _fused_adamw _fused_adamw.tensor_lr _fused_sgd _fused_sgd.tensor_lr",
+            updated_lists);
   table.add("glu", gated_linear);
 }
 
