@@ -32,4 +32,15 @@ std::vector<ValueId> leaving_values(const Graph& graph) {
   return values;
 }
 
+std::vector<int> count_uses(const graph::Graph& graph) {
+  std::vector<int> uses(graph.value_count());
+  for (const graph::ValueId value : leaving_values(graph)) ++uses[value];
+  for (const graph::Node& node : graph.nodes()) {
+    for (const graph::ValueId input : node.inputs) {
+      if (input != graph::kNone) ++uses[input];
+    }
+  }
+  return uses;
+}
+
 }  // namespace fusee::passes

@@ -17,4 +17,7 @@ bool sees_strides(const graph::Node& node);
 /// The outputs, and what is written to inputs.
 std::vector<graph::ValueId> leaving_values(const graph::Graph& graph);
 
+/// For each value, how often a node reads it or it leaves the graph.
+std::vector<int> count_uses(const graph::Graph& graph);
+
 }  // namespace fusee::passes

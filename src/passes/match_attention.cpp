@@ -221,17 +221,6 @@ class AttentionWriter {
   const sym::Exprs& sizes_;
 };
 
-std::vector<int> count_uses(const Graph& graph) {
-  std::vector<int> uses(graph.value_count());
-  for (const Node& node : graph.nodes()) {
-    for (const ValueId input : node.inputs) {
-      if (input != graph::kNone) ++uses[input];
-    }
-  }
-  for (const ValueId value : leaving_values(graph)) ++uses[value];
-  return uses;
-}
-
 }  // namespace
 
 Graph match_attention(const Graph& graph) {

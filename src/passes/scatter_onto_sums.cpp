@@ -17,17 +17,6 @@ using graph::ValueId;
 /// Each term is rounded at the size of x and not of the terms before it, which is harmless while they are few.
 constexpr int64_t kElementsPerTerm = 4;
 
-std::vector<int> count_uses(const Graph& graph) {
-  std::vector<int> uses(graph.value_count());
-  for (const ValueId value : leaving_values(graph)) ++uses[value];
-  for (const Node& node : graph.nodes()) {
-    for (const ValueId input : node.inputs) {
-      if (input != graph::kNone) ++uses[input];
-    }
-  }
-  return uses;
-}
-
 bool is_sparse_sum(const Graph& graph, ValueId value) {
   const Node* scatter = graph.definition(value);
   if (scatter == nullptr || scatter->kind != Kind::Scatter || scatter->op != scalar::Op::Add) return false;

@@ -7,6 +7,7 @@
 #include "schedule/attention.h"
 #include "schedule/batches.h"
 #include "schedule/build_nest.h"
+#include "schedule/copy_parts.h"
 #include "schedule/in_place.h"
 #include "schedule/lower_peak.h"
 #include "schedule/order_writes.h"
@@ -195,7 +196,8 @@ class Scheduler {
 }  // namespace
 
 Schedule make_schedule(const graph::Graph& graph, const loops::Target& target) {
-  InPlaceGraph in_place = write_in_place(order_writes(split_reductions(split_scatters(recompute_distant(graph)))));
+  InPlaceGraph in_place =
+      write_in_place(order_writes(split_reductions(split_scatters(copy_parts(recompute_distant(graph))))));
   auto scheduled = std::make_unique<const graph::Graph>(std::move(in_place.graph));
   Schedule schedule = Scheduler(*scheduled, in_place.journals, target).finish();
   schedule.graph = std::move(scheduled);

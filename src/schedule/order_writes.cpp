@@ -30,7 +30,7 @@ class WriteOrder {
  public:
   explicit WriteOrder(const graph::Graph& graph)
       : graph_(graph), nodes_(graph.nodes()), count_(static_cast<int>(nodes_.size())), is_write_(count_) {
-    for (int node = 0; node < count_; ++node) places_.push_back({node, Rank::Unmoved});
+    for (int node = 0; node < count_; ++node) places_.emplace_back(node, Rank::Unmoved);
     for (const graph::Write& write : graph.writes) {
       if (graph.position(write.value) >= 0) is_write_[graph.position(write.value)] = true;
     }

@@ -37,6 +37,8 @@ constexpr int kMaxDepth = 96;
 /// An index that is divided stands several times in the next, so few such steps may be nested.
 constexpr int kDivisionDepth = 20;
 constexpr size_t kMaxContexts = 64;
+/// Less than this is not worth a store, even once for each step of a recurrence.
+constexpr int64_t kMinHeldBytes = 2 << 10;
 
 bool is_constant_up_to(const sym::Expr& expr, int64_t most) { return expr.is_constant() && expr.value() <= most; }
 
@@ -168,7 +170,7 @@ class StorageChooser {
   /// Whether it would keep far more than its own size alive until a distant reader, as a sum of gradients would.
   bool holds_too_much(const Node& node, const Expression& expression) const {
     const ValueId value = node.result();
-    return expression.held >= graph::kLargeBytes &&
+    return expression.held >= kMinHeldBytes &&
            2 * expression.held > 3 * graph::bytes_of(graph_.type(value)).estimate() &&
            lifetimes_.distance(graph_.position(value), lifetimes_.last_use(value)) > 0;
   }

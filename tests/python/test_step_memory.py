@@ -1,5 +1,6 @@
 """A whole step of training needs no more memory than eager's, with its arena and the last step's gradients."""
 
+import functools
 import itertools
 from collections.abc import Callable
 
@@ -49,6 +50,11 @@ def tied_embedding() -> Job:
     return table, lambda: F.cross_entropy(table(words[0]).tanh() @ table.weight.t() / 64, words[1])
 
 
+def recurrent() -> Job:
+    cell, series = nn.GRUCell(6, 32), randn(10, 16, 6)
+    return cell, lambda: functools.reduce(lambda hidden, x: cell(x, hidden), series, None).square().mean()
+
+
 def stepper(job: Callable[[], Job]) -> tuple[Callable[[], Tensor], nn.Module]:
     torch.manual_seed(0)
     model, loss_of = job()
@@ -69,7 +75,7 @@ def steady_peak(step: Callable[[], Tensor]) -> int:
     return bytes_kept_by(lambda: [step().shape for _ in range(3)]) + peak_bytes_of(step)
 
 
-@pytest.mark.parametrize("job", [student_and_teacher, normalised_images, checkpointed, tied_embedding])
+@pytest.mark.parametrize("job", [student_and_teacher, normalised_images, checkpointed, tied_embedding, recurrent])
 def test_the_peak_is_no_higher_than_eagers(job: Callable[[], Job]) -> None:
     (step, got), (eager_step, want) = stepper(job), stepper(job)
     compiled = fusee.compile(step, strict=True)
