@@ -39,6 +39,7 @@ std::vector<at::Tensor> Rerun::run(const tracing::Backward& backward, int pass, 
   const tracing::History history;
   const runtime::Tensors results = replay(free);
   std::vector<Edge> roots;
+  roots.reserve(backward.roots.size());
   for (const tracing::Backward::Root& root : backward.roots) {
     roots.push_back(torch::autograd::impl::gradient_edge(results[root.result]));
   }

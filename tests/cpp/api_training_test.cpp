@@ -23,7 +23,7 @@ using testing::ThrowsMessage;
 using MakeOptimizer = std::function<std::unique_ptr<optim::Optimizer>(const std::vector<at::Tensor>&)>;
 
 template <typename Optimizer, typename Options>
-MakeOptimizer maker(Options options) {
+MakeOptimizer maker(const Options& options) {
   return
       [options](const std::vector<at::Tensor>& parameters) { return std::make_unique<Optimizer>(parameters, options); };
 }

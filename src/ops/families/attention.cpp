@@ -70,7 +70,7 @@ Values flash_attention(const Site& site, Value query, Value key, Value value, do
 }
 
 Values flash_attention_backward(const Site& site, Value gradient, Value query, Value key, Value value, Value result,
-                                Value log_sum, double dropout, bool is_causal, std::optional<Value> mask,
+                                Value log_sum, double dropout, bool is_causal, const std::optional<Value>& mask,
                                 std::optional<double> scale) {
   decline_unless(dropout == 0 && !query.is_empty() && !key.is_empty());
   const ScalarType computed = flash_dtype(query, key);

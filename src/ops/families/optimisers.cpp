@@ -16,6 +16,7 @@ using Update = c10::function_ref<void(size_t parameter, Values& items)>;
 Values update_each(const Site& site, size_t list_count, size_t loss_scaling, Update update) {
   decline_unless(!site.read<std::optional<Value>>(loss_scaling) && !site.read<std::optional<Value>>(loss_scaling + 1));
   std::vector<Values> lists;
+  lists.reserve(list_count);
   for (size_t list = 0; list < list_count; ++list) lists.push_back(site.read<Values>(list));
   std::erase_if(lists, [](const Values& list) { return list.empty(); });
   const size_t count = site.read<Values>(0).size();
