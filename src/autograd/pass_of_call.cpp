@@ -1,6 +1,5 @@
 #include "autograd/pass_of_call.h"
 
-#include <ATen/ops/empty_strided.h>
 #include <torch/csrc/autograd/saved_variable.h>
 
 #include <algorithm>
@@ -23,10 +22,6 @@ at::Tensor conform_gradient(at::Tensor gradient, const runtime::Layout& layout) 
   const bool fits =
       !is_lazy && gradient.scalar_type() == layout.dtype && runtime::has_shape(*gradient.unsafeGetTensorImpl(), layout);
   return fits ? gradient : runtime::copy_as(gradient, layout);
-}
-
-at::Tensor empty_as(const runtime::Layout& layout) {
-  return at::empty_strided(layout.sizes, layout.strides, at::dtype(layout.dtype).device(layout.device));
 }
 
 bool share_a_reader(const BackwardPass::Plan& a, const BackwardPass::Plan& b) {
@@ -82,7 +77,7 @@ const PassOfCall::Plan& PassOfCall::plan_for(std::span<const at::Tensor> tangent
 void PassOfCall::fill_absent(std::span<at::Tensor> tangents) const {
   for (size_t slot = 0; bundles_->takes_zeros && slot < tangents.size(); ++slot) {
     const runtime::Layout* layout = layout_of(slot);
-    if (layout != nullptr && !tangents[slot].defined()) tangents[slot] = empty_as(*layout).zero_();
+    if (layout != nullptr && !tangents[slot].defined()) tangents[slot] = runtime::empty_as(*layout).zero_();
   }
 }
 
@@ -143,7 +138,7 @@ bool PassOfCall::take_apart(const Bundle& bundle, const at::Tensor& tangent, run
     found.push_back(tangent);
   } else if (!bundle.form->take_apart(tangent, found)) {
     for (const int part : bundle.parts) {
-      if (layouts_[part]) parts[part] = empty_as(*layouts_[part]);
+      if (layouts_[part]) parts[part] = runtime::empty_as(*layouts_[part]);
     }
     found.clear();
     if (!bundle.form->take_apart(put_together(bundle, parts).copy_(tangent), found)) return false;

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "fusee/error.h"
+#include "graph/lifetimes.h"
 
 namespace fusee::autograd {
 namespace {
@@ -133,7 +134,7 @@ class Slicer {
     for (size_t i = 0; i < results.size(); ++i) {
       if (old.results[i] != kNone && placed_[old.results[i]] == kNone) placed_[old.results[i]] = results[i];
     }
-    const auto is_forward = [&](ValueId input) { return input != kNone && split_->is_forward(split_->base_of(input)); };
+    const auto is_forward = [&](ValueId input) { return input != kNone && split_->is_forward(input); };
     if (position >= split_->forward_size && old.kind != graph::Kind::View &&
         std::ranges::any_of(old.inputs, is_forward)) {
       slice_.readers.push_back(position);
@@ -172,7 +173,7 @@ std::vector<int> needs_of(const Split& split, std::span<const int> readers) {
   Needs needs(split, {});
   for (const int reader : readers) {
     for (const ValueId input : split.joint.graph.nodes()[reader].inputs) {
-      if (input != kNone && split.is_forward(split.base_of(input))) needs.add(split.base_of(input));
+      if (input != kNone && split.is_forward(input)) needs.add(graph::base_of(split.joint.graph, input));
     }
   }
   std::vector<int> saved;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autograd/min_cut.h"
+#include "graph/lifetimes.h"
 #include "passes/saved_layouts.h"
 #include "sym/scope.h"
 
@@ -27,7 +28,7 @@ Split::Split(passes::Joint given) : joint(std::move(given)), saved_as(joint.grap
   std::vector<bool> is_read(graph.value_count());
   for (const graph::Node& node : std::span(graph.nodes()).subspan(forward_size)) {
     for (const ValueId input : node.inputs) {
-      if (input != graph::kNone && node.kind != graph::Kind::View) is_read[base_of(input)] = true;
+      if (input != graph::kNone && node.kind != graph::Kind::View) is_read[graph::base_of(graph, input)] = true;
     }
   }
   const std::vector<graph::Type> layouts = passes::saved_layouts(graph);
@@ -65,14 +66,10 @@ graph::Graph Split::forward() const {
   return to;
 }
 
-ValueId Split::base_of(ValueId value) const {
-  const graph::Node* node = joint.graph.definition(value);
-  return node != nullptr && node->kind == graph::Kind::View ? node->inputs.front() : value;
-}
-
 bool Split::is_forward(ValueId value) const {
-  const int position = joint.graph.position(value);
-  return position < 0 ? value < forward_inputs : position < forward_size;
+  const ValueId base = graph::base_of(joint.graph, value);
+  const int position = joint.graph.position(base);
+  return position < 0 ? base < forward_inputs : position < forward_size;
 }
 
 }  // namespace fusee::autograd

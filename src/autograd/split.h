@@ -27,8 +27,7 @@ struct Split {
   /// The function's own outputs, then the saved values that are not shared.
   graph::Graph forward() const;
 
-  /// The value that a view looks at, or else `value`.
-  graph::ValueId base_of(graph::ValueId value) const;
+  /// Whether the forward pass has the value, or the base that it is a view of.
   bool is_forward(graph::ValueId value) const;
 
   passes::Joint joint;

@@ -128,9 +128,13 @@ at::Tensor alias(const at::Tensor& source, const Layout& layout, int64_t offset,
   return result;
 }
 
+at::Tensor empty_as(const Layout& layout) {
+  return at::empty_strided(layout.sizes, layout.strides, at::dtype(layout.dtype).device(layout.device));
+}
+
 at::Tensor copy_as(const at::Tensor& source, const Layout& layout) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  at::Tensor copy = at::empty_strided(layout.sizes, layout.strides, at::dtype(layout.dtype).device(layout.device));
+  at::Tensor copy = empty_as(layout);
   at::Tensor to = copy;
   at::Tensor from = source;
   // copy_ rejects a destination that is expanded.

@@ -67,6 +67,9 @@ inline at::Tensor alias(const at::Tensor& source, const Geometry& geometry) {
   return alias(source, geometry, geometry.offset, source.key_set());
 }
 
+/// Uninitialised.
+at::Tensor empty_as(const Layout& layout);
+
 /// The values of `source` in fresh memory. Autograd does not see the copy.
 at::Tensor copy_as(const at::Tensor& source, const Layout& layout);
 

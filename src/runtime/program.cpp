@@ -2,13 +2,13 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/LegacyTypeDispatch.h>
-#include <ATen/ops/empty_strided.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
 #include "runtime/arena.h"
+#include "runtime/geometry.h"
 #include "runtime/pages.h"
 #include "runtime/plan.h"
 #include "runtime/rollback.h"
@@ -47,8 +47,7 @@ bool can_hold(const at::Tensor& spare, const Layout& layout) {
 }
 
 at::Tensor allocate_tensor(const Layout& layout) {
-  if (!layout.device.is_cpu())
-    return at::empty_strided(layout.sizes, layout.strides, at::dtype(layout.dtype).device(layout.device));
+  if (!layout.device.is_cpu()) return empty_as(layout);
   at::Tensor made = at::detail::empty_strided_cpu(layout.sizes, layout.strides, layout.dtype);
   // The allocator takes a large result from the system anew on most calls, and its pages are then faulted in.
   if (made.nbytes() >= kLargeResult) prefer_huge_pages(made.mutable_data_ptr(), made.nbytes());
