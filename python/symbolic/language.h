@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "state/cpython.h"
-#include "trace/symbols.h"
+#include "trace/symbolic/symbols.h"
 
 namespace fusee::symbolic {
 

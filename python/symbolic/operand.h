@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "state/cpython.h"
-#include "trace/symbols.h"
+#include "trace/symbolic/symbols.h"
 
 namespace fusee::symbolic {
 

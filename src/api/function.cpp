@@ -12,8 +12,8 @@
 #include "runtime/arena.h"
 #include "runtime/journal.h"
 #include "support/debug.h"
-#include "trace/changes.h"
 #include "trace/collectives.h"
+#include "trace/symbolic/changes.h"
 
 namespace fusee::api {
 namespace {

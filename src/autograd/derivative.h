@@ -9,7 +9,7 @@
 #include "autograd/replay.h"
 #include "fusee/error.h"
 #include "runtime/boundary.h"
-#include "trace/backward.h"
+#include "trace/gradients/backward.h"
 
 namespace fusee::autograd {
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "runtime/operator_call.h"
+#include "trace/gradients/tape.h"
 #include "trace/recording.h"
-#include "trace/tape.h"
 
 namespace fusee::autograd {
 

@@ -8,7 +8,7 @@
 #include "runtime/geometry.h"
 #include "runtime/guards.h"
 #include "runtime/rollback.h"
-#include "trace/segments.h"
+#include "trace/gradients/segments.h"
 
 namespace fusee::autograd {
 namespace {

@@ -6,7 +6,7 @@
 #include <torch/csrc/autograd/edge.h>
 
 #include "autograd/replay.h"
-#include "trace/backward.h"
+#include "trace/gradients/backward.h"
 
 namespace fusee::autograd {
 

@@ -12,7 +12,7 @@
 #include <cmath>
 #include <typeinfo>
 
-#include "api/cpp_state.h"
+#include "api/cpp/state.h"
 #include "runtime/boundary.h"
 
 namespace fusee {

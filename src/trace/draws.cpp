@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trace/numbers.h"
+#include "trace/symbolic/numbers.h"
 #include "trace/verdict.h"
 
 namespace fusee::tracing {

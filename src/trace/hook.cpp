@@ -11,8 +11,8 @@
 
 #include "runtime/guards.h"
 #include "trace/collectives.h"
-#include "trace/numbers.h"
 #include "trace/schema.h"
+#include "trace/symbolic/numbers.h"
 #include "trace/verdict.h"
 
 namespace fusee::tracing {

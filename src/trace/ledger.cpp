@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "trace/boundary/overlaps.h"
 #include "trace/hook.h"
 #include "trace/limits.h"
-#include "trace/overlaps.h"
 #include "trace/placement.h"
 #include "trace/schema.h"
 #include "trace/verdict.h"

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "runtime/boundary.h"
-#include "trace/open_wrapper.h"
+#include "trace/boundary/open_wrapper.h"
+#include "trace/gradients/standings.h"
 #include "trace/proxy.h"
 #include "trace/recording.h"
-#include "trace/standings.h"
 
 namespace fusee::tracing {
 

@@ -13,7 +13,7 @@
 
 #include "runtime/boundary.h"
 #include "trace/recording.h"
-#include "trace/symbolic_geometry.h"
+#include "trace/symbolic/symbolic_geometry.h"
 
 namespace fusee::tracing {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "trace/draws.h"
-#include "trace/generalise.h"
 #include "trace/limits.h"
-#include "trace/numbers.h"
+#include "trace/symbolic/generalise.h"
+#include "trace/symbolic/numbers.h"
 
 namespace fusee::tracing {
 namespace {

@@ -5,16 +5,16 @@
 #include <optional>
 #include <string>
 
-#include "trace/accumulation.h"
-#include "trace/copies.h"
 #include "trace/generator_watch.h"
+#include "trace/gradients/accumulation.h"
+#include "trace/gradients/tape_writer.h"
 #include "trace/hook.h"
 #include "trace/ledger.h"
 #include "trace/literals.h"
-#include "trace/parameters.h"
 #include "trace/schema.h"
 #include "trace/step_checks.h"
-#include "trace/tape_writer.h"
+#include "trace/symbolic/copies.h"
+#include "trace/symbolic/parameters.h"
 #include "trace/verdict.h"
 
 namespace fusee::tracing {

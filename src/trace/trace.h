@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "runtime/boundary.h"
-#include "trace/backward.h"
+#include "trace/gradients/backward.h"
+#include "trace/gradients/tape.h"
 #include "trace/recording.h"
-#include "trace/tape.h"
 #include "trace/tracer.h"
 
 namespace fusee::tracing {
