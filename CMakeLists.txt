@@ -4,6 +4,9 @@ project(fusee LANGUAGES C CXX) # LLVM's package probes for its dependencies in C
 option(FUSEE_BUILD_TESTS "Add the target fusee_tests, which needs GoogleTest" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nlohmann_json 3.11 REQUIRED CONFIG)
+set(ZLIB_USE_STATIC_LIBS ON) # Set before LLVM's package, which uses the same target.
+find_package(ZLIB REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 execute_process(
   COMMAND "${Python_EXECUTABLE}" -c "from importlib.util import find_spec; print(find_spec('torch').origin)"
@@ -36,6 +39,7 @@ foreach(part plain llvm aten)
   list(APPEND parts fusee_${part}_part)
 endforeach()
 target_link_libraries(fusee_llvm_part PRIVATE fusee_llvm)
+target_link_libraries(fusee_aten_part PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_precompile_headers(fusee_llvm_part PRIVATE <llvm/IR/IRBuilder.h>)
 target_precompile_headers(fusee_aten_part PRIVATE ${aten_headers})
 
@@ -44,7 +48,8 @@ target_include_directories(fusee INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_D
 target_link_libraries(fusee PUBLIC fusee::libtorch PRIVATE ${parts})
 target_compile_features(fusee PUBLIC cxx_std_20)
 set(export_list "${PROJECT_SOURCE_DIR}/cmake/exports.map")
-target_link_options(fusee PRIVATE "LINKER:--version-script=${export_list}" LINKER:--no-undefined)
+# The build id is part of the key of every kernel in the disk cache.
+target_link_options(fusee PRIVATE "LINKER:--version-script=${export_list}" LINKER:--no-undefined LINKER:--build-id=sha1)
 set_target_properties(fusee PROPERTIES LINK_DEPENDS "${export_list}" INSTALL_RPATH "$ORIGIN/../../torch/lib")
 
 # pybind11 is the copy among torch's headers, so the two always agree on its ABI.

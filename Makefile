@@ -10,7 +10,7 @@ export CC CXX LDFLAGS
 BIN := .venv/bin
 VENV := .venv/.installed
 BUILD_PACKAGES := ccache clang-19 cmake g++ libgmock-dev libgtest-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
-                  python3-dev python3-venv zlib1g-dev
+                  nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
 LINT_PACKAGES := clang-format-19 clang-tidy-19
 
 # What the lint and format targets look at, as in: make lint-cpp FOLDERS=src/sym
