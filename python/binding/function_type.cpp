@@ -1,32 +1,9 @@
-#include <pybind11/stl.h>
+#include "binding/function_type.h"
 
-#include "binding/callable.h"
+#include <pybind11/stl.h>
 
 namespace fusee::binding {
 namespace {
-
-struct FunctionBody {
-  FunctionBody(Callee callee, std::string name, const Options& options)
-      : callee(std::move(callee)), function(std::move(name), options) {}
-
-  py::object call(const Arguments& arguments) {
-    if (!callee.is_dynamo_graph) return answer(arguments);
-    // The graph already holds what modes did. Where it holds what subclasses did, Dynamo switches those off.
-    const FunctionModePause pause;
-    return answer(arguments);
-  }
-
-  py::object answer(const Arguments& arguments) {
-    Call call(callee, arguments);
-    function(call);
-    return call.take_result();
-  }
-
-  Callee callee;
-  api::Function function;
-};
-
-using FunctionObject = Callable<FunctionBody>;
 
 PyObject* new_function(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
   return translate_errors([&] {

@@ -206,4 +206,20 @@ Stats Function::stats() const {
   return stats;
 }
 
+const std::string& Function::name() const { return state_->name; }
+
+const Options& Function::options() const { return state_->options; }
+
+std::vector<const CompiledVariant*> Function::variants() const {
+  std::vector<const CompiledVariant*> variants(state_->compiled.size());
+  for (int index = 0; index < std::ssize(variants); ++index) variants[index] = &state_->compiled[index];
+  return variants;
+}
+
+std::vector<std::string> Function::refusals() const {
+  std::vector<std::string> reasons(state_->eager.size());
+  for (int index = 0; index < std::ssize(reasons); ++index) reasons[index] = state_->eager[index].reason;
+  return reasons;
+}
+
 }  // namespace fusee::api

@@ -6,11 +6,14 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "runtime/tensors.h"
 #include "trace/tracer.h"
 
 namespace fusee::api {
+
+class CompiledVariant;
 
 /// What an entrance remembers of a traced call besides its tensors: the structure and the constants of the arguments,
 /// the state that was read, and how to rebuild the results.
@@ -60,6 +63,13 @@ class Function {
   /// Answers the call by a variant, by a new trace, or eagerly. The function's own exceptions pass through.
   void operator()(Invocation& call);
   Stats stats() const;
+
+  const std::string& name() const;
+  const Options& options() const;
+  /// In the order in which they were traced. They live as long as the function.
+  std::vector<const CompiledVariant*> variants() const;
+  /// Why each of the other traces was refused, to complete "step() runs eagerly: ".
+  std::vector<std::string> refusals() const;
 
  private:
   struct State;

@@ -22,7 +22,6 @@ void add_operators(std::vector<std::string> names, Stats& stats) {
 Programs::Programs(std::string name, graph::Graph graph, std::span<const int64_t> free, bool verify)
     : name_(std::move(name)), graph_(std::move(graph)), verify_(verify) {
   compile({}, free);
-  if (!graph_.scope && !verify_) graph_ = {};
 }
 
 Programs::Programs(std::string name, graph::Graph graph, std::optional<driver::Freezer> freezer, bool verify)

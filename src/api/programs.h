@@ -46,6 +46,8 @@ class Programs {
   /// Why a run was unfit, to complete "step() runs eagerly: ".
   std::string refusal() const;
 
+  /// The functional graph that they are compiled from.
+  const graph::Graph& graph() const { return graph_; }
   void add_to(Stats& stats) const;
 
  private:
@@ -64,7 +66,6 @@ class Programs {
   void compile(std::span<const at::Tensor> inputs, std::span<const int64_t> free);
 
   std::string name_;
-  /// Empty unless it is needed again, to compile or to verify.
   graph::Graph graph_;
   bool verify_;
   RecentList<Entry, kMaxPrograms> entries_;
