@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(fusee LANGUAGES C CXX) # LLVM's package probes for its dependencies in C.
 
 option(FUSEE_BUILD_TESTS "Add the target fusee_tests, which needs GoogleTest" OFF)
+option(FUSEE_UNITY "Compile each folder as one unit: a first build is faster, and one after an edit slower" ON)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nlohmann_json 3.11 REQUIRED CONFIG)
@@ -15,6 +16,7 @@ cmake_path(GET torch_init PARENT_PATH FUSEE_TORCH_DIR)
 
 include(cmake/toolchain.cmake)
 include(cmake/libtorch.cmake)
+include(cmake/unity.cmake)
 
 add_library(fusee_llvm INTERFACE)
 llvm_map_components_to_libnames(llvm_libraries orcjit passes native)
@@ -36,6 +38,9 @@ foreach(part plain llvm aten)
   target_include_directories(fusee_${part}_part PUBLIC include src)
   target_link_libraries(fusee_${part}_part PUBLIC fusee::libtorch)
   target_precompile_headers(fusee_${part}_part PRIVATE ${std_headers})
+  if(FUSEE_UNITY)
+    fusee_join_folders(fusee_${part}_part)
+  endif()
   list(APPEND parts fusee_${part}_part)
 endforeach()
 target_link_libraries(fusee_llvm_part PRIVATE fusee_llvm)
@@ -60,13 +65,7 @@ target_link_libraries(_core PRIVATE fusee "${FUSEE_TORCH_DIR}/lib/libtorch_pytho
 target_precompile_headers(_core PRIVATE <pybind11/pybind11.h> <pybind11/stl.h> ${std_headers} ${aten_headers}
                                         <torch/csrc/autograd/python_variable.h>)
 set_target_properties(_core PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/../torch/lib")
-# Nearly all of its compile time goes into pybind11's templates, so each folder is one translation unit.
-set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(source ${binding_sources})
-  cmake_path(GET source PARENT_PATH folder)
-  cmake_path(GET folder FILENAME folder)
-  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
-endforeach()
+fusee_join_folders(_core) # Always: with pybind11's templates, a file costs nearly as much as its folder.
 
 if(FUSEE_BUILD_TESTS)
   find_package(GTest REQUIRED CONFIG)
@@ -78,6 +77,9 @@ if(FUSEE_BUILD_TESTS)
   target_compile_options(fusee_tests PRIVATE -O0)
   target_precompile_headers(fusee_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h> ${std_headers} ${aten_headers}
                                                 <ATen/ATen.h>)
+  if(FUSEE_UNITY)
+    fusee_join_folders(fusee_tests)
+  endif()
 endif()
 
 # The prefix is the Python package's folder.
