@@ -3,6 +3,7 @@ project(fusee LANGUAGES C CXX) # LLVM's package probes for its dependencies in C
 
 option(FUSEE_BUILD_TESTS "Add the target fusee_tests, which needs GoogleTest" OFF)
 option(FUSEE_UNITY "Compile each folder as one unit: a first build is faster, and one after an edit slower" ON)
+set(FUSEE_SANITIZER "" CACHE STRING "With Clang: 'address' (with undefined behaviour and leaks) or 'thread'")
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nlohmann_json 3.11 REQUIRED CONFIG)
@@ -68,18 +69,7 @@ set_target_properties(_core PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPAT
 fusee_join_folders(_core) # Always: with pybind11's templates, a file costs nearly as much as its folder.
 
 if(FUSEE_BUILD_TESTS)
-  find_package(GTest REQUIRED CONFIG)
-  file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
-  add_executable(fusee_tests EXCLUDE_FROM_ALL ${test_sources})
-  # The parts and not the library, which hides its LLVM: tests of code generation must share that one copy.
-  llvm_map_components_to_libnames(aarch64_libraries aarch64codegen aarch64desc aarch64info)
-  target_link_libraries(fusee_tests PRIVATE ${parts} ${aarch64_libraries} fusee_llvm GTest::gmock GTest::gtest_main)
-  target_compile_options(fusee_tests PRIVATE -O0)
-  target_precompile_headers(fusee_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h> ${std_headers} ${aten_headers}
-                                                <ATen/ATen.h>)
-  if(FUSEE_UNITY)
-    fusee_join_folders(fusee_tests)
-  endif()
+  include(cmake/tests.cmake)
 endif()
 
 # The prefix is the Python package's folder.

@@ -21,3 +21,16 @@ if(FUSEE_CCACHE)
   add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>"
                       "$<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>")
 endif()
+
+# Unoptimised, so that no access is removed before it is checked. Only the tests and the fuzzers link in these builds.
+if(FUSEE_SANITIZER STREQUAL "address")
+  set(sanitizer_flags -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
+elseif(FUSEE_SANITIZER STREQUAL "thread")
+  set(sanitizer_flags -fsanitize=thread)
+elseif(FUSEE_SANITIZER)
+  message(FATAL_ERROR "FUSEE_SANITIZER is '${FUSEE_SANITIZER}', and must be 'address', 'thread' or empty.")
+endif()
+if(FUSEE_SANITIZER)
+  add_compile_options(${sanitizer_flags} -O0 -gline-tables-only)
+  add_link_options(${sanitizer_flags})
+endif()
