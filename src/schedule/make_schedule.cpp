@@ -63,8 +63,10 @@ class Scheduler {
     bool may_still_stop = false;
     for (Timeline::Entry& entry : std::views::reverse(entries)) {
       takeovers.choose(entry, is_private);
+      const std::vector<const Node*> nodes = nodes_of(entry);
       std::optional<Step> step = step_for(std::move(entry.work), is_private);
       if (!step) continue;
+      if (auto* kernel = std::get_if<KernelStep>(&*step)) std::ranges::copy(nodes, std::back_inserter(kernel->nodes));
       takeovers.pass(*step);
       may_still_stop = may_stop(schedule.steps.emplace_back(std::move(*step))) || may_still_stop;
       for (Place& place : entry.overwritten) {
@@ -79,6 +81,14 @@ class Scheduler {
   }
 
  private:
+  std::vector<const Node*> nodes_of(const Timeline::Entry& entry) const {
+    std::vector<const Node*> nodes;
+    if (const auto* product = std::get_if<FusedProduct>(&entry.work))
+      nodes.push_back(graph_.definition(product->result()));
+    for (const Stage& stage : entry.stages()) nodes.push_back(stage.node);
+    return nodes;
+  }
+
   /// Nothing if nothing is left to do.
   std::optional<Step> step_for(Timeline::Work work, c10::function_ref<bool(ValueId)> is_private) const {
     if (auto* step = std::get_if<Step>(&work)) return std::move(*step);
@@ -147,7 +157,9 @@ class Scheduler {
     if (parts.empty()) {
       if (graph_.type(node.result()).numel() != 0) timeline_.add(FusedProduct(storage_, node));
     } else if (parts.front() == node.result()) {
-      timeline_.add(joint_kernel(storage_, parts, target_), parts);
+      KernelStep kernel = joint_kernel(storage_, parts, target_);
+      for (const ValueId part : parts) kernel.nodes.push_back(graph_.definition(part));
+      timeline_.add(std::move(kernel), parts);
     }
   }
 

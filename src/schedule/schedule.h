@@ -29,6 +29,8 @@ struct KernelStep {
   sym::Expr work = 1;
   /// Whether it may run at the same time as the step before it, and those that that may run with.
   bool joins_previous = false;
+  /// The nodes whose values it makes or checks, without those that are inlined into them.
+  std::vector<const graph::Node*> nodes = {};
 };
 
 /// Each result of the node is a buffer of its own. An absent operand has no buffer.

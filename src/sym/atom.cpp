@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "sym/bounds.h"
+#include "sym/work_limit.h"
 
 namespace fusee::sym {
 namespace {
@@ -45,6 +46,7 @@ Expr Expr::parameter(int number, Bounds bounds, int64_t estimate) {
 }
 
 Expr make_atom(Atom::Kind kind, Expr lhs, Expr rhs) {
+  WorkLimit::count(lhs, rhs);
   Atom atom{.kind = kind,
             .is_uniform = lhs.is_uniform() && rhs.is_uniform(),
             .bounds = bounds_of(kind, lhs.bounds(), rhs.bounds()),

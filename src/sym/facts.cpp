@@ -119,18 +119,33 @@ bool Facts::decide(const Claim& claim) {
   if (const std::optional<bool> truth = known(claim)) return *truth;
   const int64_t example = parameters_.example(claim.form);
   const bool truth = contains(claim.range, {example, example});
+  transcript_->note({claim.form, claim.range, truth});
   learn(claim, truth);
   return truth;
 }
 
 void Facts::pin(int parameter) {
-  const int64_t example = parameters_.example(Expr::parameter(parameter, kUnbounded));
+  const Expr word = Expr::parameter(parameter, kUnbounded);
+  const int64_t example = parameters_.example(word);
+  transcript_->note({{parameters_[parameter].kind, word}, {example, example}});
   narrow(parameter, {example, example});
 }
 
 void Facts::conclude(int parameter, int64_t word) {
   parameters_.conclude(parameter, word);
   revise();
+}
+
+void Facts::restore(const Condition& condition) {
+  const std::optional<Claim> normal = claim(condition.subject.word(), 0, condition.range);
+  if (!normal || normal->form.is_constant() || condition.range == kUnbounded) {
+    opaque_.push_back(condition);
+    return;
+  }
+  Fact& fact = facts_[normal->form];
+  fact.range =
+      intersect(intersect(fact.range, normal->form.bounds()), condition.is_inside ? normal->range : kUnbounded);
+  if (!condition.is_inside) fact.holes.push_back(normal->range);
 }
 
 /// For what holds at the examples.

@@ -12,6 +12,7 @@
 #include "sym/claim.h"
 #include "sym/condition.h"
 #include "sym/parameters.h"
+#include "sym/transcript.h"
 
 namespace fusee::sym {
 
@@ -32,11 +33,14 @@ class Facts {
   /// Makes a parameter its example.
   void pin(int parameter);
   /// Guards that it can be computed within 64 bits.
-  void require(const Number& number) { opaque_.push_back({number}); }
+  void require(const Number& number) { transcript_->note(opaque_.emplace_back(Condition{number})); }
   /// See `Parameters::conclude`.
   void conclude(int parameter, int64_t word);
+  /// Puts back a condition of a saved scope, which holds at the examples, and draws no conclusions from it.
+  void restore(const Condition& condition);
 
   std::vector<Condition> conditions() const;
+  const std::shared_ptr<Transcript>& transcript() const { return transcript_; }
 
  private:
   /// Of one form.
@@ -70,6 +74,7 @@ class Facts {
   std::map<Expr, Fact, Order> facts_;
   /// Those that have no normal form. They are checked, and teach nothing.
   std::vector<Condition> opaque_;
+  std::shared_ptr<Transcript> transcript_ = std::make_shared<Transcript>();
 };
 
 }  // namespace fusee::sym

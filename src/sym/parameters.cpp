@@ -64,7 +64,11 @@ Number Parameters::add_free(const Number& example, std::optional<Bounds> bounds,
 }
 
 Number Parameters::derive(const Definition& definition) {
-  if (std::optional<Number> found = find(definition)) return *std::move(found);
+  std::optional<Number> found = find(definition);
+  return found ? *std::move(found) : add_derived(definition);
+}
+
+Number Parameters::add_derived(const Definition& definition) {
   const Number example = compute_with(definition, [this](const Expr& word) { return this->example(word); }).value();
   const bool is_copy = definition.function == Function::Copy;
   Parameter parameter{.kind = example.kind(), .definition = definition};
@@ -73,7 +77,7 @@ Number Parameters::derive(const Definition& definition) {
     parameter.stage = std::max(parameter.stage, stage_of(operand.word()));
     use(operand.word(), size());
   }
-  derived_.emplace(definition, size());
+  derived_.insert_or_assign(definition, size());
   return add(std::move(parameter), example.word().value());
 }
 
@@ -122,12 +126,14 @@ void Parameters::set_examples(std::span<const int64_t> free) {
   for (Parameter& parameter : table_) parameter.current = resolve(parameter.current);
 }
 
-Expr Parameters::itself(int number) const {
+Expr Parameters::itself(int number) const { return within(number, table_[number].bounds); }
+
+Expr Parameters::within(int number, Bounds bounds) const {
   const Parameter& parameter = table_[number];
-  const auto [lo, hi] = parameter.bounds;
+  const auto [lo, hi] = bounds;
   if (lo == hi) return lo;
   const int64_t estimate = parameter.kind == Number::Kind::Float ? 0 : std::max(examples_[number], kLeastEstimate);
-  return Expr::parameter(number, parameter.bounds, std::clamp(estimate, lo, hi));
+  return Expr::parameter(number, bounds, std::clamp(estimate, lo, hi));
 }
 
 std::optional<Expr> Parameters::update(const Atom& atom) const {
@@ -167,6 +173,14 @@ void Parameters::replace(int number, const Expr& value) {
 }
 
 void Parameters::conclude(int number, int64_t word) { change(number, word); }
+
+void Parameters::restore(int number, Bounds bounds, std::optional<Expr> replacement, std::optional<Expr> current) {
+  Parameter& parameter = table_[number];
+  parameter.bounds = intersect(parameter.nature, bounds);
+  parameter.replacement = std::move(replacement);
+  parameter.current = current ? *std::move(current) : parameter.replacement.value_or(itself(number));
+  use(parameter.current, number);
+}
 
 void Parameters::use(const Expr& expr, int user) {
   for_each_parameter(expr, [&](const Atom& atom) {

@@ -52,6 +52,8 @@ class Parameters {
   void make_data_inputs();
   /// The same definition gives the same parameter. It must have a value at the examples.
   Number derive(const Definition& definition);
+  /// Likewise, but the parameter is always a new one.
+  Number add_derived(const Definition& definition);
   /// A constant or a single parameter with the value of an integer.
   Expr name(const Expr& expr);
   std::optional<Number> find(const Definition& definition) const;
@@ -70,6 +72,10 @@ class Parameters {
   void replace(int number, const Expr& value);
   /// Makes it a constant, which the other conditions imply.
   void conclude(int number, int64_t word);
+  /// Puts back what a saved scope had found of it, and draws no conclusions for the others.
+  void restore(int number, Bounds bounds, std::optional<Expr> replacement, std::optional<Expr> current);
+  /// Its atom, as if it had these bounds; a constant if they allow one value.
+  Expr within(int number, Bounds bounds) const;
 
   std::vector<Condition> conditions() const;
   /// One line for each.

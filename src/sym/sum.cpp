@@ -8,6 +8,7 @@
 #include "sym/checked.h"
 #include "sym/division.h"
 #include "sym/polynomial.h"
+#include "sym/work_limit.h"
 
 namespace fusee::sym {
 namespace {
@@ -44,6 +45,7 @@ Expr Sum::finish() {
 }
 
 void Sum::merge_like_terms() {
+  WorkLimit::count(terms_);
   std::ranges::sort(terms_, [](const Term& a, const Term& b) { return std::is_lt(compare(*a.atom, *b.atom)); });
   for (size_t i = 1; i < terms_.size(); ++i) {
     Term& previous = terms_[i - 1];
