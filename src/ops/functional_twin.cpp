@@ -6,12 +6,10 @@
 #include <string>
 #include <unordered_map>
 
+#include "support/schema.h"
+
 namespace fusee::ops {
 namespace {
-
-bool is_written(const c10::Argument& argument) {
-  return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
-}
 
 bool is_tensor_option(const std::string& name) {
   return name == "dtype" || name == "layout" || name == "device" || name == "pin_memory";
@@ -35,7 +33,7 @@ std::optional<std::vector<int>> pair_arguments(const c10::FunctionSchema& origin
       return !argument.is_out() && argument.name() == wanted.name() && *argument.type() == *wanted.type();
     });
     if (wanted.is_out() || (found == given.end() && (outs == 0 || !is_tensor_option(wanted.name())))) return {};
-    if (found != given.end() && is_written(wanted) && !is_written(*found)) return {};
+    if (found != given.end() && is_marked_written(wanted) && !is_marked_written(*found)) return {};
     partners.push_back(found == given.end() ? -1 : static_cast<int>(found - given.begin()));
   }
   const auto paired = std::ssize(partners) - std::ranges::count(partners, -1);
@@ -50,7 +48,8 @@ std::vector<int> destinations_of(const c10::FunctionSchema& original, const c10:
     if (original.arguments()[i].is_out()) destinations.push_back(i);
   }
   for (size_t i = 0; i < partners.size(); ++i) {
-    if (partners[i] >= 0 && is_written(original.arguments()[partners[i]]) && !is_written(twin.arguments()[i])) {
+    if (partners[i] >= 0 && is_marked_written(original.arguments()[partners[i]]) &&
+        !is_marked_written(twin.arguments()[i])) {
       destinations.push_back(partners[i]);
     }
   }

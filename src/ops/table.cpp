@@ -1,18 +1,8 @@
 #include "ops/table.h"
 
-#include <sstream>
+#include "ops/operator_names.h"
 
 namespace fusee::ops {
-namespace {
-
-c10::OperatorName operator_name(const std::string& word) {
-  const size_t dot = word.find('.');
-  const std::string name = word.substr(0, dot);
-  return {name.find("::") == std::string::npos ? "aten::" + name : name,
-          dot == std::string::npos ? "" : word.substr(dot + 1)};
-}
-
-}  // namespace
 
 const Table& Table::instance() {
   static const Table kTable = [] {
@@ -50,7 +40,7 @@ Formula Table::promoting(Formula formula, const std::vector<bool>& is_operand, P
 }
 
 void Table::for_each(std::string_view names, const std::string& each) {
-  insert(names, [name = operator_name(each)](Site& site) {
+  insert(names, [name = parse_names(each).front()](Site& site) {
     const Formula& formula = instance().rows_.at(name);
     const c10::OperatorHandle op =
         c10::Dispatcher::singleton().findSchemaOrThrow(name.name.c_str(), name.overload_name.c_str());
@@ -64,10 +54,9 @@ void Table::for_each(std::string_view names, const std::string& each) {
 }
 
 void Table::insert(std::string_view names, const Formula& formula) {
-  std::istringstream words{std::string(names)};
-  for (std::string word; words >> word;) {
-    const bool is_new = rows_.emplace(operator_name(word), formula).second;
-    TORCH_INTERNAL_ASSERT(is_new, word, " has two formulas");
+  for (const c10::OperatorName& name : parse_names(names)) {
+    const bool is_new = rows_.emplace(name, formula).second;
+    TORCH_INTERNAL_ASSERT(is_new, name, " has two formulas");
   }
 }
 
