@@ -2,6 +2,8 @@
 
 PYTHON ?= python3
 BUILD ?= build
+# ON compiles each folder as one unit, which suits a build that is made once.
+UNITY ?= OFF
 CC = clang-19
 CXX = clang++-19
 LDFLAGS ?= $(if $(findstring clang,$(CXX)),-fuse-ld=lld)
@@ -10,8 +12,9 @@ export CC CXX LDFLAGS
 BIN := .venv/bin
 VENV := .venv/.installed
 BUILD_PACKAGES := ccache clang-19 cmake g++ libgmock-dev libgtest-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
-                  nlohmann-json3-dev python3-dev python3-venv zlib1g-dev
+                  nlohmann-json3-dev python3-dev zlib1g-dev
 LINT_PACKAGES := clang-format-19 clang-tidy-19
+SANITIZER_PACKAGES := libclang-rt-19-dev llvm-19
 
 # What the lint and format targets look at, as in: make lint-cpp FOLDERS=src/sym
 FOLDERS ?= bench examples include python scripts src tests
@@ -19,16 +22,24 @@ CPP_FILES = $(shell find $(FOLDERS) -name build -prune -o \( -name '*.cpp' -o -n
 
 # Acceptance cases that are kept outside the repository, in a folder that may be absent or read-only.
 CASES ?= ../shared/cases
-RUN_CASES = PYTHONDONTWRITEBYTECODE=1 $(BIN)/pytest -p no:cacheprovider $(CASES)
+CASE_TARGETS := test-cases-fusee test-cases-backend
 
-.NOTPARALLEL:
-.PHONY: build test test-cpp test-python test-cases demo bench lint lint-format lint-python lint-cpp format clean \
-        operators fuzz build-packages lint-packages
+SANITIZE_TARGETS := sanitize-address sanitize-thread
+FUZZ_SECONDS ?= 600
+CORPUS := $(BUILD)/address/corpus
 
-build: $(VENV)
+.PHONY: build test test-cpp test-python test-cases $(CASE_TARGETS) demo bench operators fuzz fuzz-formats sanitize \
+        $(SANITIZE_TARGETS) lint lint-format lint-python lint-cpp format clean build-packages lint-packages \
+        sanitizer-packages
+
+# Tests run side by side, so their idle threads must not spin. They also stay out of the user's cache of kernels.
+test-cpp test-python $(CASE_TARGETS): export OMP_WAIT_POLICY = PASSIVE
+$(CASE_TARGETS) operators fuzz fuzz-formats: export FUSEE_CACHE_MB = 0
+
+build: $(VENV) build-packages
 	@echo "Building fusee and installing it into .venv. The first build takes some minutes."
 	$(BIN)/pip install --verbose --no-build-isolation --no-deps --editable . \
-	    -C build-dir=$(BUILD) -C cmake.define.FUSEE_BUILD_TESTS=ON
+	    -C build-dir=$(BUILD) -C cmake.define.FUSEE_BUILD_TESTS=ON -C cmake.define.FUSEE_UNITY=$(UNITY)
 
 test: test-cpp test-python test-cases
 
@@ -37,15 +48,17 @@ test-cpp: build
 	$(BUILD)/fusee_tests --gtest_brief=1
 
 test-python: build
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
 
-test-cases: build
 ifeq ($(wildcard $(CASES)),)
+test-cases:
 	@echo "There is no $(CASES), so its cases are not run."
 else
-	$(RUN_CASES) --compiler fusee
-	$(RUN_CASES) --compiler backend
+test-cases: $(CASE_TARGETS)
 endif
+
+$(CASE_TARGETS): test-cases-%: build
+	PYTHONDONTWRITEBYTECODE=1 $(BIN)/pytest -p no:cacheprovider $(CASES) --compiler $*
 
 demo: build
 	$(BIN)/python -m examples.embed_sentences
@@ -59,6 +72,23 @@ operators: build
 fuzz: build
 	$(BIN)/python tests/python/random_programs.py $(or $(ARGS),10000 100000)
 	PYTHONPATH=. $(BIN)/python tests/python/random_gradients.py $(or $(ARGS),10000 10000)
+
+fuzz-formats: build $(BUILD)/address/build.ninja
+	cmake --build $(BUILD)/address --target fuzzers --parallel $(shell nproc)
+	$(BIN)/python tests/fuzz/make_seeds.py $(CORPUS)
+	set -e; for format in graph file; do \
+	  $(BUILD)/address/$${format}_fuzzer -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$(CORPUS)/ \
+	      -dict=$(CORPUS)/$$format.dict $(CORPUS)/$$format; \
+	done
+
+sanitize: $(SANITIZE_TARGETS)
+
+$(SANITIZE_TARGETS): sanitize-%: $(BUILD)/%/build.ninja
+	cmake --build $(BUILD)/$* --target fusee_tests --parallel $(shell nproc)
+	$(BUILD)/$*/fusee_tests --gtest_brief=1 $(ARGS)
+
+$(BUILD)/%/build.ninja: | $(VENV) sanitizer-packages
+	cmake -B $(@D) -G Ninja -DFUSEE_SANITIZER=$* -DFUSEE_BUILD_TESTS=ON -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
 
 lint: lint-format lint-python lint-cpp
 
@@ -81,17 +111,24 @@ format: $(VENV) lint-packages
 clean:
 	rm -rf $(BUILD)
 
-build-packages:
+# Waits for the environment, so that apt and pip can then download side by side.
+build-packages: | $(BIN)/pip
 	@scripts/install_packages.sh $(BUILD_PACKAGES)
 
-lint-packages:
+lint-packages: build-packages
 	@scripts/install_packages.sh $(LINT_PACKAGES)
 
-$(VENV): pyproject.toml | build-packages
+sanitizer-packages: build-packages
+	@scripts/install_packages.sh $(SANITIZER_PACKAGES)
+
+$(BIN)/pip:
+	@scripts/install_packages.sh python3-venv
+	$(PYTHON) -m venv .venv
+
+$(VENV): pyproject.toml | $(BIN)/pip
 	@echo "Installing PyTorch and the development tools of pyproject.toml into .venv (about 6 GB)."
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'pip>=25.1'
-	$(BIN)/pip install --group dev
+	$(BIN)/pip install --no-compile --group dev
 	touch $@
 
 $(VENV)-bench: $(VENV)

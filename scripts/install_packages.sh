@@ -7,6 +7,10 @@ if ! command -v apt-get >/dev/null; then
   exit 0
 fi
 
+# Under `make --jobs` several of these run at once, and apt fails where it finds itself busy.
+exec 9<"$0"
+flock 9
+
 missing=""
 for package in "$@"; do
   status=$(dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null || true)

@@ -1,7 +1,7 @@
 """Runs clang-tidy over the C++ files named in the arguments.
 
-Nearly all of clang-tidy's time goes into torch's headers, so the files of a folder are read as one translation unit.
-Names in anonymous namespaces must therefore be unique within a folder. No build is needed.
+Nearly all of clang-tidy's time goes into torch's headers, so each top-level folder is read as one translation unit.
+Names in anonymous namespaces must therefore be unique within the namespace around them. No build is needed.
 """
 
 import os
@@ -15,6 +15,21 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+
+
+def unit_of(file: Path) -> str:
+    folder = file.resolve().relative_to(ROOT).parts[0]
+    return "src" if folder == "include" else folder
+
+
+def joined(files: list[Path]) -> str:
+    """Every fuzzer defines the same entry point, so each file gives it another name."""
+    return "".join(
+        f"#define LLVMFuzzerTestOneInput fuzzer_{index}\n"
+        f'#include "{file.resolve()}"  // NOLINT(bugprone-suspicious-include)\n'
+        "#undef LLVMFuzzerTestOneInput\n"
+        for index, file in enumerate(files)
+    )
 
 
 def compiler_flags() -> list[str]:
@@ -31,28 +46,28 @@ def compiler_flags() -> list[str]:
     ]
 
 
-def check_folder(folder: Path, files: list[Path], flags: list[str]) -> bool:
+def check_unit(name: str, files: list[Path], flags: list[str]) -> bool:
     start = time.monotonic()
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as unit:
-        unit.writelines(f'#include "{file.resolve()}"  // NOLINT(bugprone-suspicious-include)\n' for file in files)
+        unit.write(joined(files))
         unit.flush()
         command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", unit.name, "--", *flags]
         result = subprocess.run(command, capture_output=True, text=True)
     passed = result.returncode == 0
     verdict = "ok" if passed else f"failed\n{result.stdout}{result.stderr}"
-    print(f"clang-tidy {folder} ({time.monotonic() - start:.0f} s): {verdict}", flush=True)
+    print(f"clang-tidy {name} ({time.monotonic() - start:.0f} s): {verdict}", flush=True)
     return passed
 
 
 def main() -> int:
-    folders: dict[Path, list[Path]] = defaultdict(list)
+    units: dict[str, list[Path]] = defaultdict(list)
     for file in map(Path, sys.argv[1:]):
-        folders[file.parent].append(file)
+        units[unit_of(file)].append(file)
     flags = compiler_flags()
-    # The largest folders go first, so that no core is left to finish one alone.
-    order = sorted(folders, key=lambda folder: -len(folders[folder]))
+    # The largest go first, so that no core is left to finish one alone.
+    order = sorted(units, key=lambda name: -len(units[name]))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda folder: check_folder(folder, folders[folder], flags), order))
+        results = list(pool.map(lambda name: check_unit(name, units[name], flags), order))
     return 0 if all(results) else 1
 
 
