@@ -1,52 +1,53 @@
 #include "codegen/jit.h"
 
-#include <llvm/ExecutionEngine/Orc/LLJIT.h>
-#include <llvm/IR/LegacyPassManager.h>
-#include <llvm/IR/Verifier.h>
-#include <llvm/Support/SmallVectorMemoryBuffer.h>
-#include <llvm/Target/TargetMachine.h>
-
+#include <algorithm>
 #include <atomic>
 #include <iostream>
+#include <map>
 
-#include "codegen/emit.h"
-#include "codegen/machine.h"
+#include "codegen/cache/disk_cache.h"
+#include "codegen/generator.h"
+#include "codegen/loader.h"
 #include "support/debug.h"
 
 namespace fusee::codegen {
 namespace {
 
-/// One linker serves the process. It is never destroyed, as compiled functions may outlive any static.
-llvm::orc::LLJIT& linker() {
-  static llvm::orc::LLJIT* const instance =
-      check(llvm::orc::LLJITBuilder().setPlatformSetUp(llvm::orc::setUpInactivePlatform).create()).release();
-  return *instance;
+/// A nest that has no code yet.
+struct Job {
+  const loops::Nest* nest = nullptr;
+  Digest key;
+  size_t object = 0;
+  size_t cost = 0;
+};
+
+size_t cost_to_compile(const loops::Nest& nest) {
+  size_t cost = 0;
+  for (const loops::Instruction& instruction : nest.instructions) cost += is_math_function(instruction.op) ? 20 : 1;
+  return cost;
 }
 
-std::string kernel_name(size_t index) { return "fusee_kernel_" + std::to_string(index); }
-
-llvm::SmallVector<char, 0> generate(std::span<const loops::Nest* const> nests, const Machine& machine,
-                                    llvm::CodeGenFileType form) {
-  const auto target = check(llvm::orc::JITTargetMachineBuilder(machine.builder).createTargetMachine());
-  llvm::LLVMContext context;
-  context.setDiscardValueNames(true);
-  llvm::Module module("fusee", context);
-  module.setDataLayout(target->createDataLayout());
-  module.setTargetTriple(target->getTargetTriple().str());
-  for (size_t i = 0; i < nests.size(); ++i) emit_kernel(module, kernel_name(i), *nests[i], machine.math);
-
-  std::string problems;
-  llvm::raw_string_ostream report(problems);
-  if (llvm::verifyModule(module, &report)) throw Error("fusee generated invalid code: " + problems);
-  if (form == llvm::CodeGenFileType::ObjectFile && debugging("llvm")) module.print(llvm::errs(), nullptr);
-
-  // The builder has already shared and hoisted what it can, so no pass runs but the back end's.
-  llvm::SmallVector<char, 0> output;
-  llvm::raw_svector_ostream stream(output);
-  llvm::legacy::PassManager passes;
-  if (target->addPassesToEmitFile(passes, stream, nullptr, form)) throw Error("LLVM cannot emit code for this CPU.");
-  passes.run(module);
-  return output;
+/// Each kernel is an object file of its own, so that the cache serves it in any company.
+void run_jobs(std::vector<Job> jobs, const Machine& machine, const DiskCache& cache, const Spread& spread,
+              std::span<std::string> objects) {
+  if (jobs.empty()) return;
+  std::ranges::sort(jobs, std::greater(), &Job::cost);  // So that the threads finish together.
+  std::atomic<size_t> next = 0;
+  std::atomic_flag has_failed;
+  std::exception_ptr failure;
+  spread(std::ssize(jobs), [&] {
+    try {
+      Generator generator(machine, llvm::CodeGenFileType::ObjectFile);
+      for (size_t i = next++; i < jobs.size() && !has_failed.test(); i = next++) {
+        const Job& job = jobs[i];
+        objects[job.object] = generator.generate({&job.nest, 1});
+        cache.keep(job.key, objects[job.object]);
+      }
+    } catch (...) {
+      if (!has_failed.test_and_set()) failure = std::current_exception();
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace
@@ -56,28 +57,34 @@ Jit::Jit(const std::string& cpu) : machine_(std::make_shared<Machine>(describe_m
 const loops::Target& Jit::target() const { return machine_->target; }
 
 std::string Jit::assembly(std::span<const loops::Nest* const> nests) const {
-  const auto text = generate(nests, *machine_, llvm::CodeGenFileType::AssemblyFile);
-  return {text.data(), text.size()};
+  return Generator(*machine_, llvm::CodeGenFileType::AssemblyFile).generate(nests);
 }
 
-Library Jit::compile(std::span<const loops::Nest* const> nests) const {
-  if (debugging("asm")) std::cerr << assembly(nests);
+Library Jit::compile(std::span<const loops::Nest* const> nests, const Spread& spread) const {
   if (machine_->is_foreign) throw Error("this machine cannot run code for " + machine_->builder.getCPU() + ".");
-  auto object = std::make_unique<llvm::SmallVectorMemoryBuffer>(
-      generate(nests, *machine_, llvm::CodeGenFileType::ObjectFile), /*RequiresNullTerminator=*/false);
-
-  static std::atomic<uint64_t> libraries = 0;
-  auto created = linker().createJITDylib("fusee_" + std::to_string(libraries++));
-  check(created.takeError());
-  const std::shared_ptr<llvm::orc::JITDylib> code(&*created, [](llvm::orc::JITDylib* unused) {
-    llvm::consumeError(linker().getExecutionSession().removeJITDylib(*unused));
-  });
-  check(linker().addObjectFile(*code, std::move(object)));
-
-  Library library{.owner = code};
-  for (size_t i = 0; i < nests.size(); ++i) {
-    library.kernels.push_back(check(linker().lookup(*code, kernel_name(i))).toPtr<loops::Kernel>());
+  const DiskCache cache = DiskCache::from_environment();
+  const Digest setting = digest_of(*machine_);
+  std::map<Digest, size_t> object_of_key;
+  std::vector<size_t> object_of_nest;
+  std::vector<std::string> objects;
+  std::vector<Job> jobs;
+  for (const loops::Nest* nest : nests) {
+    const Digest key = key_of(*nest, setting);
+    const auto [known, is_new] = object_of_key.try_emplace(key, objects.size());
+    object_of_nest.push_back(known->second);
+    if (!is_new) continue;
+    if (debugging("asm")) std::cerr << assembly({&nest, 1});
+    std::optional<std::string> kept = debugging("llvm") ? std::nullopt : cache.find(key);
+    if (!kept) jobs.push_back({nest, key, objects.size(), cost_to_compile(*nest)});
+    objects.push_back(std::move(kept).value_or(""));
   }
+  if (debugging("cache"))
+    std::cerr << "fusee: the cache has " << objects.size() - jobs.size() << " of " << objects.size() << " kernels\n";
+  run_jobs(std::move(jobs), *machine_, cache, spread, objects);
+
+  const Library distinct = load_objects(objects);
+  Library library{.owner = distinct.owner};
+  for (const size_t object : object_of_nest) library.kernels.push_back(distinct.kernels[object]);
   return library;
 }
 

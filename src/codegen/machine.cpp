@@ -3,9 +3,8 @@
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
-#include <llvm/TargetParser/Host.h>
 
-#include <mutex>
+#include "codegen/llvm_use.h"
 
 namespace fusee::codegen {
 namespace {
@@ -54,16 +53,18 @@ MachineBuilder builder_for(const std::string& cpu, const MachineBuilder& host) {
   return builder;
 }
 
+MachineBuilder detect_host() {
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  return check(MachineBuilder::detectHost());
+}
+
 }  // namespace
 
 Machine describe_machine(const std::string& cpu) {
-  static std::once_flag initialised;
-  std::call_once(initialised, [] {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
-  });
-
-  const MachineBuilder host = check(MachineBuilder::detectHost());
+  const LlvmUse use;
+  // Asking the processor takes a millisecond in a virtual machine. Never destroyed, as a thread may compile at exit.
+  static const MachineBuilder& host = *new MachineBuilder(detect_host());
   MachineBuilder builder = cpu.empty() ? host : builder_for(cpu, host);
   const bool is_foreign = builder.getTargetTriple() != host.getTargetTriple();
   builder.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
@@ -82,7 +83,7 @@ Machine describe_machine(const std::string& cpu) {
     target = {.vector_bytes = 16, .vector_registers = 32};
   }
   // That BLAS is Intel's. On AMD's cores the generated kernels were measured to beat it at every size.
-  if (target.vector_bytes >= 32 && llvm::sys::getHostCPUName().starts_with("znver")) target.large_product = INT64_MAX;
+  if (target.vector_bytes >= 32 && host.getCPU().starts_with("znver")) target.large_product = INT64_MAX;
   return {std::move(builder), target, {.fma = has("fma") || has("neon"), .avx512 = avx512}, is_foreign};
 }
 

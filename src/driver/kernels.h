@@ -1,4 +1,4 @@
-// Machine code for the kernels of a schedule. Equal nests compile once, and the work is shared among ATen's threads.
+// Machine code for the kernels of a schedule. The work is shared among ATen's threads.
 #pragma once
 
 #include "codegen/jit.h"

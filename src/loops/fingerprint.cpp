@@ -8,10 +8,12 @@ namespace {
 /// Each list is written after its length, so that the bytes can be read in one way only.
 class Fingerprinter {
  public:
-  explicit Fingerprinter(const Nest& nest) : nest_(nest) {}
+  explicit Fingerprinter(const Nest& nest) : nest_(nest) {
+    for (const sym::Expr& parameter : nest.parameters) parameters_.push_back(parameter.as_parameter().value());
+  }
 
   std::string run() && {
-    add(nest_.buffers.size());
+    add(nest_.buffers.size(), nest_.parameters.size());
     for (const Buffer& buffer : nest_.buffers) add(buffer.space == Buffer::Space::Local, buffer.local_bytes);
     add_body(nest_.body);
     return std::move(bytes_);
@@ -43,7 +45,7 @@ class Fingerprinter {
     for (const auto& [coefficient, atom] : expr.terms()) {
       add(coefficient, atom->kind, atom->id, atom->bounds.lo, atom->bounds.hi);
       if (atom->kind == sym::Atom::Kind::Parameter) {
-        add(std::ranges::find(nest_.parameters, atom->parameter, &sym::Expr::as_parameter) - nest_.parameters.begin());
+        add(place_of(atom->parameter));
       } else if (atom->is_leaf()) {
         add_expr(atom->extent);
       } else {
@@ -53,7 +55,15 @@ class Fingerprinter {
     }
   }
 
+  /// One that only bounds a symbol is no argument, and is placed after those.
+  ptrdiff_t place_of(int parameter) {
+    const ptrdiff_t place = std::ranges::find(parameters_, parameter) - parameters_.begin();
+    if (place == std::ssize(parameters_)) parameters_.push_back(parameter);
+    return place;
+  }
+
   const Nest& nest_;
+  std::vector<int> parameters_;
   std::string bytes_;
 };
 

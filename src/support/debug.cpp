@@ -11,8 +11,8 @@
 namespace fusee {
 namespace {
 
-constexpr auto kTopics =
-    std::to_array<std::string_view>({"trace", "guards", "graph", "passes", "schedule", "loops", "llvm", "asm", "time"});
+constexpr auto kTopics = std::to_array<std::string_view>(
+    {"trace", "guards", "graph", "passes", "schedule", "loops", "llvm", "asm", "cache", "time"});
 
 using Words = std::set<std::string, std::less<>>;
 

@@ -1,6 +1,6 @@
 // FUSEE_DEBUG: a comma-separated list of what to print to stderr, and of passes to switch off.
 //
-// The topics are trace, guards, graph, passes, schedule, loops, llvm, asm and time; "1" and "all" name them all.
+// The topics are trace, guards, graph, passes, schedule, loops, llvm, asm, cache and time; "1" and "all" name them all.
 // A switch is "no-" and the name of a pass.
 #pragma once
 
