@@ -134,10 +134,13 @@ class Graph {
   ValueId add(Node node, Type type);
   /// Appends a node with any number of results; those without a type are kNone.
   const Node& add(Node node, std::span<const std::optional<Type>> types);
+  /// These two share the types that `input` and the node's results have in `from`, so that rewriting copies none.
+  ValueId add_input_of(const Graph& from, ValueId input);
+  const Node& add_node_of(const Graph& from, Node node);
+  void reserve(size_t nodes, size_t values);
 
-  /// References stay valid until the next addition.
-  const Type& type(ValueId value) const { return values_[value].type; }
-  /// The node that defines `value`; null for an input.
+  const Type& type(ValueId value) const { return *values_[value].type; }
+  /// The node that defines `value`; null for an input. Valid until the next addition.
   const Node* definition(ValueId value) const { return position(value) < 0 ? nullptr : &nodes_[position(value)]; }
   /// The index of that node; -1 for an input.
   int position(ValueId value) const { return values_[value].position; }
@@ -158,7 +161,7 @@ class Graph {
 
  private:
   struct Definition {
-    Type type;
+    std::shared_ptr<const Type> type;
     int position;
   };
 

@@ -4,7 +4,8 @@ namespace fusee::graph {
 
 Rewriter::Rewriter(const Graph& from) : from_(&from), replacements_(from.value_count(), kNone) {
   to_.scope = from.scope;
-  for (const ValueId input : from.inputs()) replace(input, to_.add_input(from.type(input)));
+  to_.reserve(from.nodes().size(), from.value_count());
+  for (const ValueId input : from.inputs()) replace(input, to_.add_input_of(from, input));
 }
 
 Node Rewriter::translate(const Node& node) const {
@@ -14,12 +15,11 @@ Node Rewriter::translate(const Node& node) const {
 }
 
 void Rewriter::keep(Node translated) {
-  const std::vector<ValueId> old = translated.results;
-  const std::vector<std::optional<Type>> types = from_->result_types(translated);
-  const Node& kept = to_.add(std::move(translated), types);
-  for (size_t i = 0; i < old.size(); ++i) {
-    if (old[i] != kNone) replace(old[i], kept.results[i]);
+  ValueId next = to_.value_count();
+  for (const ValueId old : translated.results) {
+    if (old != kNone) replace(old, next++);
   }
+  to_.add_node_of(*from_, std::move(translated));
 }
 
 Graph Rewriter::finish() && {

@@ -20,8 +20,6 @@ bool is_combiner(Op op) { return op == Op::Add || op == Op::Mul || op == Op::Min
 
 bool is_bitwise(Op op) { return op == Op::Not || (op >= Op::And && op <= Op::Shr); }
 
-bool is_half(c10::ScalarType dtype) { return dtype == c10::kHalf || dtype == c10::kBFloat16; }
-
 bool is_negative(const sym::Expr& expr) { return expr.bounds().hi < 0; }
 
 bool is_well_formed(const Type& type) {
@@ -147,8 +145,8 @@ class NodeVerifier : NodeRules {
   void computes_in(c10::ScalarType dtype) const {
     const Op op = node_->op;
     const bool is_defined = c10::isFloatingType(dtype) ? !is_bitwise(op) : !scalar::is_float_only(op);
-    require(native_dtype(dtype) && !is_half(dtype) && is_defined, scalar::info(op).name, " is not defined on ",
-            name_of(dtype));
+    require(native_dtype(dtype) && !c10::isReducedFloatingType(dtype) && is_defined, scalar::info(op).name,
+            " is not defined on ", name_of(dtype));
   }
 
   /// `seen` is laid over the memory of input 0, from the node's offset.

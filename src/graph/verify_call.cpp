@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/node_rules.h"
+#include "support/schema.h"
 
 namespace fusee::graph {
 namespace {
@@ -69,7 +70,7 @@ class CallVerifier : NodeRules {
     require(given.form != Form::TensorList || std::ranges::count(tensors, kNone) == 0, "the list '", name,
             "' has a gap");
     numbers(given, name);
-    const bool is_mutated = formal.alias_info() != nullptr && formal.alias_info()->isWrite();
+    const bool is_mutated = is_marked_written(formal);
     const bool is_literal = given.constant.isTensor() && given.constant.toTensor().defined();
     require(!is_mutated || !is_literal, "the operator writes the constant '", name, "'");
     require(!is_mutated || tensors.empty() || given.written, "'", name, "' must be marked as written");
