@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "codegen/arithmetic.h"
+
 namespace fusee::codegen::math::avx512 {
 namespace {
 
@@ -14,18 +16,13 @@ using Values = llvm::SmallVector<Value*, 5>;
 constexpr int kRegisterBits = 512;
 constexpr int kCurrentRounding = 4;
 
-int lanes_in(const Value* value) {
-  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
-  return vector == nullptr ? 1 : static_cast<int>(vector->getNumElements());
-}
-
 /// `count` lanes of `value` from `first` on. Those past its end hold anything.
 Value* slice(llvm::IRBuilder<>& ir, Value* value, int first, int count) {
   if (!value->getType()->isVectorTy()) {
     return ir.CreateInsertElement(llvm::FixedVectorType::get(value->getType(), count), value, uint64_t{0});
   }
-  if (lanes_in(value) == count) return value;
-  const int present = std::min(count, lanes_in(value));
+  if (lanes_of(value) == count) return value;
+  const int present = std::min(count, lanes_of(value));
   return ir.CreateShuffleVector(value, llvm::createSequentialMask(first, present, count - present));
 }
 
@@ -33,7 +30,7 @@ Value* slice(llvm::IRBuilder<>& ir, Value* value, int first, int count) {
 template <class Emit>
 Real by_register(Real like, const Values& operands, Emit emit) {
   llvm::IRBuilder<>& ir = like.ir();
-  const int lanes = lanes_in(like.value());
+  const int lanes = lanes_of(like.value());
   const int step = kRegisterBits / like.width();
   Values results;
   for (int first = 0; first < lanes; first += step) {
