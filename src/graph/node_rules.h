@@ -1,10 +1,9 @@
 // What the parts of the verifier share. For the files of this folder only.
 #pragma once
 
-#include <fusee/error.h>
-
 #include <algorithm>
 
+#include "graph/failure.h"
 #include "graph/graph.h"
 #include "graph/printer.h"
 
@@ -21,7 +20,7 @@ class NodeRules {
 
   template <class... Words>
   void require(bool holds, const Words&... rule) const {
-    if (!holds) throw Error(c10::str("fusee: invalid graph: ", rule..., ", in\n  ", print(*graph_, *node_)));
+    if (!holds) throw Error(c10::str(kInvalidGraph, rule..., ", in\n  ", print(*graph_, *node_)));
   }
 
   int input_count() const { return static_cast<int>(node_->inputs.size()); }

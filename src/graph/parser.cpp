@@ -1,16 +1,18 @@
 #include "graph/parser.h"
 
-#include <fusee/error.h>
-
 #include <algorithm>
 #include <stdexcept>
 #include <string>
 #include <unordered_map>
 #include <utility>
 
+#include "graph/constants.h"
+#include "graph/failure.h"
 #include "graph/spelling.h"
 #include "sym/parser.h"
 #include "sym/scanner.h"
+#include "sym/scope_text.h"
+#include "sym/work_limit.h"
 
 namespace fusee::graph {
 namespace {
@@ -25,17 +27,34 @@ c10::OperatorHandle operator_named(std::string_view name) {
   const size_t dot = std::min(name.find('.'), name.size());
   const c10::OperatorName parts(std::string(name.substr(0, dot)),
                                 std::string(name.substr(std::min(dot + 1, name.size()))));
-  return known(c10::Dispatcher::singleton().findSchema(parts), "operator", name);
+  const std::optional<c10::OperatorHandle> found = c10::Dispatcher::singleton().findSchema(parts);
+  if (!found && !name.starts_with("aten::") && !name.starts_with("prim::")) {
+    throw std::invalid_argument(
+        c10::str("the operator ", name, " is not registered. Import or link its library first"));
+  }
+  return known(found, "operator", name);
+}
+
+/// A later release of an operator may take more arguments than the text has.
+void add_default_arguments(Call& call) {
+  const std::vector<c10::Argument>& formals = call.op.schema().arguments();
+  while (call.arguments.size() < formals.size()) {
+    const std::optional<c10::IValue>& value = formals[call.arguments.size()].default_value();
+    if (!value) return;
+    call.arguments.push_back({.constant = *value});
+  }
 }
 
 /// Adds lines of text to a graph. The text must outlive it.
 class LineParser {
  public:
   void add(std::string_view line) {
-    scanner_ = sym::Scanner(line);
+    scanner_ = sym::Scanner(line, graph_.scope.get());
     if (scanner_.at_end() || scanner_.accept("#")) return;
     if (scanner_.accept("return")) {
       read_outputs();
+    } else if (scanner_.accept("scope")) {
+      read_statement();
     } else if (scanner_.accept("write")) {
       read_write();
     } else {
@@ -44,7 +63,10 @@ class LineParser {
     scanner_.expect_end();
   }
 
-  Graph finish() && { return std::move(graph_); }
+  Graph finish() && {
+    if (graph_.scope) sym::ScopeText::check_resolved(*graph_.scope);
+    return std::move(graph_);
+  }
 
  private:
   struct Results {
@@ -66,6 +88,15 @@ class LineParser {
   void define(std::string_view name, ValueId value) {
     if (value == kNone) return;
     if (!values_.emplace(name, value).second) throw std::invalid_argument(c10::str("%", name, " is defined twice"));
+  }
+
+  void read_statement() {
+    if (graph_.value_count() > 0 || !graph_.nodes().empty()) throw std::invalid_argument("the scope must come first");
+    if (graph_.scope) {
+      sym::ScopeText::read(scanner_, *graph_.scope);
+    } else {
+      graph_.scope = std::make_shared<sym::Scope>();
+    }
   }
 
   void read_outputs() {
@@ -133,11 +164,11 @@ class LineParser {
     } else if (scanner_.accept("offset=")) {
       node.offset = sym::parse(scanner_);
     } else if (scanner_.accept("dims=[")) {
-      scanner_.items_until("]", [&] { node.dims.push_back(static_cast<int>(scanner_.integer())); });
+      scanner_.items_until("]", [&] { node.dims.push_back(read_int_after("")); });
     } else if (scanner_.accept("value=")) {
       node.constant = read_constant(scanner_);
     } else if (scanner_.accept("number=")) {
-      node.number = read_number(scanner_);
+      node.number = sym::parse_number(scanner_);
     } else {
       scanner_.fail("a value or a field");
     }
@@ -149,6 +180,7 @@ class LineParser {
     Call call{operator_named(scanner_.word(":.")), {}, {}};
     scanner_.expect("(");
     scanner_.items_until(")", [&] { call.arguments.push_back(read_argument(node.inputs)); });
+    add_default_arguments(call);
     if (scanner_.accept("answers("))
       scanner_.items_until(")", [&] { call.answers.push_back(read_constant(scanner_)); });
     if (scanner_.accept("binds(")) scanner_.items_until(")", [&] { call.bindings.push_back(read_binding()); });
@@ -159,7 +191,9 @@ class LineParser {
 
   int read_int_after(std::string_view token) {
     scanner_.expect(token);
-    return static_cast<int>(scanner_.integer());
+    const int64_t number = scanner_.integer();
+    if (!std::in_range<int>(number)) throw std::invalid_argument(c10::str(number, " is out of range"));
+    return static_cast<int>(number);
   }
 
   Binding read_binding() {
@@ -188,7 +222,7 @@ class LineParser {
         if (*form < Argument::Form::Number) {
           read_tensor();
         } else {
-          argument.numbers.push_back(read_number(scanner_));
+          argument.numbers.push_back(sym::parse_number(scanner_));
         }
       });
     } else {
@@ -212,22 +246,14 @@ class LineParser {
 }  // namespace
 
 Graph parse(std::string_view text) {
+  const sym::WorkLimit limit(text.size());
   LineParser parser;
   for (int number = 1; !text.empty(); ++number) {
     const std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
-    const auto error = [&](const char* cause) {
-      return Error(c10::str("fusee: line ", number, " of the graph: ", cause));
-    };
-    try {
-      parser.add(line);
-    } catch (const c10::Error& cause) {
-      throw error(cause.what_without_backtrace());
-    } catch (const std::exception& cause) {
-      throw error(cause.what());
-    }
+    with_context([&] { parser.add(line); }, "fusee: line ", number, " of the graph: ");
   }
-  return std::move(parser).finish();
+  return with_context([&] { return std::move(parser).finish(); }, kInvalidGraph);
 }
 
 }  // namespace fusee::graph

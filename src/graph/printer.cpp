@@ -1,17 +1,20 @@
 #include "graph/printer.h"
 
-#include <ATen/core/jit_type.h>
-
 #include <algorithm>
+#include <locale>
 #include <span>
 #include <sstream>
 #include <utility>
 
+#include "graph/constants.h"
 #include "graph/spelling.h"
-#include "sym/scope.h"
+#include "sym/printer.h"
+#include "sym/scope_text.h"
 
 namespace fusee::graph {
 namespace {
+
+enum class Literals : uint8_t { AsElements, AsBytes };
 
 void print_value(std::ostream& out, ValueId value) {
   if (value == kNone) {
@@ -33,19 +36,11 @@ void print_results(std::ostream& out, const Graph& graph, std::span<const ValueI
   if (!results.empty()) out << " = ";
 }
 
-/// A dtype is held as a plain integer: only the schema tells them apart.
-bool is_dtype(const c10::FunctionSchema& schema, size_t position, const c10::IValue& constant) {
-  if (position >= schema.arguments().size() || !constant.isInt()) return false;
-  if (constant.toInt() < 0 || constant.toInt() >= static_cast<int>(c10::ScalarType::Undefined)) return false;
-  c10::TypePtr type = schema.arguments()[position].real_type();
-  if (const auto optional = type->cast<c10::OptionalType>()) type = optional->getElementType();
-  return type->kind() == c10::TypeKind::ScalarTypeType;
-}
-
 void print_constant(std::ostream& out, const Call& call, size_t position) {
   const c10::IValue& constant = call.arguments[position].constant;
-  if (is_dtype(call.op.schema(), position, constant)) {
-    out << name_of(constant.toScalarType());
+  const std::vector<c10::Argument>& formals = call.op.schema().arguments();
+  if (position < formals.size()) {
+    write_constant(out, constant, formals[position]);
   } else {
     write_constant(out, constant);
   }
@@ -57,7 +52,7 @@ void print_argument(std::ostream& out, const Call& call, size_t position, std::s
   out << (argument.written ? "written " : "") << brackets.open;
   if (argument.form == Argument::Form::Constant) print_constant(out, call, position);
   print_values(out, tensors);
-  write_each(out, argument.numbers, [&](const sym::Number& number) { write_number(out, number); });
+  write_each(out, argument.numbers, [&](const sym::Number& number) { out << sym::WithKind{number}; });
   out << brackets.close;
 }
 
@@ -86,7 +81,7 @@ void print_call(std::ostream& out, const Call& call, std::span<const ValueId> in
   if (call.has_guessed_sizes) out << " guessed";
 }
 
-void print_primitive(std::ostream& out, const Node& node) {
+void print_primitive(std::ostream& out, const Node& node, Literals literals) {
   const bool is_elementwise = node.kind == Kind::Elementwise;
   print_values(out << (is_elementwise ? scalar::info(node.op).name : name_of(node.kind)) << '(', node.inputs);
   const char* separator = node.inputs.empty() ? "" : ", ";
@@ -101,27 +96,28 @@ void print_primitive(std::ostream& out, const Node& node) {
     write_each(field("dims=["), node.dims, [&](int dim) { out << dim; });
     out << ']';
   }
-  if (!node.constant.isNone()) write_constant(field("value="), node.constant);
-  if (node.number != sym::Number()) write_number(field("number="), node.number);
+  if (node.kind == Kind::Literal && literals == Literals::AsBytes) {
+    write_bytes(field("value="), node.constant.toTensor());
+  } else if (!node.constant.isNone()) {
+    write_constant(field("value="), node.constant);
+  }
+  if (node.number != sym::Number()) field("number=") << sym::WithKind{node.number};
   out << ')';
 }
 
-void print_node(std::ostream& out, const Graph& graph, const Node& node) {
+void print_node(std::ostream& out, const Graph& graph, const Node& node, Literals literals) {
   print_results(out, graph, node.results);
   if (node.kind == Kind::Call && node.call) {
     print_call(out, *node.call, node.inputs);
   } else {
-    print_primitive(out, node);
+    print_primitive(out, node, literals);
   }
   if (!node.source) return;
   out << "  #" << (node.source->op.empty() ? "" : " ") << node.source->op;
   if (!node.source->location.empty()) write_quoted(out << ' ', node.source->location);
 }
 
-}  // namespace
-
-std::string print(const Graph& graph) {
-  std::ostringstream out;
+void print_lines(std::ostream& out, const Graph& graph, Literals literals) {
   // An input may have been added after a node. It stands where its number puts it, so that it is read back the same.
   ValueId next = 0;
   const auto print_inputs = [&] {
@@ -132,7 +128,7 @@ std::string print(const Graph& graph) {
   };
   print_inputs();
   for (const Node& node : graph.nodes()) {
-    print_node(out, graph, node);
+    print_node(out, graph, node, literals);
     out << '\n';
     for (const ValueId result : node.results) next = std::max(next, result + 1);
     print_inputs();
@@ -144,6 +140,13 @@ std::string print(const Graph& graph) {
   }
   print_values(out << (graph.outputs.empty() ? "return" : "return "), graph.outputs);
   out << '\n';
+}
+
+}  // namespace
+
+std::string print(const Graph& graph) {
+  std::ostringstream out;
+  print_lines(out, graph, Literals::AsElements);
   std::istringstream scope(graph.scope ? graph.scope->str() : "");
   for (std::string line; std::getline(scope, line);) out << "# " << line << '\n';
   return out.str();
@@ -151,8 +154,19 @@ std::string print(const Graph& graph) {
 
 std::string print(const Graph& graph, const Node& node) {
   std::ostringstream out;
-  print_node(out, graph, node);
+  print_node(out, graph, node, Literals::AsElements);
   return out.str();
+}
+
+std::string print_exactly(const Graph& graph) {
+  std::ostringstream out;
+  out.imbue(std::locale::classic());
+  if (graph.scope) {
+    out << "scope\n";
+    for (const std::string& statement : sym::ScopeText::write(*graph.scope)) out << "scope " << statement << '\n';
+  }
+  print_lines(out, graph, Literals::AsBytes);
+  return std::move(out).str();
 }
 
 }  // namespace fusee::graph

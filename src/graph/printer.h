@@ -11,8 +11,8 @@
 // A node shows those of `op`, `map`, `offset`, `dims`, `value` (its constant) and `number` that are set. `_` is kNone.
 // A call has its arguments in the schema's order, as `written %1`, `tensors[%1, %2]`, `optional[_, %2]`, `number(n)`,
 // `wrapped_number(n)`, `ints[n, 2]`, `scalars[n, 2]` or a constant. Then come any `answers(...)`, any
-// `binds(p0 = size(0, 1), p1 = answer(0))`, and `guessed`. Types, numbers and constants are spelt as graph/spelling.h
-// says. The scope follows as comments.
+// `binds(p0 = size(0, 1), p1 = answer(0))`, and `guessed`. Types, numbers and constants are spelt as graph/spelling.h,
+// sym/printer.h and graph/constants.h say.
 #pragma once
 
 #include <string>
@@ -21,10 +21,14 @@
 
 namespace fusee::graph {
 
-/// Takes any graph, valid or not. `parse` gives it back without its scope, unless it holds a constant that has no text
-/// (a generator, a script object, a sparse tensor), which is shown by its kind between angle brackets.
+/// For people, and for any graph, valid or not. The scope follows as comments. A constant that has no text (a
+/// generator, a script object, a sparse tensor) is shown by its kind between angle brackets, which `parse` refuses.
 std::string print(const Graph& graph);
 /// The line of one of its nodes.
 std::string print(const Graph& graph, const Node& node);
+
+/// `parse` gives a valid graph back to the bit: literals are bytes, and the text begins with the line `scope` and the
+/// statements of sym/scope_text.h, each after that word.
+std::string print_exactly(const Graph& graph);
 
 }  // namespace fusee::graph

@@ -289,7 +289,7 @@ class NodeVerifier : NodeRules {
 };
 
 void require_of(ValueId value, bool holds, const char* rule) {
-  if (!holds) throw Error(c10::str("fusee: invalid graph: %", value, " ", rule));
+  if (!holds) throw Error(c10::str(kInvalidGraph, "%", value, " ", rule));
 }
 
 void verify_ends(const Graph& graph) {
@@ -309,7 +309,9 @@ void verify(const Graph& graph) {
   for (const ValueId input : graph.inputs()) {
     require_of(input, is_well_formed(graph.type(input)), "has bad sizes or strides");
   }
-  for (int position = 0; position < std::ssize(graph.nodes()); ++position) NodeVerifier(graph, position).verify();
+  for (int position = 0; position < std::ssize(graph.nodes()); ++position) {
+    with_context([&] { NodeVerifier(graph, position).verify(); }, kInvalidGraph, "node ", position, ": ");
+  }
   verify_ends(graph);
 }
 

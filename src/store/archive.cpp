@@ -59,9 +59,9 @@ uint64_t padding_after(uint64_t position) { return -position % kAlignment; }
 
 void check_limits(uint64_t manifest_bytes, uint64_t block_count) {
   if (manifest_bytes > kMostManifestBytes) {
-    throw Error(c10::str("its graphs and guards take more than the limit of ", kMostManifestBytes, " bytes"));
+    throw Error(c10::str("its manifest takes more than the limit of ", kMostManifestBytes, " bytes"));
   }
-  if (block_count > kMostBlocks) throw Error(c10::str("it has more than the limit of ", kMostBlocks, " tensors"));
+  if (block_count > kMostBlocks) throw Error(c10::str("it has more than the limit of ", kMostBlocks, " blocks"));
 }
 
 class ArchiveReader {

@@ -1,8 +1,8 @@
-// The text form of an expression, which sym/parser.h describes.
+#include "sym/printer.h"
+
 #include <ostream>
 
 #include "sym/bounds.h"
-#include "sym/expr.h"
 
 namespace fusee::sym {
 namespace {
@@ -24,14 +24,7 @@ void print_operand(std::ostream& out, const Expr& expr) {
 
 void print_leaf(std::ostream& out, const Atom& atom) {
   atom.is_uniform ? out << 'p' << atom.parameter << '{' : out << 's' << atom.id << '{';
-  if (atom.extent != 0) {
-    out << '<' << atom.extent << '}';
-    return;
-  }
-  if (atom.bounds.lo != kUnbounded.lo) out << atom.bounds.lo;
-  out << "..";
-  if (atom.bounds.hi != kUnbounded.hi) out << atom.bounds.hi;
-  out << '}';
+  (atom.extent != 0 ? out << '<' << atom.extent : out << atom.bounds) << '}';
 }
 
 void print_atom(std::ostream& out, const Atom& atom) {
@@ -76,6 +69,17 @@ std::ostream& operator<<(std::ostream& out, const Expr& expr) {
   if (expr.offset() == 0) return out;
   const int64_t offset = print_sign(out, expr.offset());
   return out << offset;
+}
+
+std::ostream& operator<<(std::ostream& out, const WithKind& shown) {
+  if (shown.number.kind() == Number::Kind::Int) return out << shown.number;
+  return out << (shown.number.is_float() ? "float(" : "bool(") << shown.number << ')';
+}
+
+std::ostream& operator<<(std::ostream& out, Bounds bounds) {
+  if (bounds.lo != kUnbounded.lo) out << bounds.lo;
+  out << "..";
+  return bounds.hi == kUnbounded.hi ? out : out << bounds.hi;
 }
 
 }  // namespace fusee::sym

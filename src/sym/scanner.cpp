@@ -12,6 +12,11 @@ constexpr size_t kShownCharacters = 24;
 
 }  // namespace
 
+void Scanner::descend() {
+  if (++depth_ <= kDeepestNesting) return;
+  throw std::invalid_argument("brackets nest deeper than the limit of " + std::to_string(kDeepestNesting));
+}
+
 void Scanner::skip_spaces() { rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r"), rest_.size())); }
 
 bool Scanner::at_end() {

@@ -8,10 +8,18 @@
 
 namespace fusee::sym {
 
+class Scope;
+
 /// Every method skips spaces first. Those that need something throw std::invalid_argument if it does not come next.
 class Scanner {
  public:
-  explicit Scanner(std::string_view text) : rest_(text) {}
+  /// Of brackets and signs within one another.
+  static constexpr int kDeepestNesting = 256;
+
+  /// With a scope, the text may name only that scope's parameters.
+  explicit Scanner(std::string_view text, const Scope* scope = nullptr) : rest_(text), scope_(scope) {}
+
+  const Scope* scope() const { return scope_; }
 
   bool at_end();
   bool next_is(std::string_view token);
@@ -36,13 +44,25 @@ class Scanner {
     expect(close);
   }
 
+  /// What `read` gives. Every recursion of a parser goes through here, so that no text overflows the stack.
+  template <class Read>
+  auto nested(Read read) {
+    descend();
+    auto result = read();
+    --depth_;
+    return result;
+  }
+
   [[noreturn]] void fail(std::string_view expected);
 
  private:
+  void descend();
   void skip_spaces();
   char escaped_character();
 
   std::string_view rest_;
+  const Scope* scope_;
+  int depth_ = 0;
 };
 
 }  // namespace fusee::sym

@@ -72,6 +72,9 @@ Number Scope::add_datum(const Number& example, std::optional<Bounds> bounds) {
   return state_->facts.parameters().add_free(example, bounds, /*is_datum=*/true);
 }
 
+int Scope::parameter_count() const { return state_->facts.parameters().size(); }
+Number::Kind Scope::kind_of(int parameter) const { return state_->facts.parameters()[parameter].kind; }
+Expr Scope::parameter(int number, Bounds bounds) const { return state_->facts.parameters().within(number, bounds); }
 int Scope::free_count() const { return state_->facts.parameters().free_count(); }
 int Scope::slot_of(int parameter) const { return state_->facts.parameters()[parameter].slot; }
 bool Scope::has_data() const { return state_->facts.parameters().data_count() > 0; }
@@ -164,6 +167,8 @@ Scope Scope::with_data_as_inputs() const {
   later.state_->facts.parameters().make_data_inputs();
   return later;
 }
+
+const std::shared_ptr<Transcript>& Scope::transcript() const { return state_->facts.transcript(); }
 
 std::string Scope::str() const {
   std::string text = state_->facts.parameters().str();

@@ -25,6 +25,8 @@ namespace fusee::sym {
 /// No size or stride of a tensor is larger. Sums of a few products of these stay within 64 bits.
 inline constexpr Bounds kSizeBounds{0, int64_t{1} << 48};
 
+struct Transcript;
+
 /// Not for two threads at once.
 class Scope {
  public:
@@ -38,8 +40,14 @@ class Scope {
   /// Data get their values in the order in which they were added.
   Number add_datum(const Number& example, std::optional<Bounds> bounds = std::nullopt);
 
+  int parameter_count() const;
+  Number::Kind kind_of(int parameter) const;
+  /// As it was written when it had these bounds.
+  Expr parameter(int number, Bounds bounds) const;
+
   /// A call keeps the words of the free parameters in an array, in the order in which they were added.
   int free_count() const;
+  /// Negative for a derived parameter.
   int slot_of(int parameter) const;
   bool has_data() const;
   /// Zero if it is known when a call begins; otherwise how many data must have been read.
@@ -83,11 +91,15 @@ class Scope {
   /// For work that begins once all data have been read.
   Scope with_data_as_inputs() const;
 
+  const std::shared_ptr<Transcript>& transcript() const;
+
   /// The definitions and the guards, one to a line.
   std::string str() const;
 
  private:
   friend class CalculatorBuilder;
+  friend class Diagnosis;
+  friend class ScopeText;
   struct State;
   std::unique_ptr<State> state_;
 };
