@@ -1,13 +1,15 @@
 #include "api/function.h"
 
-#include <c10/core/GradMode.h>
+#include <c10/util/env.h>
 
-#include <cstdlib>
 #include <iostream>
 
 #include "api/capture.h"
+#include "api/history.h"
+#include "api/mismatch.h"
 #include "api/reporter.h"
 #include "api/variants.h"
+#include "api/why_traced.h"
 #include "graph/printer.h"
 #include "runtime/arena.h"
 #include "runtime/journal.h"
@@ -23,12 +25,15 @@ using runtime::Outcome;
 /// How many variants one call may start and find to be for other data.
 constexpr size_t kMaxPaths = 8;
 
+constexpr std::string_view kFailure =
+    "an operator raises, an index is out of range or an integer divisor is zero. The error is then eager's own.";
+
 bool is_disabled() {
-  const char* setting = std::getenv("FUSEE_DISABLE");  // NOLINT(concurrency-mt-unsafe): fusee never sets a variable.
-  return setting != nullptr && *setting != '\0' && std::string_view(setting) != "0";
+  const std::string setting = c10::utils::get_env("FUSEE_DISABLE").value_or("");
+  return !setting.empty() && setting != "0";
 }
 
-void count(std::atomic<int64_t>& counter) { counter.fetch_add(1, std::memory_order_relaxed); }
+int64_t count(std::atomic<int64_t>& counter) { return counter.fetch_add(1, std::memory_order_relaxed) + 1; }
 
 /// The variants that fit a call, but not its data.
 using Misses = c10::SmallVector<CompiledVariant*, kMaxPaths>;
@@ -40,7 +45,8 @@ struct Function::State {
       : name(std::move(given_name)), options(given_options), reporter(name, options.strict) {}
 
   void answer(Invocation& call) {
-    if (disabled || tracing::Tracer::is_active()) return run_eagerly(call);
+    if (disabled) return run_eagerly(call, "FUSEE_DISABLE is set.");
+    if (tracing::Tracer::is_active()) return run_eagerly(call, "it is called by a function that is being traced.");
     const runtime::Journal journal;
     Misses misses;
     if (answer_compiled(call, misses)) return;
@@ -52,10 +58,9 @@ struct Function::State {
     }
     if (compiled.is_full() || eager.is_full()) {
       return decline(call, c10::str("it has been traced ", kMaxVariants,
-                                    " times, and this call fits none of the traces. FUSEE_DEBUG=trace says why."));
+                                    " times, and this call fits none of the traces. fusee.explain says why."));
     }
-    if (debugging("trace")) std::cerr << c10::str("fusee: tracing ", name, ": ", why_traced(call, misses), "\n");
-    answer_by_trace(call);
+    answer_by_trace(call, why_traced(call, misses));
   }
 
   bool answer_compiled(Invocation& call, Misses& misses) {
@@ -82,7 +87,7 @@ struct Function::State {
       count(compiled_calls);
       call.deliver(*variant.signature, outputs, words);
     } else {
-      outcome == Outcome::Unfit ? decline(call, variant.refusal()) : run_eagerly(call);
+      outcome == Outcome::Unfit ? decline(call, variant.refusal()) : run_eagerly(call, kFailure);
     }
     return true;
   }
@@ -96,33 +101,44 @@ struct Function::State {
   }
 
   std::string why_traced(Invocation& call, const Misses& misses) const {
-    if (!misses.empty()) return "the data leads down a new path";
-    if (compiled.size() == 0) return traces == 0 ? "this is its first call" : "no trace so far was kept";
-    const CompiledVariant& last = compiled.recent();
-    runtime::Tensors inputs;
-    runtime::Words words;
-    const runtime::Mismatch mismatch = admit(call, *last.signature, last.boundary, inputs, words);
-    return last.boundary.explain(mismatch, inputs, words);
+    if (!misses.empty())
+      return "the data leads down a new path" + locate_branches(misses.back()->all_programs().front()->graph());
+    std::string difference = tell_closest_difference(call, compiled, eager);
+    if (!difference.empty()) return difference;
+    return traces == 0 ? "this is its first call" : "no trace so far was kept";
   }
 
-  void answer_by_trace(Invocation& call) {
-    count(traces);
+  void answer_by_trace(Invocation& call, std::string reason) {
+    if (debugging("trace")) std::cerr << c10::str("fusee: tracing ", name, ": ", reason, "\n");
+    TraceRecord record{.number = count(traces), .location = call.location(), .reason = std::move(reason)};
+    try {
+      trace(call, record);
+    } catch (...) {
+      history.add(std::move(record));
+      throw;
+    }
+    history.add(std::move(record));
+  }
+
+  void trace(Invocation& call, TraceRecord& record) {
     Capture captured = capture(call, tracer_settings());
     for (const c10::Storage& storage : captured.trace.written) frozen.promises.note_write(storage);
     if (deserves_second_trace(captured) || !captured.signature) return;
+    record.labels = call.label(*captured.signature);
     if (captured.joint && captured.trace.refusal.empty()) {
       if (debugging("graph"))
         std::cerr << c10::str("fusee: the graph of ", name, "\n", graph::print(captured.joint->graph));
       try {
-        return compiled.publish(
-            std::make_unique<CompiledVariant>(call, captured, CompiledVariant::Context{name, options, frozen, arena}));
+        const CompiledVariant::Context context{name, options, frozen, arena};
+        record.variant = compiled.publish(std::make_unique<CompiledVariant>(call, captured, context));
+        return;
       } catch (const std::exception& error) {
         captured.trace.refusal = c10::str("compiling it failed: ", error.what());
       }
     }
-    const std::string reason = captured.trace.refusal;
+    record.refusal = captured.trace.refusal;
     eager.publish(make_eager_variant(std::move(captured)));
-    reporter.report(call, reason);
+    reporter.report(call, record.refusal);
   }
 
   tracing::Tracer::Settings tracer_settings() {
@@ -158,20 +174,22 @@ struct Function::State {
     return variant;
   }
 
-  void run_eagerly(Invocation& call) {
+  void run_eagerly(Invocation& call, std::string_view reason) {
     count(eager_calls);
+    history.count_eager_call(reason);
     tracing::run_with_journal([&] { call.run_eagerly(); });
   }
 
   void decline(Invocation& call, std::string_view reason) {
     reporter.report(call, reason);
-    run_eagerly(call);
+    run_eagerly(call, reason);
   }
 
   const std::string name;
   const Options options;
   const bool disabled = is_disabled();
   Reporter reporter;
+  History history;
   tracing::Changes changes;
   driver::Frozen frozen;
   std::shared_ptr<runtime::Arena> arena = std::make_shared<runtime::Arena>();
@@ -209,6 +227,8 @@ Stats Function::stats() const {
 const std::string& Function::name() const { return state_->name; }
 
 const Options& Function::options() const { return state_->options; }
+
+const History& Function::history() const { return state_->history; }
 
 std::vector<const CompiledVariant*> Function::variants() const {
   std::vector<const CompiledVariant*> variants(state_->compiled.size());

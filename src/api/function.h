@@ -14,6 +14,7 @@
 namespace fusee::api {
 
 class CompiledVariant;
+class History;
 
 /// What an entrance remembers of a traced call besides its tensors: the structure and the constants of the arguments,
 /// the state that was read, and how to rebuild the results.
@@ -23,6 +24,15 @@ class Signature {
 
   /// False if the traced call left a state that it does not fit, as an optimiser's first step does.
   virtual bool recurs() const { return true; }
+};
+
+/// How the user would name what a signature has. An entrance that knows no names leaves them out.
+struct Labels {
+  /// The declared tensors and numbers, in order, as "x" or "self.fc.weight".
+  std::vector<std::string> tensors;
+  std::vector<std::string> numbers;
+  /// The containers that are too large for their items to be guarded.
+  std::vector<std::string> unwatched;
 };
 
 /// Whoever runs a program.
@@ -51,6 +61,16 @@ class Invocation : public Host {
 
   /// Tells the user that the function runs eagerly, and why.
   virtual void warn(const std::string& message) = 0;
+
+  // These three are asked only around a trace or an error, for `explain` and for messages.
+
+  /// The user's line that makes the call, as "train.py:41".
+  virtual std::string location() { return ""; }
+  virtual Labels label(const Signature& /*signature*/) { return {}; }
+  /// Why `bind` is false, as "self.training is False, and was True".
+  virtual std::string tell_difference(const Signature& /*signature*/) {
+    return "a constant, the structure of the arguments or the state that was read has changed";
+  }
 };
 
 /// Safe to call from many threads at once.
@@ -70,6 +90,7 @@ class Function {
   std::vector<const CompiledVariant*> variants() const;
   /// Why each of the other traces was refused, to complete "step() runs eagerly: ".
   std::vector<std::string> refusals() const;
+  const History& history() const;
 
  private:
   struct State;

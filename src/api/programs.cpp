@@ -1,5 +1,8 @@
 #include "api/programs.h"
 
+#include <ATen/Parallel.h>
+#include <ATen/record_function.h>
+
 #include <algorithm>
 #include <iostream>
 
@@ -7,7 +10,7 @@
 #include "driver/compile.h"
 #include "driver/interpret.h"
 #include "support/debug.h"
-#include "sym/scope.h"
+#include "sym/diagnosis.h"
 
 namespace fusee::api {
 
@@ -19,6 +22,15 @@ void add_operators(std::vector<std::string> names, Stats& stats) {
   }
 }
 
+std::string Programs::Entry::reason(std::vector<std::string> names) const {
+  if (predecessor == nullptr) return "";
+  if (follows_thaw) return "a frozen tensor has changed";
+  const sym::Scope* scope = predecessor->program->scope();
+  const auto breach = scope ? sym::Diagnosis(*scope, std::move(names)).broken_assumption(free) : std::nullopt;
+  if (!breach) return c10::str("program ", predecessor->number, " was made for other data");
+  return c10::str(breach->values, ", and program ", predecessor->number, " assumes ", breach->condition);
+}
+
 Programs::Programs(std::string name, graph::Graph graph, std::span<const int64_t> free, bool verify)
     : name_(std::move(name)), graph_(std::move(graph)), verify_(verify) {
   compile({}, free);
@@ -28,6 +40,9 @@ Programs::Programs(std::string name, graph::Graph graph, std::optional<driver::F
     : name_(std::move(name)), graph_(std::move(graph)), verify_(verify), attempts_(0), freezer_(std::move(freezer)) {}
 
 Outcome Programs::run(Host& host, const Operands& operands) {
+  std::optional<at::RecordFunction> event;
+  if (auto profilers = at::getStepCallbacksUnlessEmpty(at::RecordScope::USER_SCOPE))
+    event.emplace(std::move(*profilers)).before("fusee: " + name_);
   // A round is repeated only if another thread has used up an attempt.
   for (bool has_attempted = false;;) {
     const int seen = attempts_.load(std::memory_order_acquire);
@@ -48,7 +63,7 @@ std::string Programs::refusal() const {
     return "a value that it reads from a tensor lies so near an edge case that rounding decides which code it needs.";
   }
   return c10::str("one trace of it has been compiled ", kMaxPrograms,
-                  " times, and this call's sizes and numbers fit none of the programs. FUSEE_DEBUG=trace says why.");
+                  " times, and this call's sizes and numbers fit none of the programs. fusee.explain says why.");
 }
 
 void Programs::add_to(Stats& stats) const {
@@ -98,15 +113,6 @@ Outcome Programs::find_data(const Operands& operands) const {
 bool Programs::attempt(const Operands& operands, int seen) {
   const std::scoped_lock lock(mutex_);
   if (attempts_ != seen) return false;
-  if (debugging("trace") && entries_.size() > 0) {
-    const std::string broken = entries_.recent().program->explain(operands.free);
-    const bool is_thawed = !promises_hold(entries_.recent().frozen, operands.inputs);
-    std::cerr << c10::str("fusee: compiling another program of ", name_, ": ",
-                          is_thawed        ? "a frozen tensor has changed"
-                          : broken.empty() ? "the data is of another class"
-                                           : "the last one assumes " + broken,
-                          "\n");
-  }
   try {
     compile(operands.inputs, operands.free);
   } catch (const std::exception& error) {
@@ -118,8 +124,18 @@ bool Programs::attempt(const Operands& operands, int seen) {
 
 void Programs::compile(std::span<const at::Tensor> inputs, std::span<const int64_t> free) {
   auto entry = std::make_unique<Entry>();
+  entry->number = entries_.size() + 1;
+  entry->free.assign(free.begin(), free.end());
+  entry->threads = at::get_num_threads();
+  if (entries_.size() > 0) {
+    entry->predecessor = &entries_.recent();
+    entry->follows_thaw = !promises_hold(entry->predecessor->frozen, inputs);
+    if (debugging("trace"))
+      std::cerr << c10::str("fusee: compiling another program of ", name_, ": ", entry->reason({}), "\n");
+  }
   if (freezer_) {
-    entry->program = freezer_->compile(graph_, inputs, free, entry->frozen);
+    entry->constants = freezer_->choose(graph_, inputs);
+    entry->program = freezer_->compile(graph_, inputs, free, *entry->constants, entry->frozen);
   } else {
     entry->program = driver::compile(graph_, free);
   }

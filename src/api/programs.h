@@ -36,6 +36,28 @@ class Programs {
     std::span<at::Tensor> expendable;
   };
 
+  /// A program, with all that it takes to schedule it again.
+  struct Entry {
+    std::unique_ptr<runtime::Program> program;
+    std::vector<driver::FrozenInput> frozen;
+    bool is_long = false;
+    std::atomic<bool> awaits_verification = false;
+
+    /// From one.
+    int number = 0;
+    /// Those of the call that it was compiled for.
+    std::vector<int64_t> free;
+    int threads = 0;
+    /// Under `freeze`: the positions of the inputs that were taken for constants.
+    std::optional<std::vector<int>> constants;
+    /// The one that had answered last until then, and whether a tensor that it had folded had changed.
+    const Entry* predecessor = nullptr;
+    bool follows_thaw = false;
+
+    /// Why its predecessor would not do. Empty if it has none. `names` are those of the free parameters.
+    std::string reason(std::vector<std::string> names) const;
+  };
+
   /// Compiles the first, for the traced call, or throws. `name` is the function's.
   Programs(std::string name, graph::Graph graph, std::span<const int64_t> free, bool verify);
   /// Compiles nothing yet: the first call does, and brings the tensors to freeze.
@@ -48,16 +70,10 @@ class Programs {
 
   /// The functional graph that they are compiled from.
   const graph::Graph& graph() const { return graph_; }
+  const RecentList<Entry, kMaxPrograms>& entries() const { return entries_; }
   void add_to(Stats& stats) const;
 
  private:
-  struct Entry {
-    std::unique_ptr<runtime::Program> program;
-    std::vector<driver::FrozenInput> frozen;
-    bool is_long = false;
-    std::atomic<bool> awaits_verification = false;
-  };
-
   runtime::Outcome run_fitting(Host& host, const Operands& operands);
   runtime::Outcome run_entry(Entry& entry, Host& host, const Operands& operands) const;
   runtime::Outcome find_data(const Operands& operands) const;

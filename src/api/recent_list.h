@@ -30,13 +30,14 @@ class RecentList {
     return nullptr;
   }
 
-  /// Drops the item if other threads have filled the list meanwhile.
-  void publish(std::unique_ptr<Item> item) {
+  /// Drops the item, and gives null, if other threads have filled the list meanwhile.
+  Item* publish(std::unique_ptr<Item> item) {
     const std::scoped_lock lock(mutex_);
     const int index = size();
-    if (index == Capacity) return;
+    if (index == Capacity) return nullptr;
     items_[index] = std::move(item);
     size_.store(index + 1, std::memory_order_release);
+    return items_[index].get();
   }
 
  private:

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "api/capture.h"
+#include "api/mismatch.h"
 #include "driver/interpret.h"
 #include "graph/printer.h"
 
@@ -74,7 +75,8 @@ void Traced::operator()(Invocation& call) const {
   runtime::Tensors inputs;
   runtime::Words words;
   if (const runtime::Mismatch mismatch = admit(call, signature(), boundary(), inputs, words)) {
-    state_->fail(boundary().explain(mismatch, inputs, words) + ". Trace it again.");
+    state_->fail(explain({mismatch, inputs, words}, call, signature(), boundary(), graph().scope.get()) +
+                 ". Trace it again.");
   }
   runtime::Tensors outputs;
   runtime::Outcome outcome = runtime::Outcome::Failed;

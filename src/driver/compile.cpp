@@ -24,7 +24,7 @@ namespace {
 
 struct Pass {
   std::string name;
-  std::function<graph::Graph(const graph::Graph&)> run;
+  std::function<graph::Graph(graph::Graph)> run;
 };
 
 template <class Work>
@@ -39,26 +39,30 @@ auto timed(std::string_view name, Work work) {
 void run_passes(graph::Graph& graph, std::initializer_list<Pass> passes) {
   for (const Pass& pass : passes) {
     if (debugging("no-" + pass.name)) continue;
-    graph = timed(pass.name, [&] { return pass.run(graph); });
-    if (debugging("passes")) std::cerr << "fusee: after " << pass.name << ":\n" << print(graph);
+    graph = timed(pass.name, [&] { return pass.run(std::move(graph)); });
+    if (!debugging("passes")) continue;
+    std::cerr << "fusee: after " << pass.name << ":\n" << print(graph);
     verify(graph);
   }
+  verify(graph);
 }
 
 }  // namespace
+
+codegen::Jit make_jit() { return codegen::Jit(c10::utils::get_env("FUSEE_TARGET").value_or("")); }
 
 schedule::Schedule make_nests(const graph::Graph& traced, std::span<const int64_t> free, const loops::Target& target,
                               const LastPass& freeze) {
   const auto lower = [&](const graph::Graph& functional) { return passes::lower(functional, target.large_product); };
   graph::Graph graph = timed("instantiate", [&] { return passes::instantiate(traced, free); });
-  run_passes(graph, {{"lower", lower},
-                     {"forward-updates", passes::forward_updates},
+  run_passes(graph, {{"lower", lower}});
+  run_passes(graph, {{"forward-updates", passes::forward_updates},
                      {"simplify", passes::simplify},
                      {"scatter-onto-sums", passes::scatter_onto_sums},
                      {"match-attention", passes::match_attention},
                      {"choose-layouts", passes::choose_layouts}});
   if (freeze) run_passes(graph, {{"freeze", [&](const graph::Graph& lowered) { return freeze(lowered, target); }}});
-  schedule::Schedule schedule = timed("schedule", [&] { return schedule::make_schedule(graph, target); });
+  schedule::Schedule schedule = timed("schedule", [&] { return schedule::make_schedule(std::move(graph), target); });
   if (debugging("schedule") || debugging("loops")) {
     std::cerr << "fusee: schedule:\n" << print(*schedule.graph) << print(schedule, debugging("loops"));
   }
@@ -67,7 +71,7 @@ schedule::Schedule make_nests(const graph::Graph& traced, std::span<const int64_
 
 std::unique_ptr<runtime::Program> compile(const graph::Graph& graph, std::span<const int64_t> free,
                                           const LastPass& freeze) {
-  const codegen::Jit jit(c10::utils::get_env("FUSEE_TARGET").value_or(""));
+  const codegen::Jit jit = make_jit();
   loops::Target target = jit.target();
   target.threads = at::get_num_threads();
   const schedule::Schedule schedule = make_nests(graph, free, target, freeze);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "codegen/jit.h"
 #include "graph/graph.h"
 #include "loops/target.h"
 #include "runtime/program.h"
@@ -15,8 +16,11 @@ namespace fusee::driver {
 /// Has the last word on a graph of primitives.
 using LastPass = std::function<graph::Graph(const graph::Graph&, const loops::Target&)>;
 
-/// Compiles for FUSEE_TARGET, or for the host. Throws fusee::Error if it cannot. The program serves the call whose free
-/// parameters are `free`, which must pass the graph's guards, and all calls like it.
+/// For FUSEE_TARGET, or for the host.
+codegen::Jit make_jit();
+
+/// Compiles with that, or throws fusee::Error. The program serves the call whose free parameters are `free`, which must
+/// pass the graph's guards, and all calls like it.
 std::unique_ptr<runtime::Program> compile(const graph::Graph& graph, std::span<const int64_t> free,
                                           const LastPass& freeze = {});
 

@@ -6,8 +6,6 @@
 
 #include <algorithm>
 
-#include "driver/compile.h"
-#include "passes/fold_constants.h"
 #include "passes/pack_weights.h"
 #include "runtime/pages.h"
 
@@ -59,8 +57,8 @@ Freezer::Freezer(Frozen& frozen, std::span<const int> state) : frozen_(&frozen) 
 }
 
 std::unique_ptr<runtime::Program> Freezer::compile(const graph::Graph& graph, std::span<const at::Tensor> inputs,
-                                                   std::span<const int64_t> free, std::vector<FrozenInput>& folded) {
-  const std::vector<int> chosen = choose(graph, inputs);
+                                                   std::span<const int64_t> free, std::span<const int> chosen,
+                                                   std::vector<FrozenInput>& folded) {
   const auto evaluate = [&](const graph::Graph& constants, std::span<const int> positions) {
     std::vector<at::Tensor> read;
     for (const int position : positions) {
@@ -71,9 +69,7 @@ std::unique_ptr<runtime::Program> Freezer::compile(const graph::Graph& graph, st
     return frozen_->folded.evaluate(constants, folded,
                                     [&](const graph::Graph& missing) { return run_once(missing, read); });
   };
-  return driver::compile(graph, free, [&](const graph::Graph& lowered, const loops::Target& target) {
-    return passes::fold_constants(passes::pack_weights(lowered, chosen, target), chosen, evaluate);
-  });
+  return driver::compile(graph, free, freezing_pass(chosen, evaluate));
 }
 
 std::vector<int> Freezer::choose(const graph::Graph& graph, std::span<const at::Tensor> inputs) {
@@ -93,6 +89,12 @@ std::vector<int> Freezer::choose(const graph::Graph& graph, std::span<const at::
     if (promise_about(each)->holds_for(inputs[each.position])) chosen.push_back(each.position);
   }
   return chosen;
+}
+
+LastPass freezing_pass(std::span<const int> chosen, passes::Evaluator evaluate) {
+  return [chosen, evaluate = std::move(evaluate)](const graph::Graph& lowered, const loops::Target& target) {
+    return passes::fold_constants(passes::pack_weights(lowered, chosen, target), chosen, evaluate);
+  };
 }
 
 std::vector<int> written_inputs(const graph::Graph& graph) {

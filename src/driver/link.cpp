@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "driver/contents.h"
 #include "driver/operator_call.h"
 #include "graph/lifetimes.h"
 #include "runtime/plan.h"
@@ -60,6 +61,8 @@ class Linker {
     for (const ValueId output : schedule_.outputs) plan_.outputs.push_back(slots_.at(output));
     plan_.written_inputs.assign(written_inputs_.begin(), written_inputs_.end());
     plan_.calculator = std::move(calculator_).finish();
+    plan_.scope = graph_.scope;
+    name_kernels();
     plan_.is_long = plan_.is_long || cost_ > kLongRun;
     plan_.code = std::move(kernels.code);
     return std::move(plan_);
@@ -67,6 +70,14 @@ class Linker {
 
  private:
   runtime::Amount amount(const sym::Expr& expr) { return {expr, calculator_}; }
+
+  void name_kernels() {
+    const Contents contents(schedule_);
+    for (const Steps launch : launches_of(schedule_)) {
+      if (std::holds_alternative<schedule::KernelStep>(launch.front()))
+        plan_.kernel_names.push_back(kernel_name(contents.nodes_of(launch)));
+    }
+  }
 
   void number_slots() {
     for (const ValueId input : graph_.inputs()) slots_.emplace(input, slots_.size());

@@ -1,10 +1,11 @@
 #include "runtime/guards.h"
-#include "runtime/own_hook.h"
 
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/variable.h>
 
 #include <algorithm>
+
+#include "runtime/own_hook.h"
 
 namespace fusee::runtime {
 namespace {
@@ -116,7 +117,10 @@ Mismatch Guards::check(std::span<const at::Tensor> inputs) const {
     const Cause cause = check_tensor(tensors[i], inputs[i]);
     if (cause != Cause::None) return {cause, static_cast<int>(i)};
   }
-  if (Modes::current() != modes) return {Cause::Modes};
+  return Modes::current() == modes ? check_sharing(inputs) : Mismatch{Cause::Modes};
+}
+
+Mismatch Guards::check_sharing(std::span<const at::Tensor> inputs) const {
   for (const Pair& pair : same) {
     if (!inputs[pair.first].is_same(inputs[pair.second])) return {Cause::Identity, pair.second};
   }

@@ -105,6 +105,8 @@ struct Guards {
 
   /// Checks all but the regions. There is one input for each of `tensors`.
   Mismatch check(std::span<const at::Tensor> inputs) const;
+  /// The part of `check` that is about `same`, `distinct` and `neighbours`.
+  Mismatch check_sharing(std::span<const at::Tensor> inputs) const;
   /// Apart from `check`, as regions may be inputs that are made from the checked ones.
   Mismatch check_regions(std::span<const at::Tensor> inputs) const;
 

@@ -27,6 +27,35 @@ bool is_autograd_observed() {
   return torch::autograd::AnomalyMode::is_enabled() || !at::SavedTensorDefaultHooks::get_tls_state().stack.empty();
 }
 
+bool is_inference(const Modes& modes) { return !modes.included.has(c10::DispatchKey::ADInplaceOrView); }
+
+std::string_view word_for(bool is_on) { return is_on ? "on" : "off"; }
+
+std::string_view word_for(c10::ScalarType dtype) {
+  return dtype == c10::ScalarType::Undefined ? "off" : c10::getDtypeNames(dtype).first;
+}
+
+struct ModeChange {
+  const char* what;
+  /// Empty if there are no words for them.
+  std::string_view now = {};
+  std::string_view before = {};
+};
+
+ModeChange first_change(const Modes& a, const Modes& b) {
+  const auto of = [](const char* what, auto now, auto before) {
+    return ModeChange{what, word_for(now), word_for(before)};
+  };
+  if (a.cpu_autocast != b.cpu_autocast) return of("the autocast mode", a.cpu_autocast, b.cpu_autocast);
+  if (a.cuda_autocast != b.cuda_autocast) return of("the autocast mode", a.cuda_autocast, b.cuda_autocast);
+  if (is_inference(a) != is_inference(b)) return of("the inference mode", is_inference(a), is_inference(b));
+  if (a.included != b.included || a.excluded != b.excluded) return {"a dispatch mode"};
+  if (a.default_dtype != b.default_dtype) return of("the default dtype", a.default_dtype, b.default_dtype);
+  if (a.grad != b.grad) return of("the grad mode", a.grad, b.grad);
+  if (a.backends != b.backends) return {"a flag of torch.backends"};
+  return of("anomaly detection or a hook on saved tensors", a.is_observed, b.is_observed);
+}
+
 }  // namespace
 
 Modes Modes::current() {
@@ -45,12 +74,11 @@ Modes Modes::current() {
           .is_observed = grad && is_autograd_observed()};
 }
 
-const char* difference(const Modes& a, const Modes& b) {
-  if (a.cpu_autocast != b.cpu_autocast || a.cuda_autocast != b.cuda_autocast) return "the autocast mode";
-  if (a.included != b.included || a.excluded != b.excluded) return "the inference mode or a dispatch mode";
-  if (a.default_dtype != b.default_dtype) return "the default dtype";
-  if (a.grad == b.grad && a.is_observed != b.is_observed) return "anomaly detection or a hook on saved tensors";
-  return a.backends != b.backends ? "a flag of torch.backends" : "the grad mode";
+const char* difference(const Modes& a, const Modes& b) { return first_change(a, b).what; }
+
+std::string tell_change(const Modes& now, const Modes& before) {
+  const auto [what, is, was] = first_change(now, before);
+  return is.empty() ? c10::str(what, " has changed") : c10::str(what, " is ", is, ", and was ", was);
 }
 
 }  // namespace fusee::runtime

@@ -4,6 +4,8 @@
 #include <c10/core/DispatchKeySet.h>
 #include <c10/core/ScalarType.h>
 
+#include <string>
+
 namespace fusee::runtime {
 
 /// Settings that only a kernel reads, such as the matmul precision, are not here: it reads them when it runs.
@@ -27,5 +29,7 @@ struct Modes {
 
 /// What differs, as "the grad mode". They must differ.
 const char* difference(const Modes& a, const Modes& b);
+/// The same as a clause: "the grad mode is off, and was on".
+std::string tell_change(const Modes& now, const Modes& before);
 
 }  // namespace fusee::runtime

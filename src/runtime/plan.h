@@ -99,6 +99,10 @@ struct Program::Plan {
   Piles piles;
   std::vector<int> outputs;
   bool is_long = false;
+  /// One for each Launch and LaunchTogether, in order.
+  std::vector<std::string> kernel_names;
+  /// That of the calculator. Null if there are no parameters.
+  std::shared_ptr<const sym::Scope> scope;
   /// Keeps the kernels alive.
   std::vector<std::shared_ptr<const void>> code;
 };

@@ -2,6 +2,7 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/record_function.h>
 
 #include <algorithm>
 #include <bit>
@@ -233,6 +234,15 @@ class Run {
   Rollback rollback_;
 };
 
+/// ATen's operators tell profilers of themselves. `name` moves past each kernel's.
+Outcome run_profiled(Run& run, const Instruction& instruction, const std::string*& name) {
+  if (!std::holds_alternative<Launch>(instruction) && !std::holds_alternative<LaunchTogether>(instruction))
+    return std::visit(run, instruction);
+  at::RecordFunction event(at::RecordScope::FUNCTION);
+  event.before(*name++);
+  return std::visit(run, instruction);
+}
+
 }  // namespace
 
 Program::Program(Plan plan) : plan_(std::make_unique<Plan>(std::move(plan))) {}
@@ -254,8 +264,11 @@ Outcome Program::run(std::span<const at::Tensor> inputs, std::span<int64_t> free
     if (const sym::Fit fit = plan.calculator.run(0, free, registers); fit != sym::Fit::Holds) return outcome_of(fit);
   }
   Run run(plan, inputs, free, registers, outputs, expendable, arena);
+  const bool is_profiled = at::getStepCallbacksUnlessEmpty(at::RecordScope::FUNCTION).has_value();
+  const std::string* name = plan.kernel_names.data();
   for (const Instruction& instruction : plan.instructions) {
-    if (const Outcome outcome = std::visit(run, instruction); outcome != Outcome::Done) {
+    const Outcome outcome = is_profiled ? run_profiled(run, instruction, name) : std::visit(run, instruction);
+    if (outcome != Outcome::Done) {
       run.undo();
       return outcome;
     }
@@ -265,14 +278,9 @@ Outcome Program::run(std::span<const at::Tensor> inputs, std::span<int64_t> free
   return Outcome::Done;
 }
 
-std::string Program::explain(std::span<const int64_t> free) const { return plan_->calculator.explain(free); }
+const sym::Scope* Program::scope() const { return plan_->scope.get(); }
 
-int Program::kernel_count() const {
-  const auto launches = [](const Instruction& instruction) {
-    return std::holds_alternative<Launch>(instruction) || std::holds_alternative<LaunchTogether>(instruction);
-  };
-  return static_cast<int>(std::ranges::count_if(plan_->instructions, launches));
-}
+int Program::kernel_count() const { return static_cast<int>(plan_->kernel_names.size()); }
 
 std::vector<std::string> Program::operator_names() const {
   std::vector<std::string> names;

@@ -5,6 +5,10 @@
 
 #include "runtime/tensors.h"
 
+namespace fusee::sym {
+class Scope;
+}
+
 namespace fusee::runtime {
 
 class Arena;
@@ -30,8 +34,8 @@ class Program {
   /// Likewise, with scratch memory for this run alone.
   Outcome run(std::span<const at::Tensor> inputs, std::span<int64_t> free, Tensors& outputs) const;
 
-  /// The condition that makes it unfit for a call.
-  std::string explain(std::span<const int64_t> free) const;
+  /// It has the assumptions that make the program unfit for some calls. Null if there are no parameters.
+  const sym::Scope* scope() const;
   /// How many generated kernels a run launches.
   int kernel_count() const;
   /// The operators left to ATen, as "aten::sort.stable", in order.

@@ -9,6 +9,7 @@
 
 #include "sym/bounds.h"
 #include "sym/calculator.h"
+#include "sym/diagnosis.h"
 
 namespace fusee::sym {
 namespace {
@@ -62,7 +63,7 @@ TEST_F(Scopes, GuardsOnOneParameterBecomeItsBounds) {
   EXPECT_EQ(conditions(), "guard 3 <= p0 <= 511");
   EXPECT_EQ(scope.resolve(n).bounds(), (Bounds{3, 511}));
   EXPECT_EQ(scope.resolve(min(n, 512)), scope.resolve(n));
-  EXPECT_EQ(CalculatorBuilder(&scope, Checks::Entry).finish().explain(std::vector<int64_t>{600}), "3 <= p0 <= 511");
+  EXPECT_EQ(Diagnosis(scope, {"n"}).broken_guard(std::vector<int64_t>{600}).value().condition, "n <= 511");
 }
 
 TEST_F(Scopes, AnEquationEliminatesItsLatestParameter) {

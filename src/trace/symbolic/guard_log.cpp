@@ -3,10 +3,18 @@
 #include <iostream>
 #include <sstream>
 
+#include "sym/transcript.h"
 #include "trace/hook.h"
 #include "trace/schema.h"
 
 namespace fusee::tracing {
+
+GuardLog::GuardLog(const sym::Scope& scope, const Verdict& verdict)
+    : scope_(&scope), verdict_(&verdict), transcript_(scope.transcript()) {
+  transcript_->locate = [&verdict] { return verdict.location(); };
+}
+
+GuardLog::~GuardLog() { transcript_->locate = nullptr; }
 
 void GuardLog::print(const char* when, const c10::OperatorHandle& op) {
   const std::string& outermost = Hook::enclosing_operator();

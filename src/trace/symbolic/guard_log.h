@@ -1,4 +1,4 @@
-// FUSEE_DEBUG=guards: prints what a trace comes to rely on, with the user's line and the operator at hand.
+// Has a scope note the user's line of each guard. With FUSEE_DEBUG=guards, also prints what a trace comes to rely on.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -14,7 +14,10 @@ namespace fusee::tracing {
 
 class GuardLog {
  public:
-  GuardLog(const sym::Scope& scope, const Verdict& verdict) : scope_(&scope), verdict_(&verdict) {}
+  GuardLog(const sym::Scope& scope, const Verdict& verdict);
+  GuardLog(const GuardLog&) = delete;
+  GuardLog& operator=(const GuardLog&) = delete;
+  ~GuardLog();
 
   /// Prints the definitions and the guards that are new, as having come "before" or "in" `op`.
   void flush(const char* when, const c10::OperatorHandle& op) {
@@ -26,6 +29,7 @@ class GuardLog {
 
   const sym::Scope* scope_;
   const Verdict* verdict_;
+  std::shared_ptr<sym::Transcript> transcript_;
   bool is_on_ = debugging("guards");
   std::unordered_set<std::string> printed_;
 };
