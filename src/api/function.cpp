@@ -1,5 +1,6 @@
 #include "api/function.h"
 
+#include <c10/util/ScopeExit.h>
 #include <c10/util/env.h>
 
 #include <iostream>
@@ -8,12 +9,15 @@
 #include "api/history.h"
 #include "api/mismatch.h"
 #include "api/reporter.h"
+#include "api/retries.h"
+#include "api/turns.h"
 #include "api/variants.h"
 #include "api/why_traced.h"
 #include "graph/printer.h"
 #include "runtime/arena.h"
 #include "runtime/journal.h"
 #include "support/debug.h"
+#include "support/embedder.h"
 #include "trace/collectives.h"
 #include "trace/symbolic/changes.h"
 
@@ -48,19 +52,30 @@ struct Function::State {
     if (disabled) return run_eagerly(call, "FUSEE_DISABLE is set.");
     if (tracing::Tracer::is_active()) return run_eagerly(call, "it is called by a function that is being traced.");
     const runtime::Journal journal;
-    Misses misses;
-    if (answer_compiled(call, misses)) return;
-    if (const EagerVariant* variant = find_eager_variant(call)) return decline(call, variant->reason);
+    for (bool is_patient = true; is_patient;) {
+      const int seen = turns.count();
+      Misses misses;
+      if (answer_compiled(call, misses) || declines(call, misses)) return;
+      if (const Turns::Turn turn = turns.take(seen)) return answer_by_trace(call, why_traced(call, misses));
+      call.run_long([&] { is_patient = turns.wait(seen); });
+    }
+    run_eagerly(call, "another thread is slow to finish its trace, and may be waiting for this one.");
+  }
 
-    if (misses.size() >= kMaxPaths) {
+  /// Whether a call that no variant has answered is not to be traced either. If so, this answers it.
+  bool declines(Invocation& call, const Misses& misses) {
+    if (const EagerVariant* variant = find_eager_variant(call)) {
+      decline(call, variant->reason);
+    } else if (misses.size() >= kMaxPaths) {
       for (CompiledVariant* variant : misses) variant->retire();
-      return decline(call, kTooManyPaths);
+      decline(call, kTooManyPaths);
+    } else if (compiled.is_full() || eager.is_full()) {
+      decline(call, c10::str("it has been traced ", kMaxVariants,
+                             " times, and this call fits none of the traces. fusee.explain says why."));
+    } else {
+      return false;
     }
-    if (compiled.is_full() || eager.is_full()) {
-      return decline(call, c10::str("it has been traced ", kMaxVariants,
-                                    " times, and this call fits none of the traces. fusee.explain says why."));
-    }
-    answer_by_trace(call, why_traced(call, misses));
+    return true;
   }
 
   bool answer_compiled(Invocation& call, Misses& misses) {
@@ -123,16 +138,19 @@ struct Function::State {
   void trace(Invocation& call, TraceRecord& record) {
     Capture captured = capture(call, tracer_settings());
     for (const c10::Storage& storage : captured.trace.written) frozen.promises.note_write(storage);
-    if (deserves_second_trace(captured) || !captured.signature) return;
+    if (retries.grant(captured) || !captured.signature) return;
     record.labels = call.label(*captured.signature);
     if (captured.joint && captured.trace.refusal.empty()) {
       if (debugging("graph"))
         std::cerr << c10::str("fusee: the graph of ", name, "\n", graph::print(captured.joint->graph));
       try {
+        turns.begin_compiling();
         const CompiledVariant::Context context{name, options, frozen, arena};
         record.variant = compiled.publish(std::make_unique<CompiledVariant>(call, captured, context));
         return;
       } catch (const std::exception& error) {
+        rethrow_if_interrupt(error);
+        if (is_out_of_memory(error) && retries.spend()) return;
         captured.trace.refusal = c10::str("compiling it failed: ", error.what());
       }
     }
@@ -142,24 +160,15 @@ struct Function::State {
   }
 
   tracing::Tracer::Settings tracer_settings() {
-    const std::scoped_lock lock(mutex);
-    return {watched, [this](const std::string& reason) { reporter.throw_if_strict(reason); }, &changes,
-            options.dynamic};
+    return {.watched = retries.watched(),
+            .on_early_refusal = [this](const std::string& reason) { reporter.throw_if_strict(reason); },
+            .changes = &changes,
+            .dynamic = options.dynamic,
+            .has_other_calls = [this, before = activity()] { return activity() != before; }};
   }
 
-  /// Whether the fault may be gone by the next call, which then traces again.
-  bool deserves_second_trace(const Capture& captured) {
-    const tracing::Trace& trace = captured.trace;
-    const std::scoped_lock lock(mutex);
-    if (trace.has_escapes && captured.signature && !captured.signature->recurs()) return late_traces++ < kMaxVariants;
-    if (!std::exchange(last_trace_escaped, trace.has_escapes) && trace.has_escapes) return true;
-    if (trace.unwatched.empty() || late_traces++ >= kMaxVariants) return false;
-    const auto& [generators, tensors] = trace.unwatched;
-    watched.generators.insert(watched.generators.end(), generators.begin(), generators.end());
-    std::erase_if(watched.tensors, [](const runtime::WeakTensor& tensor) { return tensor.expired(); });
-    watched.tensors.insert(watched.tensors.end(), tensors.begin(), tensors.end());
-    return true;
-  }
+  /// It changes when a call ends, and when an eager one begins.
+  int64_t activity() const { return compiled_calls + eager_edges; }
 
   /// A reason that comes up twice does not lie in the sizes, so the second variant is for all sizes.
   std::unique_ptr<EagerVariant> make_eager_variant(Capture captured) const {
@@ -177,6 +186,10 @@ struct Function::State {
   void run_eagerly(Invocation& call, std::string_view reason) {
     count(eager_calls);
     history.count_eager_call(reason);
+    // A call from within the trace itself is no other thread's.
+    const int64_t edge = tracing::Tracer::is_active() ? 0 : 1;
+    eager_edges += edge;
+    const auto end = c10::make_scope_exit([&] { eager_edges += edge; });
     tracing::run_with_journal([&] { call.run_eagerly(); });
   }
 
@@ -190,6 +203,8 @@ struct Function::State {
   const bool disabled = is_disabled();
   Reporter reporter;
   History history;
+  Turns turns;
+  Retries retries;
   tracing::Changes changes;
   driver::Frozen frozen;
   std::shared_ptr<runtime::Arena> arena = std::make_shared<runtime::Arena>();
@@ -200,13 +215,7 @@ struct Function::State {
   std::atomic<int64_t> traces = 0;
   std::atomic<int64_t> compiled_calls = 0;
   std::atomic<int64_t> eager_calls = 0;
-
-  /// Guards what follows. It is never held while the entrance runs, which may have a lock of its own.
-  std::mutex mutex;
-  /// What traces have come upon too late, for later ones to watch.
-  tracing::Watched watched;
-  int late_traces = 0;
-  bool last_trace_escaped = false;
+  std::atomic<int64_t> eager_edges = 0;
 };
 
 Function::Function(std::string name, Options options) : state_(std::make_unique<State>(std::move(name), options)) {}

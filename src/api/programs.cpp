@@ -9,7 +9,9 @@
 #include "api/verify.h"
 #include "driver/compile.h"
 #include "driver/interpret.h"
+#include "support/compilation.h"
 #include "support/debug.h"
+#include "support/embedder.h"
 #include "sym/diagnosis.h"
 
 namespace fusee::api {
@@ -33,6 +35,7 @@ std::string Programs::Entry::reason(std::vector<std::string> names) const {
 
 Programs::Programs(std::string name, graph::Graph graph, std::span<const int64_t> free, bool verify)
     : name_(std::move(name)), graph_(std::move(graph)), verify_(verify) {
+  const Compilation compilation;
   compile({}, free);
 }
 
@@ -57,7 +60,7 @@ Outcome Programs::run(Host& host, const Operands& operands) {
 }
 
 std::string Programs::refusal() const {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(failure_mutex_);
   if (!failure_.empty()) return c10::str("compiling it failed: ", failure_);
   if (attempts_ < kMaxPrograms) {
     return "a value that it reads from a tensor lies so near an edge case that rounding decides which code it needs.";
@@ -105,17 +108,22 @@ Outcome Programs::find_data(const Operands& operands) const {
   if (!graph_.scope || !graph_.scope->has_data()) return Outcome::Done;
   try {
     return driver::find_data(graph_, operands.inputs, operands.free) ? Outcome::Done : Outcome::Missed;
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    rethrow_if_interrupt(error);
     return Outcome::Failed;
   }
 }
 
 bool Programs::attempt(const Operands& operands, int seen) {
+  const Compilation compilation;
   const std::scoped_lock lock(mutex_);
   if (attempts_ != seen) return false;
   try {
     compile(operands.inputs, operands.free);
   } catch (const std::exception& error) {
+    rethrow_if_interrupt(error);
+    if (is_out_of_memory(error) && !freezer_) throw;
+    const std::scoped_lock failure_lock(failure_mutex_);
     failure_ = error.what();
   }
   ++attempts_;

@@ -89,9 +89,12 @@ class Programs {
   std::atomic<int> attempts_ = 1;
 
   /// Held while compiling, so that threads do not spend the attempts on one class. Guards what follows.
-  mutable std::mutex mutex_;
-  std::string failure_;
+  std::mutex mutex_;
   std::optional<driver::Freezer> freezer_;
+
+  /// Apart from the other, as its reader may hold a lock of the entrance's that compiling needs.
+  mutable std::mutex failure_mutex_;
+  std::string failure_;
 };
 
 }  // namespace fusee::api

@@ -18,6 +18,7 @@
 #include "passes/scatter_onto_sums.h"
 #include "passes/simplify.h"
 #include "support/debug.h"
+#include "support/embedder.h"
 
 namespace fusee::driver {
 namespace {
@@ -29,6 +30,7 @@ struct Pass {
 
 template <class Work>
 auto timed(std::string_view name, Work work) {
+  Embedder::current().check_for_interrupt();
   const auto start = std::chrono::steady_clock::now();
   auto result = work();
   const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;

@@ -68,17 +68,20 @@ Nodes Contents::nodes_of(Steps launch) const {
   return nodes;
 }
 
-bool does_work(const graph::Node& node) {
+Nodes workers_among(const Nodes& nodes) {
   using graph::Kind;
-  return node.kind != Kind::View && node.kind != Kind::Literal && node.kind != Kind::Constant &&
-         node.kind != Kind::Number;
+  Nodes workers = nodes;
+  std::erase_if(workers, [](const graph::Node* node) {
+    return node->kind == Kind::View || node->kind == Kind::Literal || node->kind == Kind::Constant ||
+           node->kind == Kind::Number;
+  });
+  return workers.empty() ? nodes : workers;
 }
 
 std::string kernel_name(const Nodes& nodes) {
-  const bool only_fills = std::ranges::none_of(nodes, [](const graph::Node* node) { return does_work(*node); });
   std::vector<std::string_view> words;
-  for (const graph::Node* node : nodes) {
-    const std::string_view word = node->source && (only_fills || does_work(*node)) ? short_name(node->source->op) : "";
+  for (const graph::Node* node : workers_among(nodes)) {
+    const std::string_view word = node->source ? short_name(node->source->op) : "";
     if (word.empty() || std::ranges::count(words, word) > 0) continue;
     if (words.size() == kMaxOperatorsInName) return "fusee::" + c10::Join("_", words) + "_etc";
     words.push_back(word);

@@ -29,8 +29,8 @@ class Contents {
   std::vector<bool> is_stored_;
 };
 
-/// Whether the node is more than a view or a number, which cost nothing where they are read.
-bool does_work(const graph::Node& node);
+/// Without the views and the numbers, which cost nothing where they are read, unless there is nothing else.
+Nodes workers_among(const Nodes& nodes);
 
 /// As "fusee::mul_add_tanh".
 std::string kernel_name(const Nodes& nodes);

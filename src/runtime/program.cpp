@@ -13,6 +13,7 @@
 #include "runtime/pages.h"
 #include "runtime/plan.h"
 #include "runtime/rollback.h"
+#include "support/embedder.h"
 
 namespace fusee::runtime {
 namespace {
@@ -123,7 +124,9 @@ class Run {
       if (!invoke.call.run(operands, registers_, free_, results)) return Outcome::Missed;
       if (const Outcome outcome = follow_data(invoke.call.bindings.size()); outcome != Outcome::Done) return outcome;
       if (!invoke.call.conform(registers_, results)) return Outcome::Missed;
-    } catch (const std::exception&) {
+    } catch (const std::exception& error) {
+      rethrow_if_interrupt(error);
+      if (is_out_of_memory(error)) throw;
       return Outcome::Failed;
     }
     for (size_t i = 0; i < results.size(); ++i) {
