@@ -35,7 +35,7 @@ std::optional<at::Generator> generator_of(const c10::OperatorHandle& op, Argumen
   const auto* given = std::ranges::find_if(arguments, &c10::IValue::isGenerator);
   const bool draws = given != arguments.end() || is_random(op, arguments);
   if (draws && std::ranges::any_of(arguments, names_accelerator)) {
-    throw Untraceable("draws random numbers on another device than the CPU, which fusee cannot compile yet.");
+    throw Untraceable("draws random numbers on another device than the CPU, which fusee cannot compile.");
   }
   if (given != arguments.end()) return given->toGenerator();
   return draws || !is_builtin(op) ? std::optional(at::Generator()) : std::nullopt;

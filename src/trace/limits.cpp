@@ -39,11 +39,10 @@ bool is_plain(const at::Tensor& tensor) {
 
 void require_plain(const at::Tensor& tensor) {
   if (!is_plain(tensor)) {
-    throw Untraceable(
-        c10::str("uses ", kind_of(tensor), ", which fusee cannot compile yet. Keep it out of the function."));
+    throw Untraceable(c10::str("uses ", kind_of(tensor), ", which fusee cannot compile. Keep it out of the function."));
   }
   if (runtime::has_tangent(tensor)) {
-    throw Untraceable("uses forward-mode differentiation, which fusee cannot compile yet.");
+    throw Untraceable("uses forward-mode differentiation, which fusee cannot compile.");
   }
 }
 

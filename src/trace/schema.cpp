@@ -4,6 +4,8 @@
 #include <array>
 #include <string_view>
 
+#include "support/schema.h"
+
 namespace fusee::tracing {
 namespace {
 
@@ -61,7 +63,7 @@ bool needs_gradient(Arguments arguments) {
 
 bool writes(const c10::OperatorHandle& op, Arguments arguments, size_t index) {
   const c10::Argument& argument = op.schema().arguments()[index];
-  if (argument.alias_info() != nullptr && argument.alias_info()->isWrite()) return true;
+  if (is_marked_written(argument)) return true;
   if (!argument.name().starts_with("running_") || std::ranges::count(kBatchNorms, base_name(op)) == 0) return false;
   const c10::IValue* training = argument_named(op, arguments, "training");
   return training == nullptr || training->toBool();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "support/schema.h"
 #include "wrappers/wrapper_impl.h"
 
 namespace fusee::wrappers {
@@ -34,17 +35,14 @@ c10::IValue map_tensors(const c10::IValue& value, TensorMap replace) {
   return list;
 }
 
-bool is_written(const c10::Argument& argument) {
-  return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
-}
-
 /// Those that the operator returns because it writes to them. Empty unless that is all that it returns.
 Results written_returns(const Operation& operation) {
   const c10::FunctionSchema& schema = operation.op().schema();
   Results written;
   for (const c10::Argument& returned : schema.returns()) {
     const auto found = std::ranges::find_if(schema.arguments(), [&](const c10::Argument& argument) {
-      return is_written(returned) && is_written(argument) && *argument.alias_info() == *returned.alias_info();
+      return is_marked_written(returned) && is_marked_written(argument) &&
+             *argument.alias_info() == *returned.alias_info();
     });
     if (found == schema.arguments().end()) return {};
     written.push_back(operation.arguments()[found - schema.arguments().begin()]);
@@ -108,7 +106,7 @@ Results Operation::run_on(Map replace) const {
   for (size_t i = 0; i < arguments_.size(); ++i) {
     stack.push_back(wrappers::map_tensors(arguments_[i], [&](const at::Tensor& tensor) {
       at::Tensor replaced = replace(tensor);
-      if (wrappers::is_written(op_->schema().arguments()[i]) && !replaced.is_same(tensor)) {
+      if (is_marked_written(op_->schema().arguments()[i]) && !replaced.is_same(tensor)) {
         wrappers::require_inner(*wrappers::WrapperImpl::of(tensor), replaced, name());
       }
       return replaced;
