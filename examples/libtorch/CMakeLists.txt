@@ -9,7 +9,7 @@ project(fusee_example LANGUAGES CXX)
 
 find_package(fusee REQUIRED)
 
-add_executable(example main.cpp int8.cpp train.cpp)
+add_executable(example main.cpp int8.cpp state.cpp train.cpp)
 target_link_libraries(example PRIVATE fusee::fusee)
 # libtorch's headers take most of the time, so they are compiled once.
 set_target_properties(example PROPERTIES UNITY_BUILD ON)

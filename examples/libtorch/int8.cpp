@@ -6,8 +6,6 @@
 #include <fusee/fusee.h>
 #include <fusee/wrapper.h>
 
-#include <iostream>
-
 #include "examples.h"
 
 namespace {
@@ -43,10 +41,6 @@ bool use_an_int8_weight() {
   auto compiled = fusee::compile(layer);
   compiled(at::randn({1, 128}));
   const at::Tensor x = at::randn({1, 128});
-  const bool same = at::allclose(compiled(x), layer(x), /*rtol=*/1e-4, /*atol=*/1e-4);
-
-  const fusee::Stats stats = compiled.stats();
-  std::cout << "int8: " << stats.traces << " trace, " << stats.compiled_calls << " compiled call, " << stats.kernels
-            << " kernel(s), " << (same ? "same as eager" : "NOT what eager gives") << '\n';
-  return same;
+  const bool is_right = at::allclose(compiled(x), layer(x), /*rtol=*/1e-4, /*atol=*/1e-4);
+  return report("int8", compiled.stats(), is_right);
 }

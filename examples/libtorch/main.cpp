@@ -6,7 +6,6 @@
 #include <torch/utils.h>
 
 #include <cstdlib>
-#include <iostream>
 #include <string_view>
 
 #include "examples.h"
@@ -32,12 +31,8 @@ template <typename Eager, typename Compiled>
 bool compare(std::string_view name, Eager& eager, Compiled& compiled) {
   compiled(torch::randn({8, 32}));
   const torch::Tensor x = torch::randn({8, 32});
-  const bool same = torch::allclose(compiled(x), eager(x), /*rtol=*/1e-5, /*atol=*/1e-5);
-
-  const fusee::Stats stats = compiled.stats();
-  std::cout << name << ": " << stats.traces << " trace, " << stats.compiled_calls << " compiled call, " << stats.kernels
-            << " kernel(s), " << (same ? "same as eager" : "NOT what eager gives") << '\n';
-  return same;
+  const bool is_right = torch::allclose(compiled(x), eager(x), /*rtol=*/1e-5, /*atol=*/1e-5);
+  return report(name, compiled.stats(), is_right);
 }
 
 bool compile_for_inference() {
@@ -57,5 +52,6 @@ bool compile_for_inference() {
 }  // namespace
 
 int main() {
-  return compile_for_inference() && train_a_network() && use_an_int8_weight() ? EXIT_SUCCESS : EXIT_FAILURE;
+  const bool went_well = compile_for_inference() && change_between_calls() && train_a_network() && use_an_int8_weight();
+  return went_well ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -33,7 +33,7 @@ def reports(example):
     return dict(line.split(": ") for line in run(example).splitlines())
 
 
-@pytest.mark.parametrize("name", ["lambda", "module", "int8"])
+@pytest.mark.parametrize("name", ["lambda", "module", "symbol", "state", "int8"])
 def test_it_compiles_what_eager_gives(reports, name):
     assert reports[name].startswith("1 trace, 1 compiled call")
     assert reports[name].endswith("same as eager")
