@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/jit/python/pybind_utils.h>
 
+#include "binding/bundle.h"
 #include "graph/graph.h"
 #include "graph/spelling.h"
 #include "runtime/boundary.h"
@@ -13,18 +14,6 @@ namespace {
 
 using namespace pybind11::literals;
 using runtime::Boundary;
-
-template <typename... Fields>
-py::object bundle(Fields... fields) {
-  return py::module_::import("types").attr("SimpleNamespace")(std::move(fields)...);
-}
-
-template <typename Range, typename Describe>
-py::list list_of(const Range& items, Describe describe_item) {
-  py::list list;
-  for (const auto& item : items) list.append(describe_item(item));
-  return list;
-}
 
 py::object describe_layout(const runtime::Layout& layout) {
   return bundle("dtype"_a = layout.dtype, "device"_a = layout.device,

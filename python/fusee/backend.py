@@ -4,8 +4,11 @@ It skips AOTAutograd: Dynamo's graph is traced at its first real call, by the sa
 """
 
 import itertools
+import sys
+import traceback
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from types import CodeType
 from typing import Any
 
 import torch
@@ -22,6 +25,9 @@ from fusee._arguments import check_options
 
 class _CompiledGraph(_core.Function):
     """Unlike its base, it can be referred to weakly."""
+
+    #: The functions that it was made from, and those that were running then.
+    origins: frozenset[tuple[str, int]]
 
 
 _serial_numbers = itertools.count()
@@ -47,12 +53,24 @@ def backend(
     compiled = _compiled[next(_serial_numbers)] = _CompiledGraph(
         gm.forward, name, varies=varies, state=state, **options
     )
+    callers = [frame.f_code for frame, _ in traceback.walk_stack(sys._getframe())]
+    compiled.origins = frozenset(map(_origin, [*(frames or []), *callers]))
     return compiled
 
 
 def stats() -> list[_core.Stats]:
     """The stats of each graph that Dynamo has handed over and still holds, oldest first."""
     return [compiled.stats for compiled in _compiled.values()]
+
+
+def graphs_of(code: CodeType) -> list[_core.Function]:
+    """Those of the graphs that were made from `code`, or while it ran: a graph break resumes in a frame of its own."""
+    return [compiled for compiled in _compiled.values() if _origin(code) in compiled.origins]
+
+
+def _origin(code: CodeType) -> tuple[str, int]:
+    """It survives Dynamo's rewriting of the code."""
+    return code.co_filename, code.co_firstlineno
 
 
 def _what_varies(example: object) -> list[bool]:

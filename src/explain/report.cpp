@@ -31,7 +31,7 @@ std::vector<Program> programs_of(const api::CompiledVariant& variant, const api:
     for (int index = 0; index < programs->entries().size(); ++index) {
       const api::Programs::Entry& entry = programs->entries()[index];
       Program program = study(programs->graph(), entry, std::span(inputs).first(pass == 0 ? inputs.size() : 0), limits);
-      program.title = c10::str("program ", entry.number, pass == 0 ? "" : c10::str(" of backward pass ", pass));
+      program.title = c10::str("Program ", entry.number, pass == 0 ? "" : c10::str(" of backward pass ", pass));
       program.reason = entry.reason(parameters);
       program.sizes = sizes_of(entry, variant.boundary.parameters, parameters);
       all.push_back(std::move(program));

@@ -60,7 +60,7 @@ struct Kernel {
 };
 
 struct Program {
-  /// As "program 2 of backward pass 1".
+  /// As "Program 2 of backward pass 1".
   std::string title;
   /// Why the program before it would not do. May be empty.
   std::string reason;

@@ -1,7 +1,6 @@
 #include "explain/text.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <iomanip>
 #include <map>
@@ -14,6 +13,13 @@ namespace {
 constexpr const char* kUnderKernelName = "                                     ";
 
 std::string counted(int64_t count, std::string_view noun) { return c10::str(count, " ", noun, count == 1 ? "" : "s"); }
+
+std::string spell_seconds(double seconds) {
+  const auto [scale, unit] = seconds < 1e-3 ? std::pair(1e6, " us") : std::pair(1e3, " ms");
+  const double number = seconds * scale;
+  const int decimals = (number < 10 ? 1 : 0) + (number < 100 ? 1 : 0);
+  return c10::str(std::fixed, std::setprecision(decimals), number, unit);
+}
 
 std::string at_locations(std::span<const std::string> locations) {
   const std::string joined = join_locations(locations);
@@ -39,8 +45,7 @@ void print_kernels(std::ostream& out, std::span<const Kernel> kernels) {
   row("time", "runs", "limit");
   out << "kernel\n";
   for (const Kernel& kernel : kernels) {
-    row(kernel.timing ? spell_seconds(kernel.total_seconds()) : "not timed", c10::str(kernel.runs),
-        kernel.timing ? spell_share(*kernel.timing) : "-");
+    row(spell_time(kernel, kernel.runs), c10::str(kernel.runs), spell_share(kernel));
     out << kernel.name << (kernel.type.empty() ? "" : " -> ") << kernel.type << '\n';
     out << kUnderKernelName << c10::Join(", ", kernel.operators) << at_locations(kernel.locations) << '\n';
   }
@@ -59,17 +64,14 @@ void print_calls(std::ostream& out, std::span<const Step> steps) {
 }
 
 void print_program(std::ostream& out, const Program& program) {
-  out << "  " << static_cast<char>(std::toupper(program.title.front())) << program.title.substr(1);
-  if (!program.sizes.empty()) out << ", at " << c10::Join(", ", program.sizes);
-  out << ": " << summarise(program) << '\n';
+  out << "  " << heading(program) << '\n';
   if (!program.reason.empty()) out << "    It was compiled because " << program.reason << ".\n";
   print_kernels(out, program.kernels);
   print_calls(out, program.steps);
 }
 
 void print_trace(std::ostream& out, const Trace& trace) {
-  out << "\nTrace " << trace.number << (trace.location.empty() ? "" : ", called at ") << trace.location << ": "
-      << trace.reason << ".\n";
+  out << '\n' << heading(trace) << ": " << trace.reason << ".\n";
   for (const std::string& note : trace.notes) out << "  " << note << '\n';
   for (const Program& program : trace.programs) print_program(out, program);
 }
@@ -81,8 +83,7 @@ std::string print(const Report& report) {
   out << report.name << ": " << summarise(report) << '\n';
   for (const Trace& trace : report.traces) print_trace(out, trace);
   if (!report.eager_calls.empty()) out << '\n';
-  for (const auto& [reason, calls] : report.eager_calls)
-    out << counted(calls, "call") << " ran eagerly: " << reason << '\n';
+  for (const std::string& sentence : tell_eager_calls(report)) out << sentence << '\n';
   if (!report.machine.empty()) out << '\n' << report.machine << '\n';
   return out.str();
 }
@@ -94,7 +95,11 @@ std::string summarise(const Report& report) {
                   counted(stats.eager_calls, "eager call"));
 }
 
-std::string summarise(const Program& program) {
+std::string heading(const Trace& trace) {
+  return c10::str("Trace ", trace.number, trace.location.empty() ? "" : ", called at ", trace.location);
+}
+
+std::string heading(const Program& program) {
   int runs = 0;
   double seconds = 0;
   for (const Kernel& kernel : program.kernels) {
@@ -102,8 +107,17 @@ std::string summarise(const Program& program) {
     seconds += kernel.total_seconds();
   }
   const int64_t calls = std::ssize(program.steps) - runs;
-  return c10::str(counted(runs, "kernel"), seconds > 0 ? " in " + spell_seconds(seconds) : "",
+  return c10::str(program.title, program.sizes.empty() ? "" : ", at ", c10::Join(", ", program.sizes), ": ",
+                  counted(runs, "kernel"), seconds > 0 ? " in " + spell_seconds(seconds) : "",
                   calls > 0 ? c10::str(", ", counted(calls, "call"), " in ATen") : "");
+}
+
+std::vector<std::string> tell_eager_calls(const Report& report) {
+  std::vector<std::string> sentences;
+  sentences.reserve(report.eager_calls.size());
+  for (const auto& [reason, calls] : report.eager_calls)
+    sentences.push_back(counted(calls, "call") + " ran eagerly: " + reason);
+  return sentences;
 }
 
 std::string join_locations(std::span<const std::string> locations) {
@@ -118,14 +132,14 @@ std::string join_locations(std::span<const std::string> locations) {
   return c10::Join("; ", files);
 }
 
-std::string spell_seconds(double seconds) {
-  const auto [scale, unit] = seconds < 1e-3 ? std::pair(1e6, " us") : std::pair(1e3, " ms");
-  const double number = seconds * scale;
-  return c10::str(std::fixed, std::setprecision(number < 10 ? 2 : number < 100 ? 1 : 0), number, unit);
+std::string spell_time(const Kernel& kernel, int runs) {
+  return kernel.timing ? spell_seconds(kernel.timing->seconds * runs) : "not timed";
 }
 
-std::string spell_share(const Timing& timing) {
-  return c10::str(std::llround(100 * timing.share), "% of ", timing.is_bound_by_memory ? "memory" : "FMA");
+std::string spell_share(const Kernel& kernel) {
+  if (!kernel.timing) return "-";
+  return c10::str(std::llround(100 * kernel.timing->share), "% of ",
+                  kernel.timing->is_bound_by_memory ? "memory" : "FMA");
 }
 
 }  // namespace fusee::explain
