@@ -130,8 +130,8 @@ std::vector<std::string> name_parameters(const runtime::Boundary& boundary, cons
   return names;
 }
 
-std::string explain(const Rejection& rejection, Invocation& call, const Signature& signature,
-                    const runtime::Boundary& boundary, const sym::Scope* scope) {
+std::string tell_mismatch(const Rejection& rejection, Invocation& call, const Signature& signature,
+                          const runtime::Boundary& boundary, const sym::Scope* scope) {
   const auto [cause, input] = rejection.mismatch;
   if (cause == Cause::Signature) return call.tell_difference(signature);
   if (cause == Cause::Modes) return tell_change(runtime::Modes::current(), boundary.guards.modes);

@@ -25,8 +25,8 @@ struct Rejection {
 
 /// A clause such as "x is float64, and was float32". The modes must be as they were for the check.
 /// `scope` is that of the trace's graph.
-std::string explain(const Rejection& rejection, Invocation& call, const Signature& signature,
-                    const runtime::Boundary& boundary, const sym::Scope* scope);
+std::string tell_mismatch(const Rejection& rejection, Invocation& call, const Signature& signature,
+                          const runtime::Boundary& boundary, const sym::Scope* scope);
 
 /// The lines at which the graph depends on the values in tensors, as " (train.py:12, train.py:20)". May be empty.
 std::string locate_branches(const graph::Graph& graph);

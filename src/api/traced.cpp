@@ -75,7 +75,7 @@ void Traced::operator()(Invocation& call) const {
   runtime::Tensors inputs;
   runtime::Words words;
   if (const runtime::Mismatch mismatch = admit(call, signature(), boundary(), inputs, words)) {
-    state_->fail(explain({mismatch, inputs, words}, call, signature(), boundary(), graph().scope.get()) +
+    state_->fail(tell_mismatch({mismatch, inputs, words}, call, signature(), boundary(), graph().scope.get()) +
                  ". Trace it again.");
   }
   runtime::Tensors outputs;

@@ -45,8 +45,9 @@ std::string tell_closest_difference(Invocation& call, const VariantList<Compiled
     const CompiledVariant& variant = compiled[index];
     consider(*variant.signature, variant.boundary, variant.all_programs().front()->graph().scope.get());
   }
-  return closest.signature ? explain(closest.rejection, call, *closest.signature, *closest.boundary, closest.scope)
-                           : "";
+  return closest.signature
+             ? tell_mismatch(closest.rejection, call, *closest.signature, *closest.boundary, closest.scope)
+             : "";
 }
 
 }  // namespace fusee::api

@@ -128,7 +128,7 @@ def test_debug_says_why_each_trace_happens() -> None:
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
     ).stderr
     assert "tracing neg(): this is its first call" in log
-    assert "tracing neg(): tensor 0 is Float[3] with strides [1] on cpu but was Float[2]" in log
+    assert "tracing neg(): args[0].shape is [3], and was [2]" in log
     assert "call aten::neg(%0)" in log
     assert log.count("no topic 'grpah'") == 1
 

@@ -71,4 +71,4 @@ def test_debugging_says_why_a_program_was_compiled():
     script = "f = fusee.compile(lambda x: x + 1, dynamic=True); f(torch.ones(3)); f(torch.ones(0))"
     command = [sys.executable, "-c", f"import torch, fusee; {script}"]
     result = subprocess.run(command, env={**os.environ, "FUSEE_DEBUG": "trace"}, capture_output=True, text=True)
-    assert "compiling another program of <lambda>(): the last one assumes" in result.stderr
+    assert "compiling another program of <lambda>(): p0 is 0, and program 1 assumes p0 >= 1" in result.stderr
