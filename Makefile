@@ -28,9 +28,9 @@ SANITIZE_TARGETS := sanitize-address sanitize-thread
 FUZZ_SECONDS ?= 600
 CORPUS := $(BUILD)/address/corpus
 
-.PHONY: build test test-cpp test-python test-cases $(CASE_TARGETS) demo bench operators fuzz fuzz-formats sanitize \
-        $(SANITIZE_TARGETS) lint lint-format lint-python lint-cpp format clean build-packages lint-packages \
-        sanitizer-packages
+.PHONY: build test test-cpp test-python test-cases $(CASE_TARGETS) demo bench scaling operators fuzz fuzz-formats \
+        sanitize $(SANITIZE_TARGETS) lint lint-format lint-python lint-cpp format clean build-packages \
+        lint-packages sanitizer-packages
 
 # Tests run side by side, so their idle threads must not spin. They also stay out of the user's cache of kernels.
 test-cpp test-python $(CASE_TARGETS): export OMP_WAIT_POLICY = PASSIVE
@@ -65,6 +65,10 @@ demo: build
 
 bench: build $(VENV)-bench
 	$(BIN)/python -m bench --held-out $(ARGS)
+
+scaling: build
+	$(BIN)/python -m scripts.scaling $(ARGS)
+	$(BIN)/pytest tests/python/slow_huge_tensors.py
 
 operators: build
 	$(BIN)/python -m scripts.operator_table docs/operators.md
