@@ -1,22 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
-project(fusee LANGUAGES C CXX) # LLVM's package probes for its dependencies in C.
+project(fusee LANGUAGES NONE)
 
 option(FUSEE_BUILD_TESTS "Add the target fusee_tests, which needs GoogleTest" OFF)
 option(FUSEE_UNITY "Compile each folder as one unit: a first build is faster, and one after an edit slower" ON)
 set(FUSEE_SANITIZER "" CACHE STRING "With Clang: 'address' (with undefined behaviour and leaks) or 'thread'")
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(nlohmann_json 3.11 REQUIRED CONFIG)
-set(ZLIB_USE_STATIC_LIBS ON) # Set before LLVM's package, which uses the same target.
-find_package(ZLIB REQUIRED)
-find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
-execute_process(
-  COMMAND "${Python_EXECUTABLE}" -c "from importlib.util import find_spec; print(find_spec('torch').origin)"
-  OUTPUT_VARIABLE torch_init OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-cmake_path(GET torch_init PARENT_PATH FUSEE_TORCH_DIR)
-
+include(cmake/dependencies.cmake)
 include(cmake/toolchain.cmake)
-include(cmake/libtorch.cmake)
 include(cmake/unity.cmake)
 
 add_library(fusee_llvm INTERFACE)
@@ -72,9 +62,4 @@ if(FUSEE_BUILD_TESTS)
   include(cmake/tests.cmake)
 endif()
 
-# The prefix is the Python package's folder.
-install(TARGETS _core DESTINATION .)
-install(TARGETS fusee EXPORT fusee-targets DESTINATION lib INCLUDES DESTINATION include)
-install(DIRECTORY include/fusee DESTINATION include)
-install(EXPORT fusee-targets NAMESPACE fusee:: DESTINATION share/cmake/fusee)
-install(FILES cmake/fusee-config.cmake cmake/libtorch.cmake DESTINATION share/cmake/fusee)
+include(cmake/install.cmake)

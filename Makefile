@@ -1,7 +1,9 @@
 # Every target does its own set-up. To build with GCC: make CXX=g++ CC=gcc BUILD=build/gcc
 
 PYTHON ?= python3
-BUILD ?= build
+# With TORCH=2.16.0, a target works with that version, in an environment and a build folder of its own.
+ENV := .venv$(if $(TORCH),-$(TORCH))
+BUILD ?= build$(if $(TORCH),/torch-$(TORCH))
 # ON compiles each folder as one unit, which suits a build that is made once.
 UNITY ?= OFF
 CC = clang-19
@@ -9,8 +11,8 @@ CXX = clang++-19
 LDFLAGS ?= $(if $(findstring clang,$(CXX)),-fuse-ld=lld)
 export CC CXX LDFLAGS
 
-BIN := .venv/bin
-VENV := .venv/.installed
+BIN := $(ENV)/bin
+VENV := $(ENV)/.installed
 BUILD_PACKAGES := ccache clang-19 cmake g++ libgmock-dev libgtest-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
                   nlohmann-json3-dev python3-dev zlib1g-dev
 LINT_PACKAGES := clang-format-19 clang-tidy-19
@@ -28,16 +30,16 @@ SANITIZE_TARGETS := sanitize-address sanitize-thread
 FUZZ_SECONDS ?= 600
 CORPUS := $(BUILD)/address/corpus
 
-.PHONY: build test test-cpp test-python test-cases $(CASE_TARGETS) demo bench scaling operators fuzz fuzz-formats \
-        sanitize $(SANITIZE_TARGETS) lint lint-format lint-python lint-cpp format clean build-packages \
-        lint-packages sanitizer-packages
+.PHONY: build test test-cpp test-python test-cases $(CASE_TARGETS) wheel check-install demo bench scaling operators \
+        fuzz fuzz-formats sanitize $(SANITIZE_TARGETS) lint lint-format lint-python lint-cpp format clean \
+        build-packages lint-packages sanitizer-packages
 
 # Tests run side by side, so their idle threads must not spin. They also stay out of the user's cache of kernels.
 test-cpp test-python $(CASE_TARGETS): export OMP_WAIT_POLICY = PASSIVE
 $(CASE_TARGETS) operators fuzz fuzz-formats: export FUSEE_CACHE_MB = 0
 
 build: $(VENV) build-packages
-	@echo "Building fusee and installing it into .venv. The first build takes some minutes."
+	@echo "Building fusee and installing it into $(ENV). The first build takes some minutes."
 	$(BIN)/pip install --verbose --no-build-isolation --no-deps --editable . \
 	    -C build-dir=$(BUILD) -C cmake.define.FUSEE_BUILD_TESTS=ON -C cmake.define.FUSEE_UNITY=$(UNITY)
 
@@ -59,6 +61,15 @@ endif
 
 $(CASE_TARGETS): test-cases-%: build
 	PYTHONDONTWRITEBYTECODE=1 $(BIN)/pytest -p no:cacheprovider $(CASES) --compiler $*
+
+wheel: $(VENV)-wheel build-packages
+	rm -rf dist $(BUILD)/wheel
+	$(BIN)/pip wheel --verbose --no-build-isolation --no-deps --wheel-dir $(BUILD)/wheel . -C build-dir=$(BUILD)
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --exclude 'libtorch*' --exclude libc10.so --only-plat \
+	    --wheel-dir dist $(BUILD)/wheel/*.whl
+
+check-install: wheel
+	$(BIN)/python scripts/check_install.py dist/*.whl $(ARGS)
 
 demo: build
 	$(BIN)/python -m examples.embed_sentences
@@ -127,14 +138,14 @@ sanitizer-packages: build-packages
 
 $(BIN)/pip:
 	@scripts/install_packages.sh python3-venv
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(ENV)
 
 $(VENV): pyproject.toml | $(BIN)/pip
-	@echo "Installing PyTorch and the development tools of pyproject.toml into .venv (about 6 GB)."
+	@echo "Installing PyTorch and the development tools of pyproject.toml into $(ENV) (about 6 GB)."
 	$(BIN)/pip install --quiet 'pip>=25.1'
-	$(BIN)/pip install --no-compile --group dev
+	$(BIN)/pip install --no-compile $(if $(TORCH),--group tools torch==$(TORCH),--group dev)
 	touch $@
 
-$(VENV)-bench: $(VENV)
-	$(BIN)/pip install --group bench
+$(VENV)-%: $(VENV)
+	$(BIN)/pip install --group $*
 	touch $@

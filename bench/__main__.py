@@ -20,6 +20,7 @@ from bench.suite import AUTOTUNED, KINDS
 from bench.symbols import COMPARISONS
 from bench.text import duration
 from bench.timing import Budget
+from bench.warm import race_warm
 
 SELECTABLE = KINDS + [comparison.kind for comparison in COMPARISONS]
 
@@ -30,7 +31,9 @@ def parse_arguments() -> argparse.Namespace:
     add("select", nargs="*", help=f"kinds ({kinds}), their first word, parts of programs' names, or KIND/PART")
     add("--held-out", action="store_true", help="also race the programs that are set aside; not while tuning")
     add("--runners", nargs="+", choices=list(CONTESTANTS), help="by default, those that each kind has goals against")
-    add("--memory-only", action="store_true", help="time nothing: measure the peaks of the kinds that have them")
+    instead = parser.add_mutually_exclusive_group().add_argument
+    instead("--memory-only", action="store_true", help="time nothing: measure the peaks of the kinds that have them")
+    instead("--warm-start", action="store_true", help="time only fusee's first results from a filled kernel cache")
     add("--rounds", type=int, default=15, help="the most turns that each runner is timed (default: 15)")
     add("--seconds", type=float, default=4, help="a program's time for rounds after the third (default: 4)")
     add("--inductor-cache", type=Path, help="a cache folder to keep; first times are recorded only while it is new")
@@ -94,38 +97,43 @@ def describe_setting(machine: Machine | None, start_ups: dict[str, float]) -> st
     )
 
 
-def race_aloud(kind: Kind, program: Program, runners: list[str], budget: Budget, machine: Machine | None) -> Race:
+def race_one(kind: Kind, program: Program, runners: list[str], budget: Budget, machine: Machine | None) -> Race:
     """Without a machine to time on, only memory is measured."""
-    progress(f"Racing {program.name} ({kind.name}) ...")
     if machine is None:
-        result = race_memory(program, runners)
-    elif kind.changes:
-        result = race_changing(program, runners)
-    else:
-        result = race(program, runners, budget, machine, kind.measures_memory)
-    result.kind = kind.name
-    for runner, failure in result.failures.items():
-        progress(f"  {runner} failed: {failure}")
-    return result
+        return race_memory(program, runners)
+    if kind.changes:
+        return race_changing(program, runners)
+    return race(program, runners, budget, machine, kind.measures_memory)
 
 
-def measure(arguments: argparse.Namespace, scratch: Path) -> Run:
-    plan = [
+def plan_races(arguments: argparse.Namespace) -> list[tuple[Kind, Program, list[str]]]:
+    return [
         (kind, program, runners)
-        for kind in SELECTABLE
+        for kind in (KINDS if arguments.warm_start else SELECTABLE)
         for program in select(kind, arguments.select, arguments.held_out)
         if (runners := runners_for(kind, program, arguments.runners, arguments.memory_only))
     ]
+
+
+def measure(arguments: argparse.Namespace, scratch: Path) -> Run:
+    plan, budget = plan_races(arguments), Budget(arguments.rounds, arguments.seconds)
     earlier = results.load(arguments.save) if arguments.save and arguments.save.exists() else []
     is_cache_warm = arguments.inductor_cache and any(arguments.inductor_cache.glob("*"))
     configure_environment(scratch, arguments.inductor_cache)
 
     progress("Starting up ...")
-    machine = None if arguments.memory_only else measure_machine(scratch)
-    compilers = [name for name in ("inductor", "fusee") if any(name in runners for _, _, runners in plan)]
-    run = Run(describe_setting(machine, {name: start_up(name) for name in compilers}))
+    machine = None if arguments.memory_only or arguments.warm_start else measure_machine(scratch)
+    racing = set() if arguments.warm_start else {name for _, _, runners in plan for name in runners}
+    run = Run(describe_setting(machine, {name: start_up(name) for name in ("inductor", "fusee") if name in racing}))
     for kind, program, runners in plan:
-        result = race_aloud(kind, program, runners, Budget(arguments.rounds, arguments.seconds), machine)
+        progress(f"Racing {program.name} ({kind.name}) ...")
+        if arguments.warm_start:
+            result = race_warm(kind, program, budget.seconds)
+        else:
+            result = race_one(kind, program, runners, budget, machine)
+        result.kind = kind.name
+        for runner, failure in result.failures.items():
+            progress(f"  {runner} failed: {failure}")
         if is_cache_warm and "inductor" in result.entries:
             result.entries["inductor"].first_results = None
         run.races.append(result)

@@ -25,6 +25,12 @@ def extra_microseconds(rival: Entry, ours: Entry) -> float:
     return 1e6 * statistics.median(mine - theirs for theirs, mine in zip(rival.times, ours.times, strict=True))
 
 
+def extra_milliseconds_to_start(rival: Entry, ours: Entry) -> float:
+    assert rival.first_results is not None
+    assert ours.first_results is not None
+    return 1e3 * (ours.first_results + (ours.start_up or 0) - rival.first_results)
+
+
 def first_results(rival: Entry, ours: Entry) -> float | None:
     return rival.first_results / ours.first_results if rival.first_results and ours.first_results else None
 
@@ -116,9 +122,11 @@ class Goal:
 
 @dataclass(frozen=True)
 class Surcharge(Goal):
-    """Its target is the most microseconds that our call may take beyond the rival's."""
+    """Its target is the most time that we may take beyond the rival's, on any program."""
 
     measure: Measure = extra_microseconds
+    holds_for_each: bool = True
+    unit: str = "µs"
 
     def result(self, scores: Sequence[Score]) -> float:
         return max(score.figure for score in scores)
@@ -127,7 +135,7 @@ class Surcharge(Goal):
         return self.target is None or result <= self.target
 
     def describe(self, result: float) -> str:
-        return f"{result:+.2f} µs"
+        return f"{result:+.2f} {self.unit}"
 
     def describe_target(self) -> str:
-        return f"{self.target:+g} µs"
+        return f"{self.target:+g} {self.unit}"

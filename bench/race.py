@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from bench import memory
+from bench.caches import empty_kernel_cache
 from bench.limits import Machine
 from bench.program import Program
 from bench.results import Entry, Race
@@ -41,6 +42,8 @@ def race(
         if machine and isinstance(task, Inference) and not program.twin:
             result.limits = machine.limits(task.function, task.timed[0])
         _time(result, tasks, budget)
+        if program.trains and not program.compiles_step and "inductor" in result.entries:
+            result.entries["inductor"].first_results = None  # It may have found code from the race of the whole step.
         if measures_memory:
             _measure_memory(result, task)
     return result
@@ -55,6 +58,7 @@ def race_memory(program: Program, runners: Sequence[str]) -> Race:
 
 
 @torch.no_grad()
+@empty_kernel_cache()
 def race_changing(program: Program, runners: Sequence[str]) -> Race:
     """The runners take turns on ever new inputs, from their first call on. Every result is checked."""
     function = build(program)
@@ -81,7 +85,7 @@ def _time(result: Race, tasks: dict[str, Task], budget: Budget) -> None:
     running: dict[str, Runner] = {}
     stopwatches: dict[str, Stopwatch] = {}
     for name, task in tasks.items():
-        with result.attempt(name):
+        with result.attempt(name), empty_kernel_cache():
             running[name], seconds = task.first_results(RUNNERS[name])
             result.entries[name] = Entry(seconds, running[name].inspect())
             stopwatches[name] = Stopwatch(running[name], task.timed)

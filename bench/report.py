@@ -52,7 +52,7 @@ def _details(records: Sequence[Record], markdown: bool) -> Iterator[str]:
     for kind in KINDS:
         if own := [record for record in records if record.newest.kind == kind.name]:
             yield _heading(kind.name, markdown)
-            for rows in (*tables.speed_tables(own), tables.cost_rows(own)):
+            for rows in (*tables.speed_tables(own), tables.cost_rows(own), tables.warm_rows(own)):
                 if len(rows) > 1:
                     yield layout(rows, markdown)
     for comparison in COMPARISONS:
@@ -74,7 +74,7 @@ def _misses(records: Sequence[Record]) -> Iterator[str]:
         missed = [score for score in goal.scores(records) if not goal.is_reached(score.figure)]
         if goal.holds_for_each and missed:
             programs = ", ".join(f"{score.program} {goal.describe(score.figure)}" for score in missed)
-            yield f"Below {goal.describe_target()}, for {goal.title}: {programs}."
+            yield f"Missing {goal.describe_target()}, for {goal.title}: {programs}."
 
 
 def _stand_ins(records: Sequence[Record]) -> list[str]:

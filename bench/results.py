@@ -26,6 +26,8 @@ class Entry:
     times: list[float] = field(default_factory=list)
     """Seconds per call, in each round. For changing inputs there is one figure: the seconds that all calls took."""
     peak_bytes: int | None = None
+    start_up: float | None = None
+    """For a warm start, the seconds that the process paid once, before its first results."""
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Race:
     limits: dict[str, float] = field(default_factory=dict)
     """The least seconds that a call can take, by each of the machine's limits."""
     is_timed: bool = True
-    """Otherwise only memory was measured."""
+    """Whether steady calls were. Otherwise only memory or a warm start was measured."""
 
     @contextmanager
     def attempt(self, runner: str) -> Iterator[None]:

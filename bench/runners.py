@@ -15,6 +15,8 @@ from bench.results import Code
 MAX_CHANGING_TRACES = 3
 ON_TWIN = "fusee-plain"
 """The runner that races on a program's twin."""
+WARM_EAGER, WARM_FUSEE = "eager's calls", "fusee's warm start"
+"""The entries of a warm start. Eager's is the time of as many calls as lead to fusee's first results, and one more."""
 
 
 class Runner:
@@ -158,7 +160,7 @@ class ConstantFloats(Fusee):
         return inputs[: len(inputs) - len(self._floats)]
 
 
-# They compile in this order, so "inductor" and "fusee" find nothing in the caches that their other modes share.
+# They compile in this order, so "inductor" finds nothing in the cache that its other modes share.
 CONTESTANTS: dict[str, type[Runner]] = {
     "eager": Runner,
     "inductor": Inductor,
@@ -176,4 +178,4 @@ RUNNERS: dict[str, type[Runner]] = CONTESTANTS | {
     "constant floats": ConstantFloats,
     "symbolic floats": SymbolicFloats,
 }
-OURS = {name for name, runner in RUNNERS.items() if issubclass(runner, Fusee | Backend)}
+OURS = {WARM_FUSEE, *(name for name, runner in RUNNERS.items() if issubclass(runner, Fusee | Backend))}

@@ -4,8 +4,9 @@ import bench.held_out  # noqa: F401 (It adds programs to the kinds.)
 from bench.changing import CHANGING
 from bench.decoding import DECODING
 from bench.fusion import FUSION
-from bench.goals import Goal, Surcharge, first_results, peak_memory
+from bench.goals import Goal, Surcharge, extra_milliseconds_to_start, first_results, peak_memory
 from bench.models import BATCH_1, BATCH_8
+from bench.runners import WARM_EAGER, WARM_FUSEE
 from bench.small import OVERHEAD, SMALL
 from bench.subclass import INT8, JAGGED, SUBCLASS, TORCH_FUNCTION
 from bench.train import TRAIN, TRAIN_MODEL
@@ -32,6 +33,7 @@ GOALS = [
     Goal("model, frozen", MODELS, "onnxruntime", 1, ours="fusee-freeze"),
     Goal("changing", [CHANGING], "inductor", 20),
     Goal("time to first results", STEADY, "inductor", 30, measure=first_results),
+    Surcharge("worst warm start", KINDS, WARM_EAGER, 50, WARM_FUSEE, extra_milliseconds_to_start, unit="ms"),
     Goal("worst program", STEADY, "eager", 1, holds_for_each=True),
     Goal("worst program", STEADY, "inductor", 1, holds_for_each=True),
     Goal("worst model's peak memory", MODELS, "eager", 1, measure=peak_memory, holds_for_each=True),

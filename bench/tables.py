@@ -4,9 +4,10 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from bench.goals import Goal, speeds
+from bench.goals import Goal, extra_milliseconds_to_start, speeds
 from bench.program import Comparison
 from bench.results import Entry, Record
+from bench.runners import WARM_EAGER, WARM_FUSEE
 from bench.text import Row, duration, factor, three_digits
 
 HELD_OUT_MARK = " †"
@@ -68,6 +69,16 @@ def cost_rows(records: Sequence[Record]) -> list[Row]:
     columns = [Column(f"{name} first", _first_results, (name,)) for name in ("inductor", "fusee")]
     columns += [Column(f"{name} kernels", _kernels, (name,)) for name in ("inductor", "fusee")]
     columns += [Column(f"{name} memory", _memory, (name,), needs_times=False) for name in ("eager", "fusee")]
+    return _rows(records, columns)
+
+
+def warm_rows(records: Sequence[Record]) -> list[Row]:
+    columns = [
+        Column(WARM_EAGER, _first_results, (WARM_EAGER,), needs_times=False),
+        Column("start-up", _start_up, (WARM_FUSEE,), needs_times=False),
+        Column("warm first", _first_results, (WARM_FUSEE,), needs_times=False),
+        Column("beyond eager", _beyond_eager, (WARM_EAGER, WARM_FUSEE), needs_times=False),
+    ]
     return _rows(records, columns)
 
 
@@ -142,6 +153,14 @@ def _speed_with_spread(rival: Entry, ours: Entry) -> str:
 
 def _first_results(entry: Entry) -> str:
     return "" if entry.first_results is None else duration(entry.first_results)
+
+
+def _start_up(entry: Entry) -> str:
+    return duration(entry.start_up or 0)
+
+
+def _beyond_eager(eager: Entry, ours: Entry) -> str:
+    return f"{extra_milliseconds_to_start(eager, ours):+.1f} ms"
 
 
 def _kernels(entry: Entry) -> str:

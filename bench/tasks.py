@@ -36,23 +36,23 @@ class Task(ABC):
         """A runner that has not been called yet."""
 
     @abstractmethod
-    def first_results(self, runner: type[Runner]) -> tuple[Runner, float | None]:
+    def first_results(self, runner: type[Runner]) -> tuple[Runner, float]:
         """A runner in its steady state, and the seconds that it took to get there. Raises if a result is wrong."""
 
 
 class Inference(Task):
     """The runners share the function, and its weights."""
 
-    def __init__(self, program: Program) -> None:
-        self.function = build(program)
+    def __init__(self, program: Program, changes: bool = False) -> None:
+        self.function, self._changes = build(program), changes or program.batches > 1
         self.first = [program.inputs() for _ in range(1 + program.batches)]
         self.timed = self.first[1:]
         self._expected = [self.function(*inputs) for inputs in self.timed]
 
     def start(self, runner: type[Runner]) -> Runner:
-        return runner(self.function, changes=len(self.timed) > 1)
+        return runner(self.function, changes=self._changes)
 
-    def first_results(self, runner: type[Runner]) -> tuple[Runner, float | None]:
+    def first_results(self, runner: type[Runner]) -> tuple[Runner, float]:
         started = self.start(runner)
         results, seconds = _call_on_each(started, self.first)
         check(results[1:], self._expected)
@@ -74,14 +74,13 @@ class Training(Task):
     def start(self, runner: type[Runner]) -> Runner:
         return self._start(runner, copy.deepcopy(self._initial))
 
-    def first_results(self, runner: type[Runner]) -> tuple[Runner, float | None]:
+    def first_results(self, runner: type[Runner]) -> tuple[Runner, float]:
         model = copy.deepcopy(self._initial)
         started = self._start(runner, model)
         losses, seconds = _call_on_each(started, self.first)
         check(torch.stack(losses), torch.stack(self._losses))
         self._check_state(model)
-        # A model alone may find its code in the caches, from the race of its whole step.
-        return started, seconds if self._compiles_step else None
+        return started, seconds
 
     def _start(self, runner: type[Runner], model: nn.Module) -> Runner:
         if self._compiles_step:
@@ -98,8 +97,8 @@ class Training(Task):
                 raise AssertionError(f"{name} is {error:.3g} from eager's, which training moved by {moved:.3g}")
 
 
-def task_of(program: Program) -> Task:
-    return Training(program) if program.trains else Inference(program)
+def task_of(program: Program, changes: bool = False) -> Task:
+    return Training(program) if program.trains else Inference(program, changes)
 
 
 def build(program: Program) -> Function:

@@ -1,5 +1,10 @@
-# Defines fusee::libtorch, the CPU part of the libtorch in FUSEE_TORCH_DIR.
+# Defines fusee::libtorch, the CPU part of the libtorch in FUSEE_TORCH_DIR, and sets FUSEE_TORCH_VERSION to its version.
 # find_package(Torch) is of no use here: beside a CUDA build of torch it insists on the CUDA toolkit.
+
+file(STRINGS "${FUSEE_TORCH_DIR}/include/torch/headeronly/version.h" FUSEE_TORCH_VERSION
+     REGEX "^#define TORCH_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM FUSEE_TORCH_VERSION REPLACE "[^0-9]" "")
+list(JOIN FUSEE_TORCH_VERSION "." FUSEE_TORCH_VERSION)
 
 if(TARGET fusee::libtorch)
   return()

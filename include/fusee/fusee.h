@@ -15,6 +15,7 @@
 #include <fusee/detail/call.h>
 #include <fusee/error.h>
 #include <fusee/options.h>
+#include <fusee/saved.h>
 #include <fusee/state.h>
 
 namespace fusee {
@@ -34,8 +35,13 @@ class Compiled {
   }
 
   Stats stats() const { return core_.stats(); }
+  /// Why each trace happened, what ran eagerly or in ATen, and the time of each kernel, which this measures.
+  std::string explain() const { return core_.explain(); }
 
  private:
+  template <typename Any>
+  friend void save(const Compiled<Any>& function, const std::filesystem::path& path);
+
   std::shared_ptr<Source> source_;
   detail::FunctionCore core_;
 };
@@ -45,6 +51,21 @@ template <typename Source>
 Compiled<Source> compile(Source source, Options options = {},
                          const std::source_location& place = std::source_location::current()) {
   return {std::move(source), options, place};
+}
+
+/// Writes the traces that fit the function's state as it is now, with that state, for `fusee::load` or Python's
+/// `fusee.load`. The file appears whole or not at all. Throws fusee::Error with the cause.
+template <typename Source>
+void save(const Compiled<Source>& function, const std::filesystem::path& path) {
+  detail::Flat module_tree;
+  std::vector<std::pair<std::string, at::Tensor>> names;
+  if constexpr (detail::ModuleHandle<Source>) {
+    const auto& module = **function.source_;
+    detail::add_module_tree(module_tree, module);
+    for (const auto& item : module.named_parameters()) names.push_back(item.pair());
+    for (const auto& item : module.named_buffers()) names.push_back(item.pair());
+  }
+  function.core_.save(path, module_tree, names);
 }
 
 /// One trace, as a graph in which no operator changes a tensor.

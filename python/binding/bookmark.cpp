@@ -16,16 +16,19 @@ Bookmark::Bookmark(state::Snapshot& snapshot, std::vector<state::Change> changes
   for (const py::object& object : made) contents_.emplace_back(object.ptr());
 }
 
-std::optional<std::string> Bookmark::go_back() const {
+std::optional<std::string> Bookmark::find_write() const {
   const std::vector<state::Change> changes = state::find_changes(snapshot_);
   const auto unknown = std::ranges::find_if(changes, [&](const state::Change& change) { return !is_known(change); });
   const auto changed = std::ranges::find_if(contents_, &state::Contents::has_changed);
   if (unknown == changes.end() && changed == contents_.end()) return std::nullopt;
 
   PyObject* written = unknown != changes.end() ? snapshot_.records()[unknown->record].object.ptr() : changed->object();
-  for (const state::Change& change : changes) state::undo(snapshot_, change);
-  for (const state::Contents& contents : contents_) contents.restore();
   return state::class_name(written);
+}
+
+void Bookmark::go_back() const {
+  for (const state::Change& change : state::find_changes(snapshot_)) state::undo(snapshot_, change);
+  for (const state::Contents& contents : contents_) contents.restore();
 }
 
 bool Bookmark::is_known(const state::Change& change) const {

@@ -14,8 +14,9 @@ class Bookmark {
   /// `changes` are the function's own. `made` are the objects that it made and that outlive it.
   Bookmark(state::Snapshot& snapshot, std::vector<state::Change> changes, std::span<const py::object> made);
 
-  /// Undoes what has been written since. If anything was, gives the class of an object that it was written to.
-  std::optional<std::string> go_back() const;
+  /// If anything has been written since, the class of an object that it was written to.
+  std::optional<std::string> find_write() const;
+  void go_back() const;
 
  private:
   bool is_known(const state::Change& change) const;

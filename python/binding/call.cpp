@@ -4,7 +4,9 @@
 
 #include "binding/errors.h"
 #include "binding/frames.h"
+#include "binding/gil.h"
 #include "binding/traced_call.h"
+#include "explain/call_wording.h"
 #include "state/value.h"
 
 namespace fusee::binding {
@@ -16,7 +18,8 @@ state::Objects Arguments::with_modes() const {
 }
 
 py::object Arguments::pass_to(py::handle function) const {
-  return state::checked(PyObject_Vectorcall(function.ptr(), values, positional, keywords));
+  return state::checked(
+      surviving_exit([&] { return PyObject_Vectorcall(function.ptr(), values, positional, keywords); }));
 }
 
 bool Call::bind(const api::Signature& candidate, runtime::Tensors& inputs, runtime::Words& numbers) {
@@ -55,9 +58,16 @@ void Call::warn(const std::string& message) {
   state::check(PyErr_WarnEx(eager_warning_class().ptr(), message.c_str(), find_user_frame().level));
 }
 
-void Call::run_long(c10::function_ref<void()> work) {
-  const py::gil_scoped_release release;
-  work();
+std::string Call::location() { return find_user_frame().location; }
+
+api::Labels Call::label(const api::Signature& signature) {
+  return explain::label(callee_, static_cast<const Signature&>(signature));
 }
+
+std::string Call::tell_difference(const api::Signature& signature) {
+  return explain::tell_difference(callee_, static_cast<const Signature&>(signature), arguments_);
+}
+
+void Call::run_long(c10::function_ref<void()> work) { without_gil(work); }
 
 }  // namespace fusee::binding

@@ -81,6 +81,9 @@ class Call final : public api::Invocation {
   void run_eagerly() override;
   std::unique_ptr<api::Signature> trace(tracing::Tracer& tracer) override;
   void warn(const std::string& message) override;
+  std::string location() override;
+  api::Labels label(const api::Signature& signature) override;
+  std::string tell_difference(const api::Signature& signature) override;
   void run_long(c10::function_ref<void()> work) override;
 
   py::object take_result() { return std::move(result_); }

@@ -8,15 +8,16 @@
 
 namespace fusee::binding {
 
-/// While it lives, this thread runs `torch.compile`d functions as plain Python. It never imports Dynamo.
+/// From `renew` on and while it lives, this thread runs `torch.compile`d functions as plain Python. It never imports
+/// Dynamo.
 class DynamoPause {
  public:
-  DynamoPause() { renew(); }
+  DynamoPause() = default;
   ~DynamoPause();
   DynamoPause(const DynamoPause&) = delete;
   DynamoPause& operator=(const DynamoPause&) = delete;
 
-  /// Takes effect if Dynamo has been imported since.
+  /// Takes effect if Dynamo has been imported by now.
   void renew();
 
  private:

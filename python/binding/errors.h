@@ -23,6 +23,9 @@ PyObject* translate_errors(Body body) {
   } catch (const py::builtin_exception& error) {
     error.set_error();
     throw py::error_already_set();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+    throw py::error_already_set();
   }
   END_HANDLE_TH_ERRORS
 }

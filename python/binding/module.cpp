@@ -1,7 +1,9 @@
 #include <pybind11/stl.h>
 
-#include "autograd/derivative.h"
 #include "binding/callable.h"
+#include "binding/process.h"
+#include "explain/module.h"
+#include "saved/module.h"
 #include "state/anatomy.h"
 #include "subclasses/flattened.h"
 #include "symbolic/methods.h"
@@ -16,7 +18,7 @@ PYBIND11_MODULE(_core, module) {
   fusee::symbolic::intercept_builtins();
   fusee::symbolic::intercept_torch();
   fusee::subclasses::add_family();
-  fusee::autograd::raise_in_backward = binding::raise_through_engine;
+  binding::join_interpreter();
 
   module.attr("Error") = binding::error_class();
   module.attr("EagerWarning") = binding::eager_warning_class();
@@ -35,4 +37,6 @@ PYBIND11_MODULE(_core, module) {
             .format(stats.traces, stats.compiled_calls, stats.eager_calls, stats.programs, stats.kernels,
                     stats.aten_ops);
       });
+  fusee::explain::add_to(module);
+  fusee::saved::add_to(module);
 }

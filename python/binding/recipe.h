@@ -51,7 +51,6 @@ class Recipe {
   py::object follow(std::span<py::object> found, std::span<at::Tensor> tensors, const runtime::Words& numbers,
                     std::span<const py::object> made = {}) const;
 
- private:
   using StepId = int32_t;
   static constexpr StepId kAbsent = -1;
 
@@ -74,6 +73,11 @@ class Recipe {
     std::vector<std::pair<state::Slot, StepId>> slots;
   };
 
+  const std::vector<Step>& steps() const { return steps_; }
+  const std::vector<Fill>& fills() const { return fills_; }
+  StepId result() const { return result_; }
+
+ private:
   class Writer;
 
   std::vector<Step> steps_;

@@ -31,8 +31,8 @@ bool can_have_proxy(const Record& tensor) {
 
 }  // namespace
 
-StandIns::StandIns(state::Snapshot& snapshot, tracing::Tracer& tracer, const Variation* variation)
-    : snapshot_(snapshot), tracer_(tracer), variation_(variation) {
+StandIns::StandIns(state::Snapshot& snapshot, tracing::Tracer& tracer, const Variation* variation, Company& company)
+    : snapshot_(snapshot), tracer_(tracer), variation_(variation), company_(company) {
   const Reachable identities = find_identities(snapshot);
   for (const Site& site : snapshot.sites()) {
     const RecordId id = snapshot.entry_at(site).record;
@@ -45,6 +45,14 @@ StandIns::StandIns(state::Snapshot& snapshot, tracing::Tracer& tracer, const Var
   }
 }
 
+StandIns::~StandIns() {
+  try {
+    withdraw();
+  } catch (py::error_already_set& error) {
+    error.discard_as_unraisable("putting Python state back after a trace");
+  }
+}
+
 RecordId StandIns::record_of(PyObject* object) const {
   const auto found = records_.find(object);
   return found == records_.end() ? kLeaf : found->second;
@@ -53,21 +61,8 @@ RecordId StandIns::record_of(PyObject* object) const {
 void StandIns::install() {
   while (seen_sites_ < snapshot_.sites().size()) {
     const Site site = snapshot_.sites()[seen_sites_++];
-    const Entry& entry = snapshot_.entry_at(site);
-    const bool is_tensor = entry.record != kLeaf && state::is_tensor(entry.value.ptr());
-    const bool may_vary = entry.record == kLeaf && entry.value &&
-                          (PyTuple_Check(entry.value.ptr()) || state::kind_of(Py_TYPE(entry.value.ptr())));
-    if (!(is_tensor || may_vary) || !is_replaceable(site)) continue;
-
-    py::object stand_in;
-    if (is_tensor) {
-      stand_in = proxy_for(entry.record);
-    } else if (site.owner == kLeaf || snapshot_.records()[site.owner].item_count <= kMaxVaryingItems) {
-      Varied varied = vary(entry.value.ptr(), origin_at(site));
-      if (varied.stencil) varying_.push_back({site, std::move(varied.stencil)});
-      stand_in = std::move(varied.stand_in);
-    }
-    if (!stand_in) continue;
+    const py::object stand_in = stand_in_for(site);
+    if (!stand_in || (site.owner != kLeaf && !company_.claim(snapshot_.records()[site.owner].object.ptr()))) continue;
     replaced_.push_back(site);
     snapshot_.show(site, stand_in);
     write(site, stand_in.ptr());
@@ -93,7 +88,8 @@ void StandIns::withdraw() {
 void StandIns::sweep(std::span<const state::Change> changes, py::object& result) const {
   Sweep sweep(snapshot_, [&](PyObject* object) {
     if (const RecordId id = record_of(object); id != kLeaf) return snapshot_.records()[id].object;
-    return symbolic::is_symbol(object) ? symbolic::operand_of(py::handle(object)).value().example() : py::object();
+    const bool is_own_symbol = symbolic::is_symbol(object) && !symbolic::is_foreign(object);
+    return is_own_symbol ? symbolic::operand_of(py::handle(object)).value().example() : py::object();
   });
   for (const state::Change& change : changes) sweep.clean(change);
   if (result) result = sweep.cleaned(result.ptr());
@@ -116,6 +112,21 @@ void StandIns::declare(RecordId id, const tracing::Origin& origin, bool keeps_id
     const py::object attributes = state::checked(PyObject_GenericGetDict(original, nullptr));
     state::check(PyObject_GenericSetDict(proxy.ptr(), attributes.ptr(), nullptr));
   }
+}
+
+/// Null if the function is to find what is there.
+py::object StandIns::stand_in_for(const Site& site) {
+  const Entry& entry = snapshot_.entry_at(site);
+  PyObject* value = entry.value.ptr();
+  if (entry.record != kLeaf)
+    return state::is_tensor(value) && is_replaceable(site) ? proxy_for(entry.record) : py::object();
+
+  const bool may_vary = value && (PyTuple_Check(value) || state::kind_of(Py_TYPE(value))) &&
+                        (site.owner == kLeaf || snapshot_.records()[site.owner].item_count <= kMaxVaryingItems);
+  if (!may_vary || !is_replaceable(site)) return {};
+  Varied varied = vary(value, origin_at(site));
+  if (varied.stencil) varying_.push_back({site, std::move(varied.stencil)});
+  return std::move(varied.stand_in);
 }
 
 py::object StandIns::proxy_for(RecordId id) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "binding/company.h"
 #include "state/changes.h"
 #include "state/contents.h"
 #include "state/pattern.h"
@@ -20,7 +21,11 @@ class StandIns {
   using Variation = std::vector<std::vector<bool>>;
 
   /// Declares the tensors of the arguments, which the snapshot must have. Without `variation` the tracer decides.
-  StandIns(state::Snapshot& snapshot, tracing::Tracer& tracer, const Variation* variation);
+  StandIns(state::Snapshot& snapshot, tracing::Tracer& tracer, const Variation* variation, Company& company);
+  /// Withdraws them.
+  ~StandIns();
+  StandIns(const StandIns&) = delete;
+  StandIns& operator=(const StandIns&) = delete;
 
   /// The records of the tensors that were declared, in order.
   const std::vector<state::RecordId>& declared() const { return declared_; }
@@ -49,6 +54,7 @@ class StandIns {
   };
 
   void declare(state::RecordId id, const tracing::Origin& origin, bool keeps_identity);
+  py::object stand_in_for(const state::Site& site);
   py::object proxy_for(state::RecordId id);
   Varied vary(PyObject* value, const tracing::Origin& origin);
   Varied vary_items(PyObject* tuple, tracing::Origin origin);
@@ -61,6 +67,7 @@ class StandIns {
   state::Snapshot& snapshot_;
   tracing::Tracer& tracer_;
   const Variation* variation_;
+  Company& company_;
   size_t seen_sites_ = 0;
   size_t seen_records_ = 0;
   std::vector<state::Site> replaced_;

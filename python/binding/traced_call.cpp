@@ -1,12 +1,12 @@
 #include "binding/traced_call.h"
 
 #include <c10/core/GradMode.h>
-#include <c10/util/ScopeExit.h>
 
 #include "binding/watched_run.h"
 #include "binding/with.h"
 #include "state/hazards.h"
 #include "state/tensors.h"
+#include "support/embedder.h"
 #include "symbolic/language.h"
 #include "symbolic/rejection.h"
 
@@ -19,6 +19,11 @@ constexpr const char* kRejectionNote =
     "fusee: this may be because the function was traced with symbols in the place of numbers and sizes. Later calls "
     "are traced with plain ones. To have that from the first call, use int() or float() on the value.";
 
+/// Ctrl-C, a timeout, a failed read or a lack of memory. No symbol is the cause of those.
+bool comes_from_outside(const py::error_already_set& error) {
+  return !error.matches(PyExc_Exception) || error.matches(PyExc_OSError) || is_out_of_memory(error);
+}
+
 class TracedCall {
  public:
   TracedCall(Callee& callee, const Arguments& arguments, tracing::Tracer& tracer)
@@ -27,22 +32,22 @@ class TracedCall {
         tracer_(tracer),
         keeper_(callee.kept),
         language_(*tracer.symbols(), {callee.is_dynamo_graph, callee.rejects_symbols}),
-        snapshot_(!callee.is_dynamo_graph) {}
+        snapshot_(!callee.is_dynamo_graph) {
+    dynamo_.renew();
+    tracer.watch_other_threads([others = company_.bystanders()] { return others.have_run(); });
+  }
 
   std::unique_ptr<Signature> answer(py::object& result) {
     take_snapshot();
     check_hazards();
-    StandIns stand_ins(snapshot_, tracer_, callee_.variation ? &*callee_.variation : nullptr);
+    StandIns stand_ins(snapshot_, tracer_, callee_.variation ? &*callee_.variation : nullptr, company_);
     try {
-      WatchedRun run(callee_, tracer_, snapshot_, stand_ins, dynamo_);
+      WatchedRun run(callee_, tracer_, snapshot_, stand_ins, dynamo_, company_);
       result = run.call(arguments_);
       std::unique_ptr<Signature> signature = sign(stand_ins, result);
       return run.wrote_in_rehearsal() && callee_.forgive() ? nullptr : std::move(signature);
     } catch (py::error_already_set& error) {
       if (result || !prepare_second_try(stand_ins, error)) throw;
-    } catch (...) {
-      stand_ins.withdraw();
-      throw;
     }
     language_.end();
     result = arguments_.pass_to(callee_.source);
@@ -52,17 +57,21 @@ class TracedCall {
 
  private:
   std::unique_ptr<Signature> sign(StandIns& stand_ins, py::object& result) {
-    const auto withdraw = c10::make_scope_exit([&] { stand_ins.withdraw(); });
     stand_ins.hand_back_attributes();
     check_hazards();
     const std::vector<state::Change> changes = state::find_changes(snapshot_);
+    if (company_.has_intruded_on(snapshot_) && !callee_.example) {
+      stand_ins.withdraw();
+      stand_ins.sweep(changes, result);
+      return nullptr;
+    }
+    if (PyObject* shared = find_shared(changes)) tracer_.refuse_for_now(shares_state(state::class_name(shared)));
 
     auto signature = std::make_unique<Signature>(state::Pattern(snapshot_, stand_ins.varying(), keeper_));
     signature->overrides = overrides_;
     signature->positional = arguments_.positional;
     signature->keywords = keeper_.keep(arguments_.keywords);
     declare_inputs(stand_ins, *signature);
-    if (!may_have_used_grad()) tracer_.ignore_gradients();
     try {
       result = repeat({snapshot_, stand_ins, changes, result}, *signature);
       signature->fits_what_it_left = !has_left(*signature);
@@ -79,14 +88,15 @@ class TracedCall {
   /// the messages of other errors. So tells whether it can run again without them, as if for the first time.
   bool prepare_second_try(StandIns& stand_ins, const py::error_already_set& error) {
     const bool is_rejection = symbolic::is_rejection(error);
-    const bool is_suspect = is_rejection || (error.matches(PyExc_Exception) && language_.has_symbols());
+    const bool is_suspect = is_rejection || (language_.has_symbols() && !comes_from_outside(error));
     stand_ins.hand_back_attributes();
     const std::vector<state::Change> changes = state::find_changes(snapshot_);
     const auto is_lasting = [&](const state::Change& change) {
       return change.in_items && snapshot_.records()[change.record].is_oversized();
     };
     const bool tries_again = is_suspect && !tracer_.has_effects() && !state::hazard_in(snapshot_) &&
-                             std::ranges::none_of(changes, is_lasting);
+                             std::ranges::none_of(changes, is_lasting) && !find_shared(changes) &&
+                             !company_.has_intruded_on(snapshot_);
     if (tries_again) {
       for (const state::Change& change : changes) state::undo(snapshot_, change);
       c10::GradMode::set_enabled(grad_mode_);
@@ -98,6 +108,22 @@ class TracedCall {
     py::object no_result;
     if (!tries_again) stand_ins.sweep(changes, no_result);
     return tries_again;
+  }
+
+  /// An object among `changes` that another thread may have written, or null.
+  PyObject* find_shared(std::span<const state::Change> changes) const {
+    const auto is_unexplained = [&](const state::Slot& slot) {
+      return slot.name && !snapshot_.names()->may_be_stored(state::text_of(slot.name));
+    };
+    for (const state::Change& change : changes) {
+      const state::Record& record = snapshot_.records()[change.record];
+      if (record.is_argument()) continue;
+      if (tracer_.has_other_calls() ||
+          (std::ranges::any_of(change.slots, is_unexplained) && company_.bystanders().have_run())) {
+        return record.object.ptr();
+      }
+    }
+    return nullptr;
   }
 
   void shun_symbols() {
@@ -131,11 +157,6 @@ class TracedCall {
       tracer_.state(THPVariable_Unpack(object));
       add_input(id, signature);
     }
-  }
-
-  bool may_have_used_grad() const {
-    const auto is_named = [&](const char* name) { return snapshot_.names()->covers(name, state::Reach::Network); };
-    return !callee_.is_dynamo_graph && (is_named("grad") || is_named("_grad"));
   }
 
   void add_input(RecordId id, Signature& signature) const {
@@ -177,6 +198,7 @@ class TracedCall {
   Callee& callee_;
   const Arguments& arguments_;
   tracing::Tracer& tracer_;
+  Company company_;
   state::Keeper keeper_;
   DynamoPause dynamo_;
   const With jagged_{py::module_::import("fusee._jagged").attr("substitutes")()};

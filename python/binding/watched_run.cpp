@@ -5,6 +5,7 @@
 
 #include "binding/errors.h"
 #include "binding/frames.h"
+#include "binding/gil.h"
 #include "binding/identities.h"
 #include "state/hazards.h"
 #include "state/tensors.h"
@@ -37,6 +38,7 @@ py::object WatchedRun::call(const Arguments& arguments) {
       tracer_.refuse("it enters or leaves a torch function mode for good. Do that outside the function.");
     }
     rehearse(result);
+    if (!may_have_used_grad()) tracer_.ignore_gradients();
   };
   tracer_.run(work, locate);
   return result;
@@ -68,16 +70,26 @@ void WatchedRun::differentiate(std::span<const at::Tensor> results, const Bookma
   std::exception_ptr failure;
   watch(std::move(strict), [&] {
     const auto clear = c10::make_scope_exit(PyErr_Clear);  // The engine sets Python's error as well as throwing it.
-    const py::gil_scoped_release release;
-    failure = tracer_.differentiate(results);
+    without_gil([&] { failure = tracer_.differentiate(results); });
   });
   excuse_tensors_in(variables);
-  if (const std::optional<std::string> written = bookmark.go_back()) {
-    wrote_in_rehearsal_ = !tracer_.is_refused();
-    tracer_.refuse(c10::str("its backward pass changes a Python ", *written, ", which compiled code would not do ",
-                            "again. Keep that hook or that Function's backward out of the function."));
-  }
+  take_back_rehearsal(bookmark, /*ran_python=*/!variables.empty());
   if (failure) pass_on_interrupt(failure);
+}
+
+void WatchedRun::take_back_rehearsal(const Bookmark& bookmark, bool ran_python) {
+  const std::optional<std::string> written = bookmark.find_write();
+  if (!written) return;
+  if (!ran_python && company_.bystanders().have_run()) return tracer_.refuse_for_now(shares_state(*written));
+  bookmark.go_back();
+  wrote_in_rehearsal_ = !tracer_.is_refused();
+  tracer_.refuse(c10::str("its backward pass changes a Python ", *written, ", which compiled code would not do ",
+                          "again. Keep that hook or that Function's backward out of the function."));
+}
+
+bool WatchedRun::may_have_used_grad() const {
+  const auto is_named = [&](const char* name) { return snapshot_.names()->covers(name, state::Reach::Network); };
+  return !callee_.is_dynamo_graph && (is_named("grad") || is_named("_grad"));
 }
 
 /// Hooks, checkpoints and the contexts of custom Functions hold tensors for as long as autograd's graph lives.

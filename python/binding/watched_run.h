@@ -11,8 +11,13 @@ namespace fusee::binding {
 class WatchedRun {
  public:
   WatchedRun(const Callee& callee, tracing::Tracer& tracer, state::Snapshot& snapshot, StandIns& stand_ins,
-             DynamoPause& dynamo)
-      : callee_(callee), tracer_(tracer), snapshot_(snapshot), stand_ins_(stand_ins), dynamo_(dynamo) {}
+             DynamoPause& dynamo, const Company& company)
+      : callee_(callee),
+        tracer_(tracer),
+        snapshot_(snapshot),
+        stand_ins_(stand_ins),
+        dynamo_(dynamo),
+        company_(company) {}
 
   /// Calls the function with stand-ins for `arguments`. They are left in the state, and in the result.
   py::object call(const Arguments& arguments);
@@ -22,6 +27,8 @@ class WatchedRun {
  private:
   void rehearse(py::handle result);
   void differentiate(std::span<const at::Tensor> results, const Bookmark& bookmark);
+  void take_back_rehearsal(const Bookmark& bookmark, bool ran_python);
+  bool may_have_used_grad() const;
   void excuse_tensors_in(py::handle variables);
   state::Watch::Listener listener();
   void watch(state::Watch::Listener listener, c10::function_ref<void()> work);
@@ -31,6 +38,7 @@ class WatchedRun {
   state::Snapshot& snapshot_;
   StandIns& stand_ins_;
   DynamoPause& dynamo_;
+  const Company& company_;
   bool wrote_in_rehearsal_ = false;
 };
 

@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
-import torch  # noqa: F401  (loads the libraries that the extension links to)
+from fusee import _torch_check  # noqa: F401  (must come before the extension)
 
+# isort: split
 from fusee import _core, _higher_order, _jagged  # noqa: F401  (its hooks must be in place before any trace)
 from fusee._compile import CompiledFunction, CompiledModule, compile
-from fusee._core import EagerWarning, Error, Stats
+from fusee._core import EagerWarning, Error, Loaded, Stats
+from fusee._explain import Explanation, explain
+from fusee._records import Record
+from fusee._saved import load, save
 from fusee._trace import Graph, trace
 
 _higher_order.let_fall_through()
@@ -19,9 +23,15 @@ __all__ = [
     "CompiledModule",
     "EagerWarning",
     "Error",
+    "Explanation",
     "Graph",
+    "Loaded",
+    "Record",
     "Stats",
     "cmake_prefix_path",
     "compile",
+    "explain",
+    "load",
+    "save",
     "trace",
 ]

@@ -1,5 +1,6 @@
 """fusee.compile, and the objects that it returns. A call of one enters C++ directly: no code here runs on that path."""
 
+import copy
 import functools
 import inspect
 import sys
@@ -13,6 +14,9 @@ from fusee._arguments import check_callable, check_options, name_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+
+_COPIED_BY_CONSTRUCTION = frozenset({*functools.WRAPPER_ASSIGNMENTS, "__wrapped__", "_fusee_options"})
 
 
 class _Compiled(_core.Function):
@@ -44,7 +48,10 @@ class CompiledFunction(_Compiled, Generic[P, R]):
         # A decorated function has taken its source's name, so only it can be pickled by that name.
         path = getattr(self, "__qualname__", "").split(".")
         named = functools.reduce(lambda owner, name: getattr(owner, name, None), path, sys.modules.get(self.__module__))
-        return self.__qualname__ if named is self else super().__reduce__()  # type: ignore[comparison-overlap]
+        if named is self:  # type: ignore[comparison-overlap]
+            return self.__qualname__
+        added = {name: value for name, value in vars(self).items() if name not in _COPIED_BY_CONSTRUCTION}
+        return *super().__reduce__(), added
 
     if TYPE_CHECKING:
 
@@ -62,6 +69,16 @@ class CompiledModule(_Compiled):
     @property
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self.__wrapped__.forward)
+
+    def __copy__(self) -> Self:
+        return type(self)(copy.copy(self.__wrapped__), self._fusee_options)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Without it, a module's own `__deepcopy__` would be found, and give a copy that is not compiled."""
+        module = copy.deepcopy(self.__wrapped__, memo)
+        # The module may lead back here, as it does through a parent that it knows.
+        twin: Self = memo[id(self)] if id(self) in memo else type(self)(module, self._fusee_options)
+        return twin
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self.__wrapped__, name)
@@ -95,6 +112,12 @@ class CompiledModule(_Compiled):
 
     def __getitem__(self, key: Any) -> Any:
         return self.__wrapped__[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.__wrapped__[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del self.__wrapped__[key]
 
 
 # They return the module. `model = fusee.compile(model).eval()` must not lose the compiled one.

@@ -77,6 +77,8 @@ const std::unordered_map<PyTypeObject*, Anatomy>& known_types() {
 }
 
 bool is_opaque_class(PyTypeObject* type) {
+  // Seeding leaves a closure there for each absent device. The tracer sees the seeding itself, and says it better.
+  if (std::string_view(type->tp_name) == "_LazySeedTracker") return true;
   for (py::handle base : py::handle(type->tp_mro)) {
     const std::string_view module = module_of_class(reinterpret_cast<PyTypeObject*>(base.ptr()));
     // Generic and Protocol are bases of ordinary classes.

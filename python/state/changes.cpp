@@ -1,6 +1,7 @@
 #include "state/changes.h"
 
 #include <algorithm>
+#include <array>
 
 #include "state/tensors.h"
 #include "state/value.h"
@@ -18,11 +19,24 @@ bool items_changed(const Record& record) {
   return !std::ranges::equal(record.items, items, interchangeable, value_of);
 }
 
+/// The same keys and values in the same order, as nearly all objects have. It needs no look-up.
+bool is_untouched(PyObject* before, PyObject* now) {
+  if (!now || PyDict_GET_SIZE(before) != PyDict_GET_SIZE(now)) return false;
+  std::array<Py_ssize_t, 2> positions{};
+  std::array<PyObject*, 2> keys{}, values{};
+  while (PyDict_Next(before, &positions[0], &keys[0], &values[0])) {
+    PyDict_Next(now, &positions[1], &keys[1], &values[1]);
+    if (keys[0] != keys[1] || values[0] != values[1]) return false;
+  }
+  return true;
+}
+
 /// Imports and warnings add to modules and classes, so there only the names that code used count. An instance may have
 /// been written through `setattr`, under any name.
 void find_unfollowed_changes(const Record& record, const Names& names, std::vector<Slot>& slots) {
   PyObject* before = record.attributes.ptr();
   PyObject* now = attributes_of(record.object.ptr());
+  if (is_untouched(before, now)) return;
   const auto compare = [&](PyObject* dict, PyObject* other) {
     Py_ssize_t position = 0;
     for (PyObject *key = nullptr, *value = nullptr; dict && PyDict_Next(dict, &position, &key, &value);) {

@@ -19,6 +19,10 @@ bool has_text(const std::vector<PyObject*>& strings, std::string_view text) {
   return std::ranges::find(strings, text, text_of) != strings.end();
 }
 
+bool is_store(int opcode) {
+  return opcode == STORE_ATTR || opcode == DELETE_ATTR || opcode == STORE_GLOBAL || opcode == DELETE_GLOBAL;
+}
+
 }  // namespace
 
 CodeNames::CodeNames(PyObject* code) {
@@ -37,6 +41,7 @@ CodeNames::CodeNames(PyObject* code) {
     auto& names = use == NameUse::Global ? globals : use == NameUse::Attribute ? attributes : imports;
     PyObject* name = PyTuple_GET_ITEM(object->co_names, index);
     if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+    if (is_store(bytes[i])) stored.push_back(name);
   }
   collect_strings(object->co_consts, strings);
 }

@@ -17,6 +17,8 @@ struct CodeNames {
   std::vector<PyObject*> globals;
   std::vector<PyObject*> attributes;
   std::vector<PyObject*> imports;
+  /// The globals and attributes that it assigns or deletes.
+  std::vector<PyObject*> stored;
   /// Its string constants, those in constant tuples and sets too.
   std::vector<PyObject*> strings;
   /// Whether it has a class pattern, which reads the attributes that the class's `__match_args__` names.

@@ -21,6 +21,13 @@ bool is_special_method(std::string_view name, PyObject* value) {
   return name.starts_with("__") && name.ends_with("__") && (PyCallable_Check(value) || Py_TYPE(value)->tp_descr_get);
 }
 
+/// Most are known already, and `emplace` would copy them to find that out.
+bool add_name(auto& names, std::string_view name) {
+  return may_be_in_name(name) && !names.contains(name) && names.emplace(name).second;
+}
+
+auto& filed_under(auto& affixes, char letter) { return affixes[static_cast<unsigned char>(letter) % affixes.size()]; }
+
 }  // namespace
 
 std::vector<std::string_view> parts_of_path(std::string_view text) {
@@ -31,16 +38,28 @@ std::vector<std::string_view> parts_of_path(std::string_view text) {
   return parts;
 }
 
-bool Names::spell(std::string_view name) { return may_be_in_name(name) && spelled_.emplace(name).second; }
-bool Names::guess(std::string_view name) { return may_be_in_name(name) && guessed_.emplace(name).second; }
-bool Names::guess_affix(std::string_view affix) { return may_be_in_name(affix) && affixes_.emplace(affix).second; }
+bool Names::spell(std::string_view name) { return add_name(spelled_, name); }
+bool Names::guess(std::string_view name) { return add_name(guessed_, name); }
+
+bool Names::guess_affix(std::string_view affix) {
+  if (!may_be_in_name(affix) || std::ranges::count(filed_under(by_first_, affix.front()), affix) > 0) return false;
+  filed_under(by_first_, affix.front()).emplace_back(affix);
+  filed_under(by_last_, affix.back()).emplace_back(affix);
+  return true;
+}
+
 bool Names::list_attributes() { return !std::exchange(lists_attributes_, true); }
 
 bool Names::covers(std::string_view name, Reach reach) const {
   if (reach == Reach::Whole || (reach == Reach::Instance && lists_attributes_) || spelled_.contains(name)) return true;
   if (reach == Reach::Package || name.starts_with("__")) return false;
-  const auto is_affix = [&](std::string_view affix) { return name.starts_with(affix) || name.ends_with(affix); };
-  return guessed_.contains(name) || std::ranges::any_of(affixes_, is_affix);
+  return guessed_.contains(name) || has_known_affix(name);
+}
+
+bool Names::has_known_affix(std::string_view name) const {
+  const auto is_affix = [&](std::string_view affix) { return has_affix(name, affix); };
+  return !name.empty() && (std::ranges::any_of(filed_under(by_first_, name.front()), is_affix) ||
+                           std::ranges::any_of(filed_under(by_last_, name.back()), is_affix));
 }
 
 bool Names::covers(PyObject* key, PyObject* value, Reach reach) const {

@@ -1,6 +1,7 @@
 // Which attributes a call may have read, judging by the code that ran.
 #pragma once
 
+#include <array>
 #include <string>
 #include <unordered_set>
 #include <vector>
@@ -26,6 +27,10 @@ struct TextHash {
 /// The parts of a path such as "config.head.limit". Nothing for any other text.
 std::vector<std::string_view> parts_of_path(std::string_view text);
 
+inline bool has_affix(std::string_view name, std::string_view affix) {
+  return name.starts_with(affix) || name.ends_with(affix);
+}
+
 class Names {
  public:
   // Each returns whether that was news.
@@ -39,6 +44,14 @@ class Names {
   /// Code went through all the attributes of some instance, as `vars` and `copy` do.
   bool list_attributes();
 
+  /// Code that ran assigns or deletes it, or holds it as a string.
+  void store(std::string_view name) { stored_.emplace(name); }
+  /// The user's code may assign under names that it computes.
+  void store_any() { stores_any_ = true; }
+  bool may_be_stored(std::string_view name) const {
+    return stores_any_ || stored_.contains(name) || guessed_.contains(name);
+  }
+
   bool covers(std::string_view name, Reach reach) const;
   bool covers(PyObject* key, PyObject* value, Reach reach) const;
   /// How many entries of `dict`, which may be null, it covers.
@@ -46,10 +59,17 @@ class Names {
 
  private:
   using Set = std::unordered_set<std::string, TextHash, std::equal_to<>>;
+  /// A model's code gives hundreds of affixes, and thousands of names are tried, so they are filed by a character.
+  using Affixes = std::array<std::vector<std::string>, 32>;
+
+  bool has_known_affix(std::string_view name) const;
 
   Set spelled_;
   Set guessed_;
-  Set affixes_;
+  Affixes by_first_;
+  Affixes by_last_;
+  Set stored_;
+  bool stores_any_ = false;
   bool lists_attributes_ = false;
 };
 

@@ -33,12 +33,14 @@ bool is_standard(std::string_view module, std::string_view file) {
 }  // namespace
 
 Origin origin_of_globals(PyObject* globals) {
-  const std::string_view module = text_of(PyDict_GetItemString(globals, "__name__"));
-  const std::string_view file = text_of(PyDict_GetItemString(globals, "__file__"));
+  static PyObject* const kName = PyUnicode_InternFromString("__name__");
+  static PyObject* const kFile = PyUnicode_InternFromString("__file__");
+  const std::string_view module = text_of(PyDict_GetItem(globals, kName));
   const auto holds_module = [&](std::string_view package) { return is_within(module, package); };
 
   if (std::ranges::any_of(kMachinery, holds_module)) return Origin::Machinery;
   if (holds_module("torch")) return Origin::Torch;
+  const std::string_view file = text_of(PyDict_GetItem(globals, kFile));
   if (file.find("/site-packages/") != file.npos || file.find("/dist-packages/") != file.npos) return Origin::Installed;
   if (!is_standard(module, file)) return Origin::User;
   return std::ranges::any_of(kSilent, holds_module) ? Origin::Silent : Origin::Machinery;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -56,7 +57,9 @@ class Pattern {
   /// Needs the GIL, which also guards what the pattern remembers. Appends the numbers that may change, in order.
   bool match(std::span<PyObject* const> arguments, Match& match, runtime::Words& numbers) const;
 
- private:
+  /// Puts it, and how a call differs from it, into words: see explain/portrait.h.
+  class Portrait;
+
   struct Edge {
     Slot slot;
     NodeId node = kLeaf;
@@ -97,6 +100,14 @@ class Pattern {
     std::vector<NodeId> dependants = {};
   };
 
+  const std::vector<Edge>& arguments() const { return arguments_; }
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const std::vector<Reading>& readings() const { return readings_; }
+  /// The object of each node, if the state matches now. `first_arguments` count as state, as a method's `self` does.
+  /// Nodes that only the others reach are null. The objects are borrowed, and the numbers that vary are not looked at.
+  std::optional<std::vector<PyObject*>> match_state(std::span<PyObject* const> first_arguments) const;
+
+ private:
   /// The outcome of one walk of the state.
   struct Verdict {
     bool matches = false;

@@ -91,6 +91,26 @@ bool Pattern::match(std::span<PyObject* const> arguments, Match& match, runtime:
          });
 }
 
+std::optional<std::vector<PyObject*>> Pattern::match_state(std::span<PyObject* const> first_arguments) const {
+  std::vector<PyObject*> objects;
+  for (const Node& node : nodes_) objects.push_back(node.root);
+  Walk walk(*this, objects.data());
+  const auto first_edges = std::span(arguments_).first(std::min(first_arguments.size(), arguments_.size()));
+  if (!walk.check_edges(first_edges, first_arguments)) return std::nullopt;
+  // Without the arguments, an anchor is reached only after its turn.
+  std::vector<bool> is_checked(nodes_.size());
+  for (bool goes_on = true; std::exchange(goes_on, false);) {
+    for (NodeId id = 0; id < std::ssize(nodes_); ++id) {
+      if (!objects[id] || is_checked[id]) continue;
+      if (!walk.check_node(id)) return std::nullopt;
+      is_checked[id] = goes_on = true;
+    }
+  }
+  std::vector<PyObject*> found = objects;
+  std::erase(found, nullptr);
+  return sort_and_check_distinct(found) ? std::optional(std::move(objects)) : std::nullopt;
+}
+
 PyObject* Pattern::read(const Reading& reading, std::span<PyObject* const> arguments, const Match& match) const {
   if (reading.owner == kLeaf) return arguments[reading.slot.position];
   if (reading.slot.place != Place::Item) return read_slot(match[reading.owner], reading.slot);

@@ -3,6 +3,7 @@
 #include <c10/util/hash.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "state/hazards.h"
 #include "state/tensors.h"
@@ -177,6 +178,7 @@ void Snapshot::reach_module_globals(RecordId scope) {
 }
 
 void Snapshot::reach_imports(const CodeNames& code, PyObject* globals) {
+  if (code.imports.empty()) return;
   const std::string package(text_of(PyDict_GetItemString(globals, "__package__")));
   for (PyObject* import : code.imports) {
     // The instruction does not say whether the name is absolute or relative, nor which end of it is bound.
@@ -239,13 +241,18 @@ void Snapshot::offer_attributes(RecordId id) {
   for (PyObject *key = nullptr, *value = nullptr; PyDict_Next(record.attributes.ptr(), &position, &key, &value);) {
     if (is_torch_note(key)) continue;
     const Slot slot{Place::Attribute, 0, key};
-    names_->covers(key, value, record.reach) ? follow(id, slot) : unfollowed_[text_of(key)].push_back({id, slot});
+    names_->covers(key, value, record.reach) ? follow(id, slot) : put_off({id, slot});
   }
 }
 
-void Snapshot::offer(RecordId id, const Slot& slot) {
-  const std::string_view name = text_of(slot.name);
-  is_covered({id, slot}) ? follow(id, slot) : unfollowed_[name].push_back({id, slot});
+void Snapshot::offer(RecordId id, const Slot& slot) { is_covered({id, slot}) ? follow(id, slot) : put_off({id, slot}); }
+
+void Snapshot::put_off(const Unfollowed& candidate) {
+  const std::string_view name = text_of(candidate.slot.name);
+  Waiting& waiting = unfollowed_[name];
+  waiting.slots.push_back(candidate);
+  if (records_[candidate.owner].reach != Reach::Package && !std::exchange(waiting.is_guessable, true))
+    guessable_.push_back(name);
 }
 
 bool Snapshot::is_covered(const Unfollowed& candidate) const {
@@ -284,28 +291,34 @@ void Snapshot::learn(const CodeNames& code, Origin origin) {
     if (names_->spell(name)) new_names_.emplace_back(name);
   };
   for (PyObject* name : code.attributes) spell(text_of(name));
+  for (PyObject* name : code.stored) names_->store(text_of(name));
   for (PyObject* text : code.strings) {
     spell(text_of(text));
+    if (names_->covers(text_of(text), Reach::Package)) names_->store(text_of(text));
     if (origin == Origin::User) guess_names(text);
   }
   if (code.matches_class) spell("__match_args__");
-  bool widened = false;
+  std::vector<std::string_view> affixes;
   if (is_watched(origin) && (code.uses_global("getattr") || code.uses_global("hasattr"))) {
-    for (PyObject* affix : code.strings) widened |= names_->guess_affix(text_of(affix));
+    for (PyObject* text : code.strings) {
+      if (names_->guess_affix(text_of(text))) affixes.push_back(text_of(text));
+    }
   }
   const bool users_list = origin == Origin::User && (code.uses_global("vars") || code.uses_attribute("__dict__"));
-  if (users_list || code.uses_global("_reconstruct")) widened |= names_->list_attributes();  // The latter is `copy`.
+  if (users_list || (origin == Origin::User && code.uses_global("setattr"))) names_->store_any();
+  // The latter is `copy`. The empty affix is that of every name.
+  if ((users_list || code.uses_global("_reconstruct")) && names_->list_attributes()) affixes.emplace_back();
 
-  if (!widened) return;
-  for (const auto& [name, slots] : unfollowed_) {
-    if (!slots.empty() && names_->covers(name, Reach::Instance)) new_names_.emplace_back(name);
+  if (affixes.empty()) return;
+  for (const std::string_view name : guessable_) {
+    if (std::ranges::any_of(affixes, std::bind_front(has_affix, name))) new_names_.emplace_back(name);
   }
 }
 
 void Snapshot::follow_named(std::string_view name) {
   const auto found = unfollowed_.find(name);
   if (found == unfollowed_.end()) return;
-  std::vector<Unfollowed>& slots = found->second;
+  auto& slots = found->second.slots;
   for (const Unfollowed& candidate : std::exchange(slots, {})) {
     is_covered(candidate) ? follow(candidate.owner, candidate.slot) : slots.push_back(candidate);
   }

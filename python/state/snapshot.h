@@ -107,6 +107,11 @@ class Snapshot {
     RecordId owner;
     Slot slot;
   };
+  /// The slots of one name.
+  struct Waiting {
+    c10::SmallVector<Unfollowed, 1> slots;
+    bool is_guessable = false;
+  };
 
   /// The record of `object`, which is made if it has none and needs one.
   RecordId reach(PyObject* object, bool in_argument = false, uint64_t key = 0);
@@ -122,6 +127,7 @@ class Snapshot {
   void read_items_of(RecordId id);
   void offer_attributes(RecordId id);
   void offer(RecordId id, const Slot& slot);
+  void put_off(const Unfollowed& candidate);
   void follow(RecordId id, const Slot& slot);
   void follow_function(RecordId id);
   void follow_named(std::string_view name);
@@ -141,7 +147,9 @@ class Snapshot {
 
   std::shared_ptr<Names> names_ = std::make_shared<Names>();
   std::vector<std::string> new_names_;
-  std::unordered_map<std::string_view, std::vector<Unfollowed>> unfollowed_;
+  std::unordered_map<std::string_view, Waiting> unfollowed_;
+  /// Those of its names that a guess could cover. Most are of packages, where none does.
+  std::vector<std::string_view> guessable_;
   std::unordered_map<PyObject*, py::object> entered_code_;
   std::unordered_map<PyObject*, std::vector<RecordId>> functions_by_code_;
 };

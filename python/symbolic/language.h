@@ -1,7 +1,6 @@
 // What the tracer and the symbols of one trace need to know of Python.
 #pragma once
 
-#include <thread>
 #include <vector>
 
 #include "state/cpython.h"
@@ -48,14 +47,12 @@ class Language final : public tracing::Symbols::Language {
 
   /// Whether the running instruction may yield a symbol of this kind.
   bool admits(sym::Number::Kind kind) const;
-  bool is_on_its_thread() const { return std::this_thread::get_id() == thread_; }
   void note(py::object symbol) { made_.push_back(std::move(symbol)); }
 
  private:
   tracing::Symbols& symbols_;  ///< Its owner.
   Settings settings_;
   const PyFrameObject* caller_;
-  std::thread::id thread_ = std::this_thread::get_id();
   /// Empty once the span has ended, as this may be destroyed without the GIL.
   std::vector<py::object> made_;
 };

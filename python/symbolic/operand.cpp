@@ -58,13 +58,16 @@ c10::SymNode own_node(py::handle object) {
 }
 
 Operand operand_of(const c10::SymNodeImpl& node) {
-  const auto& [symbols, number] = *tracing::symbol_of(node);
-  const bool is_live = symbols->is_open() && Language::of(*symbols).is_on_its_thread();
-  const sym::Number now = is_live ? symbols->scope().resolve(number) : symbols->scope().example(number);
+  const auto& [symbols, number, example] = *tracing::symbol_of(node);
+  const sym::Number now = symbols->is_live() ? symbols->scope().resolve(number) : example;
   return {now, state::type_for(now.kind()), now.is_constant() ? nullptr : symbols};
 }
 
 bool is_symbol(py::handle object) { return plain_type_of(Py_TYPE(object.ptr())) != nullptr; }
+
+bool is_foreign(py::handle symbol) {
+  return !is_retired(symbol) && !tracing::symbol_of(*own_node(symbol.attr("node")))->symbols->is_on_its_thread();
+}
 
 std::optional<Operand> operand_of(py::handle object) {
   if (PyTypeObject* type = plain_type_of(Py_TYPE(object.ptr()))) {

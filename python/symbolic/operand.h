@@ -27,6 +27,8 @@ c10::SymNode own_node(py::handle object);
 Operand operand_of(const c10::SymNodeImpl& node);
 
 bool is_symbol(py::handle object);
+/// Whether it belongs to a trace that another thread is running.
+bool is_foreign(py::handle symbol);
 /// Nothing unless it is a symbol, or a number that state/number.h knows.
 std::optional<Operand> operand_of(py::handle object);
 /// A symbol, or a plain number if it has one value or may not be a symbol. That value is then guarded.

@@ -1,5 +1,6 @@
 #include <torch/csrc/utils/python_symnode.h>
 
+#include <torch/csrc/autograd/python_variable.h>
 #include "binding/errors.h"
 #include "symbolic/language.h"
 #include "symbolic/operand.h"
@@ -30,6 +31,26 @@ struct NewSymbol {
   }
 };
 
+/// `x.view(*sizes)` binds the method before it calls it.
+struct BoundMethod {
+  static inline ternaryfunc original = nullptr;
+
+  static PyObject* call(PyObject* method, PyObject* arguments, PyObject* keywords) {
+    PyObject* self = PyCFunction_GET_SELF(method);
+    if (tracing::Tracer::is_active() || !self || !PyObject_TypeCheck(self, as_type(THPVariableClass)))
+      return original(method, arguments, keywords);
+    return binding::translate_errors([&] {
+      return state::checked(original(method, pinned(arguments).ptr(), keywords ? pinned(keywords).ptr() : nullptr));
+    });
+  }
+};
+
+/// Another thread may have found symbols in shared state.
+Subscript resolve_subscript(PyObject* tensor, PyObject* index) {
+  if (tracing::Tracer::is_recording()) return select_symbols(tensor, index);
+  return {state::borrowed(tensor), tracing::Tracer::is_active() ? state::borrowed(index) : pinned(index)};
+}
+
 /// Tensor and Parameter each have slots of their own.
 template <bool kOfParameter>
 struct Indexing {
@@ -42,17 +63,15 @@ struct Indexing {
   }
 
   static PyObject* get(PyObject* tensor, PyObject* index) {
-    if (!tracing::Tracer::is_recording()) return original.mp_subscript(tensor, index);
     return binding::translate_errors([&] {
-      const Subscript rest = select_symbols(tensor, index);
+      const Subscript rest = resolve_subscript(tensor, index);
       return state::checked(original.mp_subscript(rest.tensor.ptr(), rest.index.ptr()));
     });
   }
 
   static int set(PyObject* tensor, PyObject* index, PyObject* value) {
-    if (!tracing::Tracer::is_recording()) return original.mp_ass_subscript(tensor, index, value);
     const auto done = py::reinterpret_steal<py::object>(binding::translate_errors([&] {
-      const Subscript rest = select_symbols(tensor, index);
+      const Subscript rest = resolve_subscript(tensor, index);
       state::check(original.mp_ass_subscript(rest.tensor.ptr(), rest.index.ptr(), value));
       return py::none();
     }));
@@ -107,13 +126,16 @@ void intercept_torch() {
 
   const py::module_ native = py::module_::import("torch._C");
   for (const char* name : {"tensor", "as_tensor"})
-    intercept(native.attr("_VariableFunctions").attr(name), call_constructor);
+    intercept_operator(native.attr("_VariableFunctions").attr(name), call_constructor);
   for (const char* family : {"_VariableFunctions", "_nn", "_linalg", "_fft", "_special"}) {
     const py::object functions = native.attr(family);
     for (const py::handle name : state::checked(PyObject_Dir(functions.ptr()))) {
-      if (!state::text_of(name.ptr()).starts_with("__")) intercept(functions.attr(name), call_or_pin);
+      if (!state::text_of(name.ptr()).starts_with("__")) intercept_operator(functions.attr(name), call_or_pin);
     }
   }
+  for (const py::handle method : native.attr("TensorBase").attr("__dict__").attr("values")())
+    intercept_operator(method, {});
+  intercept(PyCFunction_Type.tp_call, BoundMethod::call, BoundMethod::original);
 }
 
 }  // namespace fusee::symbolic

@@ -21,6 +21,7 @@ struct Registry {
   struct Function {
     py::handle copy;
     Handler handler;
+    bool is_operator = false;
     vectorcallfunc entry = nullptr;
   };
   struct Attribute {
@@ -35,9 +36,9 @@ struct Registry {
   int users = 0;
 };
 
-/// The GIL guards it. What it points to is never freed.
+/// The GIL guards it. It is never destroyed, as a daemon thread may leave the patches in place at exit.
 Registry& registry() {
-  static Registry registry;
+  static Registry& registry = *std::make_unique<Registry>().release();
   return registry;
 }
 
@@ -48,9 +49,27 @@ void set_quietly(PyObject* type, const char* name, PyObject* value) {
 
 PyObject* enter_function(PyObject* function, PyObject* const* values, size_t flags, PyObject* keywords) {
   const Registry::Function& patch = registry().functions.at(function);
-  if (!tracing::Tracer::is_recording()) return PyObject_Vectorcall(patch.copy.ptr(), values, flags, keywords);
+  const bool is_handled = patch.handler && tracing::Tracer::is_recording();
+  const bool is_pinned = patch.is_operator && !tracing::Tracer::is_active();
+  if (!is_handled && !is_pinned) return PyObject_Vectorcall(patch.copy.ptr(), values, flags, keywords);
   const NativeCall call{patch.copy, {values, static_cast<size_t>(PyVectorcall_NARGS(flags))}, keywords};
-  return binding::translate_errors([&] { return patch.handler(call); });
+  return binding::translate_errors([&] { return is_handled ? patch.handler(call) : call.proceed_pinned(); });
+}
+
+void add_function(py::handle function, Handler handler, bool is_operator) {
+  if (registry().functions.contains(function.ptr())) return;
+  const auto add = [&](PyObject* copy, vectorcallfunc& entry) {
+    Registry::Function& patch = registry().functions[function.inc_ref().ptr()];
+    patch = {state::checked(copy).release(), std::move(handler), is_operator};
+    intercept(entry, enter_function, patch.entry);
+  };
+  if (PyCFunction_CheckExact(function.ptr())) {
+    auto* native = reinterpret_cast<PyCFunctionObject*>(function.ptr());
+    add(PyCFunction_NewEx(native->m_ml, native->m_self, native->m_module), native->vectorcall);
+  } else if (Py_IS_TYPE(function.ptr(), &PyMethodDescr_Type)) {
+    auto* method = reinterpret_cast<PyMethodDescrObject*>(function.ptr());
+    add(PyDescr_NewMethod(PyDescr_TYPE(method), method->d_method), method->vectorcall);
+  }
 }
 
 }  // namespace
@@ -68,13 +87,9 @@ py::object NativeCall::proceed_pinned() const {
   return NativeCall{original, items_of(values).first(positional.size()), keywords}.proceed();
 }
 
-void intercept(py::handle function, Handler handler) {
-  if (!PyCFunction_CheckExact(function.ptr()) || registry().functions.contains(function.ptr())) return;
-  auto* native = reinterpret_cast<PyCFunctionObject*>(function.inc_ref().ptr());
-  const py::handle copy = state::checked(PyCFunction_NewEx(native->m_ml, native->m_self, native->m_module)).release();
-  Registry::Function& patch = registry().functions[function.ptr()] = {copy, std::move(handler)};
-  intercept(native->vectorcall, enter_function, patch.entry);
-}
+void intercept(py::handle function, Handler handler) { add_function(function, std::move(handler), false); }
+
+void intercept_operator(py::handle function, Handler handler) { add_function(function, std::move(handler), true); }
 
 void intercept_slot(void** slot, void* replacement, void** original) {
   registry().slots.push_back({slot, replacement, original});

@@ -28,6 +28,9 @@ using Handler = std::function<py::object(const NativeCall&)>;
 
 /// Has `handler` answer for `function` during traces, unless that has one already or is not written in C.
 void intercept(py::handle function, Handler handler);
+/// Likewise for a function or a method of PyTorch's, which also gets plain numbers where another thread passes it the
+/// symbols that it has found in shared state. `handler` may be empty.
+void intercept_operator(py::handle function, Handler handler);
 
 /// Has `replacement` in `slot` during traces, and what was there in `original`.
 void intercept_slot(void** slot, void* replacement, void** original);

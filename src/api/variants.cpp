@@ -80,12 +80,28 @@ std::string_view CompiledVariant::retirement() const {
          "that derivative inside the function.";
 }
 
-void CompiledVariant::add_to(Stats& stats) const {
-  programs_->add_to(stats);
-  if (!derivative_) return;
-  if (derivative_->has_replayed) add_operators(derivative_->replay->operator_names(), stats);
+graph::Graph CompiledVariant::forward_graph() const {
+  graph::Graph graph = programs_->graph();
+  if (derivative_) graph.outputs.resize(derivative_->split.joint.graph.outputs.size());
+  return graph;
+}
+
+std::vector<const Programs*> CompiledVariant::all_programs() const {
+  std::vector<const Programs*> all{programs_.get()};
+  if (!derivative_) return all;
   const std::scoped_lock lock(backward_programs_->mutex);
-  for (const Programs& programs : backward_programs_->all) programs.add_to(stats);
+  for (const Programs& programs : backward_programs_->all) all.push_back(&programs);
+  return all;
+}
+
+std::vector<std::string> CompiledVariant::replayed_operators() const {
+  if (!derivative_ || !derivative_->has_replayed) return {};
+  return derivative_->replay->operator_names();
+}
+
+void CompiledVariant::add_to(Stats& stats) const {
+  for (const Programs* programs : all_programs()) programs->add_to(stats);
+  add_operators(replayed_operators(), stats);
 }
 
 }  // namespace fusee::api

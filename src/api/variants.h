@@ -40,7 +40,15 @@ class CompiledVariant {
 
   /// Why a run was unfit.
   std::string refusal() const { return programs_->refusal(); }
+  /// Those of the call itself, then those of each request that has been made of its backward pass.
+  std::vector<const Programs*> all_programs() const;
+  /// The operators that have run again on ATen, for a backward pass with `create_graph`.
+  std::vector<std::string> replayed_operators() const;
   void add_to(Stats& stats) const;
+  /// What a call computes, without what it would save for a backward pass.
+  graph::Graph forward_graph() const;
+  /// Whether its results need gradients.
+  bool is_differentiable() const { return derivative_ != nullptr; }
 
   std::unique_ptr<Signature> signature;
   runtime::Boundary boundary;

@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "driver/operator_call.h"
+#include "support/compilation.h"
 
 namespace fusee::autograd {
 namespace {
@@ -30,12 +31,21 @@ BackwardPass::BackwardPass(const Split& split, int index, const Compiler& compil
 }
 
 const BackwardPass::Plan& BackwardPass::plan_for(const Request& request) const {
+  if (const Plan* known = find_plan(request)) return *known;
+  const Compilation compilation;
   const std::scoped_lock lock(mutex_);
-  if (const auto known = std::ranges::find(plans_, request, &Plan::request); known != plans_.end()) return *known;
+  if (const Plan* known = find_plan(request)) return *known;
   Slice part = slice(*split_, index_, request);
   Executable run = (*compiler_)(std::move(part.graph));
   std::vector<int> frees = without(needs_, needs_of(*split_, without(readers_, part.readers)));
-  return plans_.emplace_back(Plan{request, std::move(part), std::move(run), std::move(frees)});
+  newest_ = &plans_.emplace_back(Plan{request, std::move(part), std::move(run), std::move(frees), newest_});
+  return plans_.back();
+}
+
+const BackwardPass::Plan* BackwardPass::find_plan(const Request& request) const {
+  const Plan* plan = newest_;
+  while (plan != nullptr && plan->request != request) plan = plan->older;
+  return plan;
 }
 
 }  // namespace fusee::autograd

@@ -1,6 +1,7 @@
 // One backward pass of a trace, compiled for each request as it is first made.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <list>
 #include <mutex>
@@ -26,6 +27,7 @@ class BackwardPass {
     Executable run;
     /// The saved values that no other request needs, once this one has freed its part of the graph.
     std::vector<int> frees;
+    const Plan* older;
   };
 
   /// `split` and `compiler` must outlive it. Throws fusee::Error.
@@ -39,6 +41,8 @@ class BackwardPass {
   const std::vector<std::optional<runtime::Shape>>& tangents() const { return tangents_; }
 
  private:
+  const Plan* find_plan(const Request& request) const;
+
   const Split* split_;
   int index_;
   const Compiler* compiler_;
@@ -46,8 +50,10 @@ class BackwardPass {
   std::vector<int> needs_;
   std::vector<std::optional<runtime::Shape>> tangents_;
 
+  /// Held to add a plan. Calls search them from the newest, without it.
   mutable std::mutex mutex_;
   mutable std::list<Plan> plans_;
+  mutable std::atomic<const Plan*> newest_ = nullptr;
 };
 
 }  // namespace fusee::autograd

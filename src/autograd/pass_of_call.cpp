@@ -6,6 +6,7 @@
 
 #include "fusee/error.h"
 #include "runtime/journal.h"
+#include "support/embedder.h"
 #include "trace/limits.h"
 
 namespace fusee::autograd {
@@ -93,9 +94,7 @@ std::optional<std::vector<at::Tensor>> PassOfCall::run(const Plan& plan, std::sp
   runtime::Tensors inputs;
   for (const int need : plan.slice.saved) inputs.push_back(saved_[position_of(need)].tensor);
   for (const int part : plan.slice.tangents) inputs.push_back(std::move(parts[part]));
-  if (frees) {
-    for (const int need : plan.frees) saved_[position_of(need)] = {};
-  }
+  if (frees) drop_saved(plan);
   const runtime::Journal journal;
   runtime::Tensors outputs;
   if (plan.run(inputs, free_, outputs) != runtime::Outcome::Done) return std::nullopt;
@@ -108,12 +107,16 @@ std::optional<std::vector<at::Tensor>> PassOfCall::run(const Plan& plan, std::sp
 
 void PassOfCall::free_after(const Plan& plan) {
   spent_.push_back(&plan);
+  drop_saved(plan);
+}
+
+void PassOfCall::drop_saved(const Plan& plan) {
   for (const int need : plan.frees) saved_[position_of(need)] = {};
 }
 
 void PassOfCall::fail() const {
   *derivative_->differentiated_twice = true;
-  raise_in_backward(Error(c10::str(
+  Embedder::current().raise_in_backward(Error(c10::str(
       "fusee: this backward pass through ", derivative_->name,
       " has create_graph=True, or gradients that are no plain tensors, and so must run the function's operators "
       "again. They do not make up all of its graph: it has a custom autograd Function, a hook, a checkpoint, a "

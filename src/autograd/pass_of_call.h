@@ -41,7 +41,8 @@ class PassOfCall {
   /// Gives those that are absent the zeros that eager would, if any.
   void fill_absent(std::span<at::Tensor> tangents) const;
 
-  /// Nothing if no program can answer. With `frees`, the program may let go of what `free_after` would.
+  /// Nothing if no program can answer. With `frees`, it gets the last references to what `free_after` would drop, and
+  /// so can free each as soon as it has read it.
   std::optional<std::vector<at::Tensor>> run(const Plan& plan, std::span<const at::Tensor> tangents, bool frees);
 
   void free_after(const Plan& plan);
@@ -55,6 +56,7 @@ class PassOfCall {
   const runtime::Layout* layout_of(size_t slot) const;
 
  private:
+  void drop_saved(const Plan& plan);
   size_t position_of(int need) const;
   bool take_apart(const tracing::Backward::Bundle& bundle, const at::Tensor& tangent, runtime::Tensors& parts) const;
   at::Tensor put_together(const tracing::Backward::Bundle& bundle, runtime::Tensors& parts) const;

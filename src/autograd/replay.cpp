@@ -12,6 +12,7 @@
 #include "runtime/geometry.h"
 #include "runtime/parameters.h"
 #include "runtime/rollback.h"
+#include "support/embedder.h"
 
 namespace fusee::autograd {
 namespace {
@@ -172,7 +173,8 @@ Outcome Replay::run(std::span<const at::Tensor> inputs, runtime::Tensors& result
   Outcome outcome = Outcome::Missed;
   try {
     if (Run(*this, inputs, {}).take_steps(&rollback, results)) return Outcome::Done;
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    rethrow_if_interrupt(error);
     // The function may catch it, or have changed its state before it.
     outcome = Outcome::Failed;
   }

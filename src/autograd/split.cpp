@@ -22,7 +22,6 @@ ValueId laid_out(graph::Graph& graph, ValueId value, const graph::Type& type) {
 Split::Split(passes::Joint given) : joint(std::move(given)), saved_as(joint.graph.value_count(), -1) {
   const graph::Graph& graph = joint.graph;
   forward_size = joint.passes.empty() ? static_cast<int>(graph.nodes().size()) : joint.passes.front().begin;
-  forward_inputs = joint.forward_inputs;
   if (graph.scope) backward_scope = std::make_shared<sym::Scope>(graph.scope->with_data_as_inputs());
 
   std::vector<bool> is_read(graph.value_count());
@@ -39,14 +38,14 @@ Split::Split(passes::Joint given) : joint(std::move(given)), saved_as(joint.grap
     saved.push_back(std::move(entry));
     return true;
   };
-  for (int input = 0; input < forward_inputs; ++input) {
+  for (int input = 0; input < joint.forward_inputs; ++input) {
     if (is_read[graph.inputs()[input]]) save({graph.inputs()[input], input, true, true});
   }
   auto outputs = static_cast<int>(graph.outputs.size());
   for (int output = 0; output < outputs; ++output) {
     if (is_read[graph.outputs[output]]) save({graph.outputs[output], output, false, true});
   }
-  for (const ValueId value : choose_saved(graph, forward_size, forward_inputs)) {
+  for (const ValueId value : choose_saved(graph, forward_size, joint.forward_inputs)) {
     if (save({value, outputs, false, false})) ++outputs;
   }
 }
@@ -55,7 +54,7 @@ Split::Split(passes::Joint given) : joint(std::move(given)), saved_as(joint.grap
 graph::Graph Split::forward() const {
   const graph::Graph& from = joint.graph;
   graph::Graph to;
-  for (const ValueId input : std::span(from.inputs()).first(forward_inputs)) to.add_input(from.type(input));
+  for (const ValueId input : std::span(from.inputs()).first(joint.forward_inputs)) to.add_input(from.type(input));
   for (const graph::Node& node : std::span(from.nodes()).first(forward_size)) to.add(node, from.result_types(node));
   to.outputs = from.outputs;
   for (const Saved& entry : saved) {
@@ -69,7 +68,7 @@ graph::Graph Split::forward() const {
 bool Split::is_forward(ValueId value) const {
   const ValueId base = graph::base_of(joint.graph, value);
   const int position = joint.graph.position(base);
-  return position < 0 ? base < forward_inputs : position < forward_size;
+  return position < 0 ? base < joint.forward_inputs : position < forward_size;
 }
 
 }  // namespace fusee::autograd

@@ -32,7 +32,6 @@ struct Split {
 
   passes::Joint joint;
   int forward_size = 0;
-  int forward_inputs = 0;
   std::vector<Saved> saved;
   /// For each value, its position in `saved`, or -1.
   std::vector<int> saved_as;

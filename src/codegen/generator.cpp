@@ -5,6 +5,7 @@
 #include <llvm/Target/TargetMachine.h>
 
 #include "codegen/emit.h"
+#include "codegen/llvm_use.h"
 #include "support/debug.h"
 
 namespace fusee::codegen {
@@ -31,6 +32,7 @@ struct Generator::BackEnd {
 std::string kernel_name(size_t index) { return "fusee_kernel_" + std::to_string(index); }
 
 Generator::Generator(const Machine& machine, llvm::CodeGenFileType form) : math_(machine.math), form_(form) {
+  const LlvmUse use;
   auto* back_end = new BackEnd{check(llvm::orc::JITTargetMachineBuilder(machine.builder).createTargetMachine())};
   back_end->context.setDiscardValueNames(true);
   // The builder has already shared and hoisted what it can, so no pass runs but the back end's.
@@ -39,9 +41,13 @@ Generator::Generator(const Machine& machine, llvm::CodeGenFileType form) : math_
   back_end_.reset(back_end);
 }
 
-Generator::~Generator() = default;
+Generator::~Generator() {
+  const LlvmUse use;
+  back_end_.reset();
+}
 
 std::string Generator::generate(std::span<const loops::Nest* const> nests) {
+  const LlvmUse use;
   BackEnd* back_end = back_end_.release();
   auto* module = new llvm::Module("fusee", back_end->context);
   module->setDataLayout(back_end->target->createDataLayout());

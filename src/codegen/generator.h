@@ -7,7 +7,6 @@
 #include <span>
 #include <string>
 
-#include "codegen/llvm_use.h"
 #include "codegen/machine.h"
 #include "loops/nest.h"
 
@@ -28,7 +27,6 @@ class Generator {
  private:
   struct BackEnd;
 
-  LlvmUse use_;
   MathFeatures math_;
   llvm::CodeGenFileType form_;
   std::unique_ptr<BackEnd> back_end_;

@@ -9,6 +9,7 @@
 #include "codegen/generator.h"
 #include "codegen/loader.h"
 #include "support/debug.h"
+#include "support/embedder.h"
 
 namespace fusee::codegen {
 namespace {
@@ -39,6 +40,7 @@ void run_jobs(std::vector<Job> jobs, const Machine& machine, const DiskCache& ca
     try {
       Generator generator(machine, llvm::CodeGenFileType::ObjectFile);
       for (size_t i = next++; i < jobs.size() && !has_failed.test(); i = next++) {
+        Embedder::current().check_for_interrupt();
         const Job& job = jobs[i];
         objects[job.object] = generator.generate({&job.nest, 1});
         cache.keep(job.key, objects[job.object]);

@@ -1,4 +1,5 @@
 #include "kernels/attention_builder.h"
+#include "sym/scope.h"
 
 #include <algorithm>
 
@@ -82,7 +83,7 @@ AttentionBuilder::Run AttentionBuilder::run_of(const Attention::Reader& offset, 
     return least == most ? Expr(least) : builder_.bind(value, *Expr::symbol(0, {least, most}).terms().front().atom);
   };
   const auto integer = [&](Op op, Ref a, Ref b) { return builder_.compute(op, DType::I64, {a, b}); };
-  const int64_t most = std::min<int64_t>(total.bounds().hi, INT32_MAX);
+  const int64_t most = std::min(total.bounds().hi, sym::kSizeBounds.hi);
   const Ref begin = offset(builder_, {sequence});
   const Ref length = integer(Op::Sub, offset(builder_, {sequence + 1}), begin);
   const Expr first = clamped(integer(Op::Min, begin, builder_.index(total - 1)), 0, most - 1);

@@ -14,19 +14,29 @@ using scalar::DType;
 using scalar::Op;
 using Kind = Instruction::Kind;
 
-size_t Builder::Hash::operator()(const Instruction& instruction) const {
+namespace {
+
+size_t hash_of(const Instruction& instruction) {
   size_t hash = instruction.index.hash();
   const auto mix = [&](auto part) { hash = (std::rotl(hash, 7) ^ static_cast<size_t>(part)) * 0x9E3779B97F4A7C15; };
   mix(instruction.kind);
+  mix(instruction.dtype);
   mix(instruction.op);
   mix(instruction.number);
   std::ranges::for_each(instruction.operands, mix);
   return hash;
 }
 
+}  // namespace
+
 int Builder::add_buffer(Buffer buffer) {
   nest_.buffers.push_back(buffer);
   return static_cast<int>(nest_.buffers.size()) - 1;
+}
+
+int Builder::argument(int tag, bool written) {
+  const auto found = arguments_.find(tag);
+  return found != arguments_.end() ? found->second : arguments_[tag] = add_buffer({.written = written, .tag = tag});
 }
 
 sym::Expr Builder::open(Loop loop) {
@@ -59,15 +69,16 @@ Ref Builder::append(Instruction instruction, Scope scope) {
 }
 
 Ref Builder::hoist(Instruction instruction) {
-  if (const auto found = shared_.find(instruction); found != shared_.end()) return found->second;
+  size_t hash = hash_of(instruction);
+  for (auto found = shared_.find(hash); found != shared_.end(); found = shared_.find(++hash)) {
+    if (nest_.instructions[found->second] == instruction) return found->second;
+  }
   int depth = 0;
   for (const Ref operand : instruction.operands) depth = std::max(depth, scopes_[operand].depth);
   instruction.index.for_each_atom([&](const sym::Atom& atom) {
     if (atom.kind == sym::Atom::Kind::Symbol) depth = std::max(depth, symbol_scopes_.at(atom.id).depth);
   });
-  const Ref ref = append(instruction, open_[depth]);
-  shared_.emplace(std::move(instruction), ref);
-  return ref;
+  return shared_[hash] = append(std::move(instruction), open_[depth]);
 }
 
 int Builder::lanes() const {

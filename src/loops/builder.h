@@ -2,8 +2,9 @@
 // loop that has its operands, so that the code generator needs no optimiser.
 #pragma once
 
+#include <c10/util/flat_hash_map.h>
+
 #include <optional>
-#include <unordered_map>
 
 #include "loops/nest.h"
 #include "sym/number.h"
@@ -17,6 +18,8 @@ class Builder {
 
   /// Loads from a buffer that is `written` stay where they are made.
   int add_buffer(Buffer buffer);
+  /// The argument with this tag. The first call for a tag adds it.
+  int argument(int tag, bool written = false);
 
   /// Gives the loop's symbol.
   sym::Expr open(Loop loop);
@@ -62,9 +65,6 @@ class Builder {
   Nest finish() &&;
 
  private:
-  struct Hash {
-    size_t operator()(const Instruction& instruction) const;
-  };
   /// A loop, at its depth among the open ones. The kernel's own body is loop -1, at depth 0.
   struct Scope {
     int depth = 0;
@@ -80,9 +80,11 @@ class Builder {
   Nest nest_;
   std::vector<Scope> open_{Scope{}};
   std::vector<Scope> scopes_;
-  std::unordered_map<int, Scope> symbol_scopes_;
-  std::unordered_map<Instruction, Ref, Hash> shared_;
-  std::unordered_map<Ref, int> bound_symbols_;
+  ska::flat_hash_map<int, int> arguments_;
+  ska::flat_hash_map<int, Scope> symbol_scopes_;
+  /// The hoisted instructions by their hashes. One whose hash is taken goes under the next that is free.
+  ska::flat_hash_map<size_t, Ref> shared_;
+  ska::flat_hash_map<Ref, int> bound_symbols_;
 };
 
 }  // namespace fusee::loops

@@ -38,6 +38,11 @@ bool is_convolving_product(const Node& node) {
   return node.kind == Kind::Matmul && node.source && node.source->op.starts_with("aten::convolution");
 }
 
+bool remaps_product(const Graph& graph, const Node& node) {
+  const Node* source = node.kind == Kind::Remap || node.kind == Kind::Pad ? graph.definition(node.inputs[0]) : nullptr;
+  return source != nullptr && source->kind == Kind::Matmul;
+}
+
 bool has_channels_last(const Type& type) {
   return type.rank() > 2 && type.sizes[1] != 1 && type.strides[1] == 1 && order_of_long_dims(type).size() > 1;
 }
@@ -110,8 +115,7 @@ class LayoutChooser {
     if (is_fixed_[node.result()] || !declared.is_native() || declared.numel() == 0) return std::nullopt;
     if (node.kind == Kind::Remap || node.kind == Kind::Pad) {
       const ValueId source = node.inputs[0];
-      const Node* definition = from_.definition(source);
-      const bool is_product = definition != nullptr && definition->kind == Kind::Matmul;
+      const bool is_product = remaps_product(from_, node);
       if (!is_product && followers_[source] == kNone) return std::nullopt;
       const Type& lies = is_product ? from_.type(source) : to().type(followers_[source]);
       return type_following_digits(lies, declared.sizes, map_over_axes(node));
@@ -173,6 +177,12 @@ class LayoutChooser {
 
 }  // namespace
 
-Graph choose_layouts(const Graph& graph) { return LayoutChooser(graph).run(); }
+Graph choose_layouts(Graph graph) {
+  const auto sets_a_layout = [&](const Node& node) {
+    return is_convolving_product(node) || remaps_product(graph, node);
+  };
+  if (std::ranges::none_of(graph.nodes(), sets_a_layout)) return graph;
+  return LayoutChooser(graph).run();
+}
 
 }  // namespace fusee::passes

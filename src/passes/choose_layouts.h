@@ -11,6 +11,6 @@
 namespace fusee::passes {
 
 /// Best after `simplify`, which drops the copies that nobody needs.
-graph::Graph choose_layouts(const graph::Graph& graph);
+graph::Graph choose_layouts(graph::Graph graph);
 
 }  // namespace fusee::passes

@@ -54,7 +54,8 @@ ValueId source_of(graph::Graph& graph, ValueId value) {
 
 }  // namespace
 
-graph::Graph forward_updates(const graph::Graph& graph) {
+graph::Graph forward_updates(graph::Graph graph) {
+  if (std::ranges::count(graph.nodes(), Kind::Update, &Node::kind) == 0) return graph;
   graph::Rewriter rewriter(graph);
   for (const Node& old : graph.nodes()) {
     Node node = rewriter.translate(old);

@@ -7,6 +7,6 @@
 namespace fusee::passes {
 
 /// Needs a lowered graph. Calls keep their operands, as they can see strides.
-graph::Graph forward_updates(const graph::Graph& graph);
+graph::Graph forward_updates(graph::Graph graph);
 
 }  // namespace fusee::passes

@@ -1,6 +1,7 @@
 #include "passes/functional_call.h"
 
 #include <algorithm>
+#include <map>
 #include <span>
 
 #include "ops/functional_twin.h"
@@ -39,9 +40,29 @@ class StepRewriter {
   }
 
  private:
+  /// Where each buffer's tensors stand: the argument, and the item in its list. A list may hold thousands.
+  using Places = std::multimap<tracing::BufferId, std::pair<size_t, size_t>>;
+
+  std::span<const AliasId> tensors_of(size_t argument) const {
+    return after_[argument].empty() ? before_[argument] : after_[argument];
+  }
+
+  Places places_by_buffer() const {
+    Places places;
+    for (size_t argument = 0; argument < before_.size(); ++argument) {
+      const std::span<const AliasId> tensors = tensors_of(argument);
+      for (size_t item = 0; item < tensors.size(); ++item) {
+        if (tensors[item] != kNoAlias)
+          places.emplace(recording_->aliases[tensors[item]].buffer, std::pair(argument, item));
+      }
+    }
+    return places;
+  }
+
   FunctionalCall without_writes() const {
+    const Places places = places_by_buffer();
     for (size_t argument = 0; argument < after_.size(); ++argument) {
-      for (size_t item = 0; item < after_[argument].size(); ++item) require_no_hazard(argument, item);
+      for (size_t item = 0; item < after_[argument].size(); ++item) require_no_hazard(argument, item, places);
     }
     const Twin* twin = ops::twin_of(step_->op);
     return twin != nullptr && step_->bindings.empty() && computes_the_same(*twin) ? by_twin(*twin) : as_it_is();
@@ -57,20 +78,16 @@ class StepRewriter {
   }
 
   /// An element may be read to compute itself, and for nothing else. The tracer has guarded the example's answers.
-  void require_no_hazard(size_t argument, size_t item) const {
+  void require_no_hazard(size_t argument, size_t item, const Places& places) const {
     const tracing::Alias& target = recording_->aliases[after_[argument][item]];
     if (target.geometry.may_repeat()) refuse("a tensor whose elements share memory");
-    for (size_t other = 0; other < before_.size(); ++other) {
-      const bool is_written = !after_[other].empty();
-      const std::span<const AliasId> tensors = is_written ? after_[other] : before_[other];
-      for (size_t i = 0; i < tensors.size(); ++i) {
-        if ((other == argument && i == item) || tensors[i] == kNoAlias) continue;
-        const tracing::Alias& operand = recording_->aliases[tensors[i]];
-        if (operand.buffer != target.buffer) continue;
-        const bool is_in_step = after_[argument].size() == 1 || (tensors.size() > 1 && i == item);
-        if (!is_written && is_in_step && tracing::walk_alike(operand.placed, target.placed)) continue;
-        if (share_memory(operand.geometry, target.geometry)) refuse("memory that overlaps another of its tensors");
-      }
+    for (auto [place, end] = places.equal_range(target.buffer); place != end; ++place) {
+      const auto [other, i] = place->second;
+      if (other == argument && i == item) continue;
+      const tracing::Alias& operand = recording_->aliases[tensors_of(other)[i]];
+      const bool is_in_step = after_[argument].size() == 1 || (tensors_of(other).size() > 1 && i == item);
+      if (after_[other].empty() && is_in_step && tracing::walk_alike(operand.placed, target.placed)) continue;
+      if (share_memory(operand.geometry, target.geometry)) refuse("memory that overlaps another of its tensors");
     }
   }
 

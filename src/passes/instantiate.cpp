@@ -120,9 +120,12 @@ class Instantiator {
 
   std::shared_ptr<const graph::Call> fitted_call(const Node& node) const {
     const auto is_emptied = [this](ValueId value) { return became_empty(value); };
-    graph::Call call = *node.call;
-    call.has_guessed_sizes |=
+    const auto is_fixed = [](const graph::Argument& argument) { return argument.numbers.empty(); };
+    const bool has_emptied =
         std::ranges::any_of(node.inputs, is_emptied) || std::ranges::any_of(node.results, is_emptied);
+    if (!has_emptied && std::ranges::all_of(node.call->arguments, is_fixed)) return node.call;
+    graph::Call call = *node.call;
+    call.has_guessed_sizes |= has_emptied;
     for (graph::Argument& argument : call.arguments) {
       graph::fold(argument, [this](const sym::Expr& word) { return scope_->resolve(word); });
     }

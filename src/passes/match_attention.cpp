@@ -223,7 +223,7 @@ class AttentionWriter {
 
 }  // namespace
 
-Graph match_attention(const Graph& graph) {
+Graph match_attention(Graph graph) {
   const std::vector<int> uses = count_uses(graph);
   std::unordered_map<const Node*, WrittenAttention> matches;
   for (const Node& node : graph.nodes()) {

@@ -8,6 +8,6 @@
 
 namespace fusee::passes {
 
-graph::Graph match_attention(const graph::Graph& graph);
+graph::Graph match_attention(graph::Graph graph);
 
 }  // namespace fusee::passes

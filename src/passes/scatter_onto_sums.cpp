@@ -43,7 +43,7 @@ std::unordered_map<ValueId, ValueId> find_scatters(const Graph& graph) {
 
 }  // namespace
 
-Graph scatter_onto_sums(const Graph& graph) {
+Graph scatter_onto_sums(Graph graph) {
   const std::unordered_map<ValueId, ValueId> scatters = find_scatters(graph);
   if (scatters.empty()) return graph;
   graph::Rewriter rewriter(graph);

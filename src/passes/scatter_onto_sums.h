@@ -7,6 +7,6 @@
 namespace fusee::passes {
 
 /// Needs a simplified graph.
-graph::Graph scatter_onto_sums(const graph::Graph& graph);
+graph::Graph scatter_onto_sums(graph::Graph graph);
 
 }  // namespace fusee::passes

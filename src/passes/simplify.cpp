@@ -23,7 +23,7 @@ using graph::Node;
 using graph::Type;
 using graph::ValueId;
 
-Graph without_dead_code(const Graph& graph) {
+Graph without_dead_code(Graph graph) {
   std::vector<bool> is_used(graph.value_count());
   for (const ValueId value : leaving_values(graph)) is_used[value] = true;
   const auto is_needed = [&](const Node& node) { return node.has_effect() || is_used[node.result()]; };
@@ -33,6 +33,7 @@ Graph without_dead_code(const Graph& graph) {
       if (input != kNone) is_used[input] = true;
     }
   }
+  if (std::ranges::all_of(graph.nodes(), is_needed)) return graph;
   graph::Rewriter rewriter(graph);
   for (const Node& node : graph.nodes()) {
     if (is_needed(node)) rewriter.keep(rewriter.translate(node));
@@ -149,9 +150,9 @@ class Simplifier {
 
 }  // namespace
 
-Graph simplify(const Graph& graph) {
+Graph simplify(Graph graph) {
   // A dead user must not pin a value's strides, and simplifying leaves dead values of its own.
-  const Graph live = without_dead_code(graph);
+  const Graph live = without_dead_code(std::move(graph));
   return without_dead_code(Simplifier(live).run());
 }
 

@@ -16,6 +16,7 @@ using From = Boundary::Result::From;
 at::Tensor open_window(const Boundary::Window& window, const at::Tensor& input) {
   Geometry geometry = window.geometry;
   geometry.offset += input.storage_offset();
+  if (geometry.offset < 0) return {};
   if (static_cast<size_t>(geometry.bytes().end) <= input.storage().nbytes()) return alias(input, geometry);
   if (!window.grows || !input.storage().resizable()) return {};
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
@@ -54,7 +55,7 @@ at::Tensor rebuild(const Boundary::Result& result, const Geometry& geometry, con
   int64_t offset = geometry.offset;
   if (result.from == From::Input) offset += source.storage_offset() * source.element_size() / geometry.itemsize();
   if (result.as == As::View) return view_of(source, result, geometry, offset);
-  at::Tensor made = alias(source, geometry, offset, result.keys);
+  at::Tensor made = alias(source, geometry, offset, result.keys.empty() ? source.key_set() : result.keys);
   if (result.as == As::Detached) {
     made.unsafeGetTensorImpl()->set_version_counter(source.unsafeGetTensorImpl()->version_counter());
   }
@@ -115,12 +116,25 @@ void read_numbers(std::span<const Amount> numbers, Registers registers, Words& w
 
 at::Tensor blank_tensor() { return at::detail::empty_cpu({0}, c10::kByte); }
 
+at::Tensor Boundary::Held::lock() const {
+  at::Tensor locked(tensor.lock());
+  return locked.defined() && locked.use_count() > owners + (has_accumulator(locked) ? 1 : 0) ? locked : at::Tensor();
+}
+
+void Boundary::prepare_exit(const sym::Scope* scope) {
+  sym::CalculatorBuilder builder(scope, sym::CalculatorBuilder::Checks::None);
+  for (const Placement& placement : placements) {
+    Result& result = results[placement.result];
+    result.varying = {{result.geometry.dtype, result.geometry.device, placement.sizes, placement.strides, builder},
+                      {placement.offset, builder}};
+  }
+  for (const sym::Expr& word : number_words) numbers.emplace_back(word, builder);
+  exit = std::move(builder).finish();
+}
+
 Mismatch Boundary::enter(Tensors& inputs, Words& words) const {
   for (const Held& entry : held) {
-    const at::Tensor& tensor = inputs.emplace_back(entry.tensor.lock());
-    if (!tensor.defined() || tensor.use_count() <= entry.owners + (has_accumulator(tensor) ? 1 : 0)) {
-      return {Mismatch::Cause::Dropped};
-    }
+    if (!inputs.emplace_back(entry.lock()).defined()) return {Mismatch::Cause::Dropped};
   }
   for (const int input : gradients) {
     at::Tensor gradient = inputs[input].unsafeGetTensorImpl()->grad();
@@ -139,6 +153,10 @@ Mismatch Boundary::enter(Tensors& inputs, Words& words) const {
     const bool is_same = entry.tensor._unsafe_get_target() == inputs[entry.input].unsafeGetTensorImpl();
     if (!is_same && !entry.tensor.expired()) return {Mismatch::Cause::Identity, entry.input};
   }
+  return open_windows(inputs);
+}
+
+Mismatch Boundary::open_windows(Tensors& inputs) const {
   for (const Window& window : windows) {
     inputs.push_back(open_window(window, inputs[window.input]));
     if (!inputs.back().defined()) return {Mismatch::Cause::Storage, window.input};
@@ -152,6 +170,11 @@ std::span<const at::Tensor> Boundary::operands(const Tensors& inputs, Tensors& s
   const at::Tensor blank = blank_tensor();
   for (const Wrapper& wrapper : wrappers) scratch[wrapper.input] = blank;
   return {scratch.data(), scratch.size()};
+}
+
+int Boundary::first_gradient() const {
+  const int end = wrappers.empty() ? static_cast<int>(guards.tensors.size()) : wrappers.front().first_part;
+  return end - static_cast<int>(gradients.size());
 }
 
 int Boundary::owner_of(int input) const {
@@ -207,12 +230,6 @@ void Boundary::leave(const Tensors& inputs, Tensors& outputs, Words& words) cons
     inputs[write.input].mutable_grad() = write.result >= 0 ? outputs[write.result] : at::Tensor();
   }
   if (grad_mode) c10::GradMode::set_enabled(*grad_mode);
-}
-
-std::string Boundary::explain(Mismatch mismatch, const Tensors& inputs, const Words& words) const {
-  std::string clause = guards.explain(mismatch, {inputs.data(), inputs.size()});
-  if (mismatch.cause != Mismatch::Cause::Condition) return clause;
-  return c10::str(clause, ": ", parameters.entry.explain({words.data(), words.size()}));
 }
 
 }  // namespace fusee::runtime

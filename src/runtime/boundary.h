@@ -26,6 +26,9 @@ struct Boundary {
   struct Held {
     WeakTensor tensor;
     size_t owners = 0;
+
+    /// Undefined then.
+    at::Tensor lock() const;
   };
   /// An argument that the function may also close over: no other may stand in its place while it lives.
   struct Pinned {
@@ -93,10 +96,19 @@ struct Boundary {
     Geometry geometry;
     /// Stands for `geometry` if that is not the same in every call.
     std::optional<Varying> varying;
+    /// Those of its source, if empty.
     c10::DispatchKeySet keys;
     bool requires_grad = false;
     /// The caller gives it that. Until then it is a leaf, or a view of one.
     bool has_history = false;
+  };
+
+  /// The geometry of a result that is not the same in every call.
+  struct Placement {
+    int result = 0;
+    sym::Exprs sizes;
+    sym::Exprs strides;
+    sym::Expr offset;
   };
 
   Guards guards;
@@ -112,7 +124,9 @@ struct Boundary {
   std::vector<Result> results;
   /// What the index of a result from parts refers to.
   std::vector<Assembly> assemblies;
-  /// The words of the numbers among the results.
+  std::vector<Placement> placements;
+  /// The words of the numbers among the results, and where `exit` puts them.
+  sym::Exprs number_words;
   std::vector<Amount> numbers;
   /// Fills the registers that the results and the numbers refer to.
   sym::Calculator exit;
@@ -126,12 +140,19 @@ struct Boundary {
   /// The grad mode that the function leaves behind, if it is another.
   std::optional<bool> grad_mode;
 
+  /// Works out `exit`, `numbers` and each result's `varying`, from `placements` and `number_words`.
+  void prepare_exit(const sym::Scope* scope);
+
   /// Checks the declared tensors, and appends the graph's other inputs to them.
   /// Turns `words` from the declared numbers into the free parameters of the graph's scope, and checks their guards.
   Mismatch enter(Tensors& inputs, Words& words) const;
+  /// The last step of that: appends the windows, and checks that what is written overlaps nothing.
+  Mismatch open_windows(Tensors& inputs) const;
   /// What the graph takes for the `inputs` that `enter` left. `scratch` is used only if there are wrappers.
   std::span<const at::Tensor> operands(const Tensors& inputs, Tensors& scratch) const;
 
+  /// Its position among the inputs. The held tensors come just before.
+  int first_gradient() const;
   /// The input whose version counts the writes to this one: itself, or the one that it is a part of or a window on.
   int owner_of(int input) const;
 
@@ -141,9 +162,6 @@ struct Boundary {
   /// After the graph has run: finishes what the function did to its inputs, and turns `outputs` into its results.
   /// Turns `words` from the free parameters into the numbers among the results.
   void leave(const Tensors& inputs, Tensors& outputs, Words& words) const;
-
-  /// As `Guards::explain`, for the `inputs` and `words` that `enter` left.
-  std::string explain(Mismatch mismatch, const Tensors& inputs, const Words& words) const;
 };
 
 }  // namespace fusee::runtime

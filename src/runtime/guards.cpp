@@ -56,20 +56,6 @@ bool are_neighbours(const at::Tensor& first, const at::Tensor& second, int64_t d
   return first.is_alias_of(second) && second.storage_offset() - first.storage_offset() == distance;
 }
 
-std::string explain_layout(const TensorGuard& guard, const at::Tensor& tensor) {
-  if (tensor.scalar_type() != guard.layout.dtype && !guard.has_shape) return "has another dtype";
-  return c10::str("is ", Geometry::of(tensor), " but was ", guard.layout);
-}
-
-std::string explain_kind(const TensorGuard& guard, const at::Tensor& tensor) {
-  if (tensor.requires_grad() != guard.requires_grad) return "differs in requires_grad";
-  if (has_history(autograd_of(tensor)) != guard.has_history) return "differs in is_leaf";
-  if (guard.has_grad == !has_grad(autograd_of(tensor))) return "has gained or lost its .grad";
-  if (guard.hooks && count_hooks(tensor) != *guard.hooks) return "has gained or lost a hook";
-  if (tensor.device() != guard.layout.device) return c10::str("is on ", tensor.device(), ", not ", guard.layout.device);
-  return "is another kind of tensor";
-}
-
 }  // namespace
 
 bool has_tangent(const at::Tensor& tensor) { return has_tangent(tensor, autograd_of(tensor)); }
@@ -149,22 +135,6 @@ Mismatch Guards::check_regions(std::span<const at::Tensor> inputs) const {
     if (region->written) end_of_written = begin + bytes;
   }
   return {};
-}
-
-std::string Guards::explain(Mismatch mismatch, std::span<const at::Tensor> inputs) const {
-  const std::string subject = c10::str("tensor ", mismatch.input, " ");
-  switch (mismatch.cause) {
-    case Cause::Modes: return c10::str(difference(modes, Modes::current()), " has changed");
-    case Cause::Kind: return subject + explain_kind(tensors[mismatch.input], inputs[mismatch.input]);
-    case Cause::Form: return subject + "is a wrapper of another type, context, size or set of dispatch keys";
-    case Cause::Layout: return subject + explain_layout(tensors[mismatch.input], inputs[mismatch.input]);
-    case Cause::Storage: return subject + "lies otherwise in its storage";
-    case Cause::Identity: return subject + "has started or ceased to be the same tensor as another";
-    case Cause::Overlap: return "the tensors overlap otherwise in memory";
-    case Cause::Dropped: return "a closed-over tensor was replaced";
-    case Cause::Condition: return "a size or a number breaks a condition";
-    default: return "a constant, the structure of the arguments or the state that was read has changed";
-  }
 }
 
 }  // namespace fusee::runtime

@@ -109,9 +109,6 @@ struct Guards {
   Mismatch check_sharing(std::span<const at::Tensor> inputs) const;
   /// Apart from `check`, as regions may be inputs that are made from the checked ones.
   Mismatch check_regions(std::span<const at::Tensor> inputs) const;
-
-  /// A clause such as "the grad mode is another". The modes and `inputs` must be as they were for the check.
-  std::string explain(Mismatch mismatch, std::span<const at::Tensor> inputs) const;
 };
 
 }  // namespace fusee::runtime

@@ -23,6 +23,13 @@ bool has_layout(const c10::TensorImpl& tensor, const Parameters::Input& input, R
 
 }  // namespace
 
+Parameters::Input::Input(int position, const sym::Exprs& its_sizes, const sym::Exprs& its_strides,
+                         sym::CalculatorBuilder& entry)
+    : index(position) {
+  for (const sym::Expr& size : its_sizes) sizes.emplace_back(size, entry);
+  for (const sym::Expr& stride : its_strides) strides.emplace_back(stride, entry);
+}
+
 Mismatch Parameters::bind(std::span<const at::Tensor> tensors, Words& words) const {
   for (const Input& input : inputs) {
     if (tensors[input.index].dim() != std::ssize(input.sizes)) return {Mismatch::Cause::Layout, input.index};

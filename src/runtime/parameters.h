@@ -34,6 +34,8 @@ struct Parameters {
 
   /// One whose sizes or strides vary. Strides that lead to no element are not compared.
   struct Input {
+    Input(int position, const sym::Exprs& its_sizes, const sym::Exprs& its_strides, sym::CalculatorBuilder& entry);
+
     int index = 0;
     std::vector<Amount> sizes;
     std::vector<Amount> strides;

@@ -1,5 +1,7 @@
 #include "schedule/attention.h"
 
+#include <c10/util/hash.h>
+
 #include <algorithm>
 #include <bit>
 #include <map>
@@ -8,7 +10,6 @@
 #include "graph/attention.h"
 #include "graph/layout.h"
 #include "kernels/attention_gradient.h"
-#include "schedule/factors.h"
 #include "schedule/inliner.h"
 #include "sym/scope.h"
 
@@ -21,6 +22,9 @@ using graph::Node;
 using graph::Type;
 using graph::ValueId;
 using loops::Ref;
+
+/// An address may double in length with each step that it is followed back.
+constexpr int kMaxStepsBehind = 8;
 
 /// Whether the node only copies its input, or widens it.
 bool keeps_elements(const graph::Graph& graph, const Node& node) {
@@ -57,7 +61,7 @@ AttentionOperand locate_operand(const Storage& storage, const Node& attention, i
   };
   sym::Exprs at = graph::axes(type.sizes);
   AttentionOperand found{attention.inputs[index], sym::dot(at, type.strides), type.dtype, {}};
-  while (!storage.is_stored(found.source)) {
+  for (int steps = 0; !storage.is_stored(found.source);) {
     const Node& node = *graph.definition(found.source);
     if (node.kind == Kind::View) {
       found.source = node.inputs[0];
@@ -65,6 +69,7 @@ AttentionOperand locate_operand(const Storage& storage, const Node& attention, i
       if (!storage.is_stored(found.source)) at = coordinates_of(found.address, graph.type(found.source));
       continue;
     }
+    if (++steps > kMaxStepsBehind) break;
     const bool scales =
         index != kValues && !is_gradient(attention) && found.dtype == type.dtype && is_scaling(graph, node);
     if (node.kind == Kind::Remap && node.inputs.size() == 1) {
@@ -83,12 +88,30 @@ AttentionOperand locate_operand(const Storage& storage, const Node& attention, i
   return found;
 }
 
-bool is_same_attention(const Node& a, const Node& b) {
-  const auto bits = [](const Node& node) { return std::bit_cast<int64_t>(node.constant.toDouble()); };
-  return a.kind == b.kind && a.inputs == b.inputs && a.map == b.map && bits(a) == bits(b);
-}
-
 int kind_of_part(const Node& node) { return is_gradient(node) ? node.dims[0] : int{node.op == scalar::Op::Log}; }
+
+/// The parts of each attention. Nodes that give the same part differ only in their strides, and the n-th of each kind
+/// go together.
+std::vector<std::vector<ValueId>> group_parts(const graph::Graph& graph) {
+  using Key = std::tuple<std::vector<ValueId>, sym::Exprs, int64_t>;
+  struct Alike {
+    std::map<int, size_t> counts_by_kind;
+    std::vector<size_t> groups;
+  };
+  std::unordered_map<Key, Alike, c10::hash<Key>> seen;
+  std::vector<std::vector<ValueId>> groups;
+  for (const Node& node : graph.nodes()) {
+    if (node.kind != Kind::Attention) continue;
+    Alike& alike = seen[{node.inputs, node.map, std::bit_cast<int64_t>(node.constant.toDouble())}];
+    const size_t n = alike.counts_by_kind[kind_of_part(node)]++;
+    if (n == alike.groups.size()) {
+      alike.groups.push_back(groups.size());
+      groups.emplace_back();
+    }
+    groups[alike.groups[n]].push_back(node.result());
+  }
+  return groups;
+}
 
 int64_t pinned(const graph::Graph& graph, const sym::Expr& size) {
   return size.is_constant() ? size.value() : graph.scope->pin(size);
@@ -98,7 +121,7 @@ int64_t pinned(const graph::Graph& graph, const sym::Expr& size) {
 class AttentionOperands {
  public:
   AttentionOperands(const Storage& storage, const Node& node)
-      : storage_(storage), graph_(storage.graph()), node_(node), buffers_(storage) {}
+      : storage_(storage), graph_(storage.graph()), node_(node) {}
 
   kernels::Attention attention() {
     const Type& q = type(kQueries);
@@ -174,10 +197,7 @@ class AttentionOperands {
   }
 
   Ref element(ValueId value, loops::Builder& builder, const sym::Exprs& at) {
-    const auto load = [&](ValueId stored, scalar::DType dtype, const sym::Expr& address, Ref mask) {
-      return builder.load(buffers_.of(builder, stored), dtype, address, mask);
-    };
-    return Inliner(storage_, builder, load).broadcast(value, at);
+    return Inliner(storage_, builder).broadcast(value, at);
   }
 
   kernels::Attention::Reader reader(ValueId value) { return std::bind_front(&AttentionOperands::element, this, value); }
@@ -210,14 +230,13 @@ class AttentionOperands {
   const Storage& storage_;
   const graph::Graph& graph_;
   const Node& node_;
-  KernelBuffers buffers_;
 };
 
 KernelStep forward_kernel(const Storage& storage, const Node& node, const kernels::AttentionResults& results,
-                          const loops::Target& target) {
+                          kernels::Catalogue& catalogue) {
   AttentionOperands operands(storage, node);
   const kernels::Attention attention = operands.attention();
-  return {kernels::build(attention, results, target, storage.graph().scope.get()), kernels::cost(attention, target),
+  return {catalogue.build(attention, results), kernels::cost(attention, catalogue.target()),
           score_count(storage.graph(), node)};
 }
 
@@ -240,36 +259,28 @@ sym::Expr score_count(const graph::Graph& graph, const Node& node) {
   return sym::product(sizes);
 }
 
-std::vector<ValueId> joint_parts(const graph::Graph& graph, const Node& node) {
-  if (node.kind != Kind::Attention) return {};
-  // For each kind of part, the nodes that give it. They differ only in their strides, and the n-th of each go together.
-  std::map<int, std::vector<ValueId>> alike;
-  for (const Node& other : graph.nodes()) {
-    if (is_same_attention(node, other)) alike[kind_of_part(other)].push_back(other.result());
+JointParts joint_parts(const graph::Graph& graph) {
+  JointParts joint;
+  for (const std::vector<ValueId>& parts : group_parts(graph)) {
+    const Node& first = *graph.definition(parts.front());
+    if (parts.size() == 1 && first.op != scalar::Op::Log && !is_gradient(first)) continue;
+    for (const ValueId part : parts) joint[part] = parts;
   }
-  const std::vector<ValueId>& twins = alike[kind_of_part(node)];
-  const auto n = std::ranges::find(twins, node.result()) - twins.begin();
-  std::vector<ValueId> parts;
-  for (const std::vector<ValueId>& values : std::views::values(alike)) {
-    if (n < std::ssize(values)) parts.push_back(values[n]);
-  }
-  std::ranges::sort(parts);
-  if (parts.size() == 1 && node.op != scalar::Op::Log && !is_gradient(node)) parts.clear();
-  return parts;
+  return joint;
 }
 
-KernelStep joint_kernel(const Storage& storage, std::span<const ValueId> parts, const loops::Target& target) {
+KernelStep joint_kernel(const Storage& storage, std::span<const ValueId> parts, kernels::Catalogue& catalogue) {
   const Node& node = *storage.graph().definition(parts.front());
   AttentionOperands operands(storage, node);
-  if (!is_gradient(node)) return forward_kernel(storage, node, operands.results(parts), target);
+  if (!is_gradient(node)) return forward_kernel(storage, node, operands.results(parts), catalogue);
   const kernels::Attention attention = operands.attention();
-  return {kernels::build(attention, operands.gradients(parts), target), kernels::gradient_cost(attention, target),
-          score_count(storage.graph(), node)};
+  return {kernels::build(attention, operands.gradients(parts), catalogue.target()),
+          kernels::gradient_cost(attention, catalogue.target()), score_count(storage.graph(), node)};
 }
 
 KernelStep attention_kernel(const Storage& storage, const Node& node,
-                            const decltype(kernels::Matmul::epilogue)& epilogue, const loops::Target& target) {
-  return forward_kernel(storage, node, {.result = epilogue, .masked_weight = node.constant.toDouble()}, target);
+                            const decltype(kernels::Matmul::epilogue)& epilogue, kernels::Catalogue& catalogue) {
+  return forward_kernel(storage, node, {.result = epilogue, .masked_weight = node.constant.toDouble()}, catalogue);
 }
 
 }  // namespace fusee::schedule

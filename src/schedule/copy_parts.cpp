@@ -50,7 +50,7 @@ std::vector<Reading> find_readings(const graph::Graph& graph, const graph::Lifet
 
 }  // namespace
 
-graph::Graph copy_parts(const graph::Graph& graph) {
+graph::Graph copy_parts(graph::Graph graph) {
   const graph::Lifetimes lifetimes(graph);
   const std::vector<Reading> readings = find_readings(graph, lifetimes);
   std::multimap<int, ValueId> parts_after;

@@ -7,6 +7,6 @@
 namespace fusee::schedule {
 
 /// `choose_storage` stores each copy, as it would otherwise hold far more than its own size.
-graph::Graph copy_parts(const graph::Graph& graph);
+graph::Graph copy_parts(graph::Graph graph);
 
 }  // namespace fusee::schedule

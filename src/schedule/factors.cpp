@@ -19,6 +19,10 @@ using loops::Ref;
 constexpr double kMaxDecodingCost = 12;
 /// With fewer codes to each scale, the scales would be most of what is read.
 constexpr int64_t kMinCodesPerScale = 8;
+/// An address may double in length with each remap that it is followed through.
+constexpr int kMaxRemaps = 4;
+/// Views and copies cost nothing to decode, so this is what keeps the search short on a chain of them.
+constexpr int kMaxDecodingSteps = 32;
 
 struct Located {
   ValueId source;
@@ -32,10 +36,10 @@ Located locate_factor(const Storage& storage, const Node& product, int operand) 
   ValueId value = product.inputs[operand];
   sym::Exprs at = graph::axes(graph.type(value).sizes);
   sym::Expr address = sym::dot(at, graph.type(value).strides);
-  while (!storage.is_stored(value)) {
+  for (int remaps = 0; !storage.is_stored(value); ++remaps) {
     const Node& node = *graph.definition(value);
     if (node.kind == Kind::View) return {node.inputs[0], node.offset + address};
-    if (node.kind != Kind::Remap || node.inputs.size() > 1) break;
+    if (node.kind != Kind::Remap || node.inputs.size() > 1 || remaps == kMaxRemaps) break;
     sym::Exprs mapped = node.map;
     for (sym::Expr& coordinate : mapped) coordinate = coordinate.substitute(at);
     const sym::Expr deeper = sym::dot(mapped, graph.type(node.inputs[0]).strides);
@@ -53,13 +57,13 @@ Located locate_factor(const Storage& storage, const Node& product, int operand) 
 }
 
 /// How many different elements a value has, at most.
-int64_t distinct_elements(const Graph& graph, ValueId value) {
+int64_t distinct_elements(const Graph& graph, ValueId value, int steps_left = kMaxDecodingSteps) {
   const Node* node = graph.definition(value);
   const int64_t own = graph.type(value).numel().estimate();
   const bool only_moves = node != nullptr && node->inputs.size() == 1 &&
                           (node->kind == Kind::View || node->kind == Kind::Remap ||
                            (node->kind == Kind::Elementwise && node->op == scalar::Op::Cast));
-  return only_moves ? std::min(own, distinct_elements(graph, node->inputs[0])) : own;
+  return only_moves && steps_left > 0 ? std::min(own, distinct_elements(graph, node->inputs[0], steps_left - 1)) : own;
 }
 
 /// The operand that a step of decoding works on, if the node can be such a step. All its others are small.
@@ -80,7 +84,8 @@ ValueId find_codes(const Storage& storage, ValueId factor) {
   const auto width = [&](ValueId value) { return c10::elementSize(graph.type(value).dtype); };
   ValueId codes = factor;
   double cost = 0;
-  for (ValueId value = factor; !storage.is_stored(value);) {
+  ValueId value = factor;
+  for (int step = 0; step < kMaxDecodingSteps && !storage.is_stored(value); ++step) {
     const Node& node = *graph.definition(value);
     if (node.kind == Kind::Elementwise) cost += info(node.op).cost;
     value = decoded_operand(graph, node);
@@ -117,23 +122,12 @@ void add_decoder(const Storage& storage, const Node& product, kernels::Matmul& m
     for (const int64_t period : kernels::periods_of(load.address, storage.graph().type(factor).rank() - 2))
       matmul.decoder->group = std::gcd(matmul.decoder->group, period);
   }
-  matmul.decoder->element = [&storage, factor, buffers = KernelBuffers(storage)](loops::Builder& builder,
-                                                                                 const sym::Exprs& at) mutable {
-    return Inliner(storage, builder,
-                   [&](ValueId value, scalar::DType dtype, const sym::Expr& address, Ref mask) {
-                     return builder.load(buffers.of(builder, value), dtype, address, mask);
-                   })
-        .element(factor, at);
+  matmul.decoder->element = [&storage, factor](loops::Builder& builder, const sym::Exprs& at) {
+    return Inliner(storage, builder).element(factor, at);
   };
 }
 
 }  // namespace
-
-int KernelBuffers::of(loops::Builder& builder, ValueId value, bool written) {
-  const auto [entry, is_new] = numbers_.try_emplace(storage_->buffer(value));
-  if (is_new) entry->second = builder.add_buffer({.written = written, .tag = entry->first});
-  return entry->second;
-}
 
 ValueId factor_source(const Storage& storage, const Node& product, int operand) {
   const ValueId source = locate_factor(storage, product, operand).source;

@@ -4,29 +4,15 @@
 // a quantised weight is, is *decoded*: computed as it is loaded, so that only its *codes* are in memory.
 #pragma once
 
-#include <unordered_map>
-
 #include "kernels/matmul.h"
 #include "schedule/storage.h"
 
 namespace fusee::schedule {
 
-/// Gives each buffer that a kernel touches one number in the kernel's builder.
-class KernelBuffers {
- public:
-  explicit KernelBuffers(const Storage& storage) : storage_(&storage) {}
-
-  int of(loops::Builder& builder, graph::ValueId value, bool written = false);
-
- private:
-  const Storage* storage_;
-  std::unordered_map<graph::ValueId, int> numbers_;
-};
-
 /// The value that must be stored for the kernel to read operand 0 or 1.
 graph::ValueId factor_source(const Storage& storage, const graph::Node& product, int operand);
 
-/// All but the epilogue. Needs both sources to be stored, and serves one build.
+/// All but the epilogue. Needs both sources to be stored.
 kernels::Matmul describe_matmul(const Storage& storage, const graph::Node& product);
 
 }  // namespace fusee::schedule

@@ -61,7 +61,7 @@ std::optional<sym::Exprs> loops_at(const Stage& stage, const sym::Expr& read, co
 class FusedProduct::Finisher {
  public:
   Finisher(const FusedProduct& fused, c10::function_ref<bool(ValueId)> is_private)
-      : fused_(fused), storage_(*fused.storage_), is_private_(is_private), buffers_(storage_) {}
+      : fused_(fused), storage_(*fused.storage_), is_private_(is_private) {}
 
   void run(loops::Builder& builder, const sym::Exprs& coordinates, Ref sum) {
     made_.clear();
@@ -90,13 +90,12 @@ class FusedProduct::Finisher {
  private:
   int buffer_of(loops::Builder& builder, ValueId value) {
     const auto use = fused_.uses_.find(storage_.buffer(value));
-    return buffers_.of(builder, value, use != fused_.uses_.end() && use->second.is_written);
+    return builder.argument(storage_.buffer(value), use != fused_.uses_.end() && use->second.is_written);
   }
 
   const FusedProduct& fused_;
   const Storage& storage_;
   c10::function_ref<bool(ValueId)> is_private_;
-  KernelBuffers buffers_;
   /// By buffer: the element that it is to get.
   std::map<ValueId, Ref> made_;
 };
@@ -145,16 +144,16 @@ bool FusedProduct::absorb(const Stage& stage) {
   return true;
 }
 
-KernelStep FusedProduct::kernel(c10::function_ref<bool(ValueId)> is_private, const loops::Target& target) const {
+KernelStep FusedProduct::kernel(c10::function_ref<bool(ValueId)> is_private, kernels::Catalogue& catalogue) const {
   Finisher finisher(*this, is_private);
   const auto finish = [&](loops::Builder& builder, const sym::Exprs& at, Ref sum) { finisher.run(builder, at, sum); };
-  if (product_->kind == Kind::Attention) return attention_kernel(*storage_, *product_, finish, target);
+  if (product_->kind == Kind::Attention) return attention_kernel(*storage_, *product_, finish, catalogue);
   kernels::Matmul matmul = describe_matmul(*storage_, *product_);
   matmul.epilogue = finish;
   matmul.may_repeat = std::ranges::none_of(std::views::values(uses_),
                                            [](const Use& use) { return use.is_written && use.is_read_first; });
   for (const Member& member : epilogue_) matmul.epilogue_cost += member.stage.cost;
-  return {kernels::build(matmul, target, storage_->graph().scope.get()), kernels::cost(matmul, target),
+  return {catalogue.build(matmul), kernels::cost(matmul, catalogue.target()),
           sym::product(matmul.sizes) * matmul.depth};
 }
 

@@ -10,6 +10,7 @@
 #include <map>
 #include <set>
 
+#include "kernels/catalogue.h"
 #include "loops/target.h"
 #include "schedule/stage.h"
 
@@ -28,7 +29,7 @@ class FusedProduct {
   bool absorb(const Stage& stage);
 
   /// `is_private` tells the buffers that nothing else touches. They are not stored.
-  KernelStep kernel(c10::function_ref<bool(graph::ValueId)> is_private, const loops::Target& target) const;
+  KernelStep kernel(c10::function_ref<bool(graph::ValueId)> is_private, kernels::Catalogue& catalogue) const;
 
  private:
   class Finisher;

@@ -15,6 +15,7 @@ using graph::ValueId;
 /// These keep the time to compile one kernel, and to choose it, bounded.
 constexpr size_t kMaxStages = 24;
 constexpr double kMaxBodyCost = 1500;
+constexpr size_t kMaxAccesses = 400;
 /// In vector instructions: a launch, and a trip of one element through memory.
 constexpr double kLaunchCost = 60;
 constexpr double kTrafficCost = 0.3;
@@ -93,6 +94,16 @@ double elements_reused(const Group& group, const std::set<ValueId>& shared) {
   return elements;
 }
 
+bool has_room(const Group& group, const Stage& stage) {
+  double cost = stage.cost;
+  size_t accesses = stage.accesses.size();
+  for (const Stage& member : group.stages) {
+    cost += member.cost;
+    accesses += member.accesses.size();
+  }
+  return group.stages.size() < kMaxStages && cost <= kMaxBodyCost && accesses <= kMaxAccesses;
+}
+
 double time_of(const Group& group, const loops::Target& target) {
   const double cost = choose_vector_loop(group, target).cost;
   const auto workers = static_cast<double>(std::min<int64_t>(group.rows(), target.threads));
@@ -141,9 +152,7 @@ bool conflict(const Stage& a, const Stage& b) {
 }
 
 std::optional<Group> join(const Group& group, const Stage& stage, const loops::Target& target) {
-  double body_cost = stage.cost;
-  for (const Stage& member : group.stages) body_cost += member.cost;
-  if (group.stages.size() >= kMaxStages || body_cost > kMaxBodyCost) return std::nullopt;
+  if (!has_room(group, stage)) return std::nullopt;
 
   std::set<ValueId> shared;
   std::set<ValueId> ordered;

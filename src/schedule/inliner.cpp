@@ -23,6 +23,11 @@ size_t Inliner::Hash::operator()(const Request& request) const {
   return c10::get_hash(request.value, request.coordinates, request.mask);
 }
 
+Inliner::Inliner(const Storage& storage, loops::Builder& builder)
+    : Inliner(storage, builder, [&](ValueId value, DType dtype, const sym::Expr& address, Ref mask) {
+        return builder.load(builder.argument(storage.buffer(value)), dtype, address, mask);
+      }) {}
+
 Ref Inliner::element(ValueId value, sym::Exprs coordinates, Ref mask) {
   const Type& type = graph_.type(value);
   if (type.numel() == 0) return number(0, dtype(value));

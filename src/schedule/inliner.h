@@ -18,6 +18,8 @@ class Inliner {
 
   Inliner(const Storage& storage, loops::Builder& builder, Loader load)
       : storage_(storage), graph_(storage.graph()), builder_(builder), load_(std::move(load)) {}
+  /// Loads each stored value from the argument that its buffer tags.
+  Inliner(const Storage& storage, loops::Builder& builder);
 
   /// The element at `coordinates`, which may lie outside the value where `mask` is false.
   loops::Ref element(graph::ValueId value, sym::Exprs coordinates, loops::Ref mask = loops::kNoRef);

@@ -42,6 +42,8 @@ class Scheduler {
         journals_(journals),
         target_(target),
         storage_(choose_storage(graph, values_of(journals))),
+        joint_parts_(joint_parts(graph)),
+        catalogue_(target, graph.scope.get()),
         timeline_(graph, target) {
     for (const Node& node : graph.nodes()) add(node);
   }
@@ -90,9 +92,9 @@ class Scheduler {
   }
 
   /// Nothing if nothing is left to do.
-  std::optional<Step> step_for(Timeline::Work work, c10::function_ref<bool(ValueId)> is_private) const {
+  std::optional<Step> step_for(Timeline::Work work, c10::function_ref<bool(ValueId)> is_private) {
     if (auto* step = std::get_if<Step>(&work)) return std::move(*step);
-    if (const auto* product = std::get_if<FusedProduct>(&work)) return product->kernel(is_private, target_);
+    if (const auto* product = std::get_if<FusedProduct>(&work)) return product->kernel(is_private, catalogue_);
     const LoopPlan plan = plan_loops(std::get<Group>(std::move(work)), target_);
     loops::Nest nest = build_nest(plan, storage_, is_private);
     if (nest.body.empty()) return std::nullopt;
@@ -153,11 +155,11 @@ class Scheduler {
   }
 
   void add_product(const Node& node) {
-    const std::vector<ValueId> parts = joint_parts(graph_, node);
-    if (parts.empty()) {
+    const auto joint = joint_parts_.find(node.result());
+    if (joint == joint_parts_.end()) {
       if (graph_.type(node.result()).numel() != 0) timeline_.add(FusedProduct(storage_, node));
-    } else if (parts.front() == node.result()) {
-      KernelStep kernel = joint_kernel(storage_, parts, target_);
+    } else if (const std::vector<ValueId>& parts = joint->second; parts.front() == node.result()) {
+      KernelStep kernel = joint_kernel(storage_, parts, catalogue_);
       for (const ValueId part : parts) kernel.nodes.push_back(graph_.definition(part));
       timeline_.add(std::move(kernel), parts);
     }
@@ -200,6 +202,8 @@ class Scheduler {
   const Journals& journals_;
   const loops::Target& target_;
   Storage storage_;
+  JointParts joint_parts_;
+  kernels::Catalogue catalogue_;
   Timeline timeline_;
   /// The buffers that code from outside ATen may hold on to.
   std::unordered_set<ValueId> kept_;
@@ -207,9 +211,10 @@ class Scheduler {
 
 }  // namespace
 
-Schedule make_schedule(const graph::Graph& graph, const loops::Target& target) {
-  InPlaceGraph in_place =
-      write_in_place(order_writes(split_reductions(split_scatters(copy_parts(recompute_distant(graph))))));
+Schedule make_schedule(graph::Graph graph, const loops::Target& target) {
+  for (const auto prepare : {recompute_distant, copy_parts, split_scatters, split_reductions, order_writes})
+    graph = prepare(std::move(graph));
+  InPlaceGraph in_place = write_in_place(graph);
   auto scheduled = std::make_unique<const graph::Graph>(std::move(in_place.graph));
   Schedule schedule = Scheduler(*scheduled, in_place.journals, target).finish();
   schedule.graph = std::move(scheduled);

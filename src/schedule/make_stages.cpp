@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "schedule/factors.h"
 #include "schedule/split_scatters.h"
 #include "schedule/stage.h"
 #include "schedule/store_or_inline.h"
@@ -28,12 +27,9 @@ void survey(Stage& stage, const Storage& storage) {
   loops::Builder builder;
   sym::Exprs symbols;
   for (const Axis& axis : stage.axes) symbols.push_back(builder.open({.extent = axis.extent}));
-  KernelBuffers buffers(storage);
-  Inliner inliner(storage, builder, [&](ValueId value, scalar::DType dtype, const sym::Expr& address, loops::Ref mask) {
-    return builder.load(buffers.of(builder, value), dtype, address, mask);
-  });
+  Inliner inliner(storage, builder);
   const auto [value, address] = stage.evaluate(inliner, storage.graph(), symbols);
-  if (stage.target != graph::kNone) builder.store(buffers.of(builder, stage.target), address, value);
+  if (stage.target != graph::kNone) builder.store(builder.argument(storage.buffer(stage.target)), address, value);
 
   // For each instruction and each bound symbol, a bit for each loop that it depends on.
   const loops::Nest& nest = builder.nest();

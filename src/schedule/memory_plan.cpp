@@ -17,6 +17,8 @@ using graph::ValueId;
 using Origin = Allocation::Origin;
 
 constexpr double kSlack = 0.25;
+/// Each tenant may try them all, so only the largest outputs are hosts.
+constexpr size_t kMaxHosts = 512;
 
 /// An output, whose guests may stay from the one step until before the other.
 struct Host {
@@ -93,26 +95,35 @@ std::vector<int64_t> bytes_of_tensors(const Schedule& schedule, const MemoryPlan
   return changes;
 }
 
-/// Those that close last come first. Each opens as early as it can be made without raising the peak of the tensors that
-/// come and go by more than `slack` times its size.
-std::vector<Host> find_hosts(const Schedule& schedule, const MemoryPlan& plan, double slack) {
+/// The outputs that can have guests. Those that are made last come first.
+std::vector<ValueId> possible_hosts(const Schedule& schedule, const MemoryPlan& plan) {
   std::vector<ValueId> outputs = schedule.outputs;
   std::erase_if(outputs, [&](ValueId output) {
     return plan.buffers.at(output).origin != Origin::Fresh || !can_be_piled(*schedule.graph, output);
   });
+  if (outputs.size() > kMaxHosts) {
+    std::ranges::stable_sort(outputs, std::greater(),
+                             [&](ValueId output) { return estimated_bytes(schedule, output); });
+    outputs.resize(kMaxHosts);
+  }
   std::ranges::stable_sort(outputs, std::greater(), [&](ValueId output) { return plan.buffers.at(output).first_step; });
+  return outputs;
+}
 
+/// Each opens as early as it can be made without raising the peak of the tensors that come and go by more than `slack`
+/// times its size.
+std::vector<Host> find_hosts(const Schedule& schedule, const MemoryPlan& plan, double slack) {
   const std::unordered_set<ValueId> gradients = likely_gradients(schedule);
   std::vector<int64_t> alive = bytes_of_tensors(schedule, plan);
   const int64_t peak = std::ranges::max(alive);
   std::vector<Host> hosts;
-  for (const ValueId output : outputs) {
+  for (const ValueId output : possible_hosts(schedule, plan)) {
     const int64_t bytes = estimated_bytes(schedule, output);
     const int64_t limit = peak + static_cast<int64_t>(slack * static_cast<double>(bytes));
     const int closes = plan.buffers.at(output).first_step;
     int opens = gradients.contains(output) ? 0 : closes;
     while (opens > 0 && alive[opens - 1] + bytes <= limit) alive[--opens] += bytes;
-    if (opens < closes) hosts.push_back({output, opens, closes, Pile(bytes)});
+    if (opens < closes) hosts.push_back({output, opens, closes, Pile(closes, bytes)});
   }
   return hosts;
 }
@@ -132,7 +143,7 @@ std::vector<Tenant> find_tenants(const graph::Graph& graph, const MemoryPlan& pl
 MemoryPlan pile_up(const Schedule& schedule, MemoryPlan plan, double slack) {
   const std::vector<Tenant> tenants = find_tenants(*schedule.graph, plan);
   std::vector<Host> hosts = find_hosts(schedule, plan, slack);
-  Pile arena;
+  Pile arena(static_cast<int>(schedule.steps.size()));
   for (const Tenant& tenant : tenants) {
     const auto host = std::ranges::find_if(hosts, [&](Host& each) { return each.take(tenant); });
     if (host == hosts.end()) {

@@ -138,7 +138,7 @@ class WriteOrder {
 
 }  // namespace
 
-graph::Graph order_writes(const graph::Graph& graph) {
+graph::Graph order_writes(graph::Graph graph) {
   if (graph.writes.empty()) return graph;
   graph::Rewriter rewriter(graph);
   for (const int position : WriteOrder(graph).run()) rewriter.keep(rewriter.translate(graph.nodes()[position]));

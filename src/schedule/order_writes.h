@@ -9,6 +9,6 @@
 
 namespace fusee::schedule {
 
-graph::Graph order_writes(const graph::Graph& graph);
+graph::Graph order_writes(graph::Graph graph);
 
 }  // namespace fusee::schedule

@@ -40,28 +40,32 @@ class Skyline {
 
 bool Pile::add(const Tenant& tenant) {
   const int64_t bytes = std::max<int64_t>(tenant.bytes.estimate(), 1);
+  if (bytes > room_) return false;
+  const Occupancy::Range steps{tenant.first_step, tenant.last_step + 1};
   int64_t top = 0;
   std::optional<int64_t> gap;
   int64_t gap_bytes = 0;
-  for (const Placed& other : placed_) {
-    if (other.tenant->last_step < tenant.first_step || other.tenant->first_step > tenant.last_step) continue;
-    if (const int64_t free = other.start - top; free >= bytes && (!gap || free < gap_bytes)) {
+  for (const Occupancy::Range& taken : occupancy_.taken_in(steps)) {
+    if (const int64_t free = taken.begin - top; free >= bytes && (!gap || free < gap_bytes)) {
       gap = top;
       gap_bytes = free;
     }
-    top = std::max(top, loops::whole_lines(other.end));
+    top = std::max(top, taken.end);
   }
   const int64_t start = gap.value_or(top);
   if (start + bytes > room_) return false;
-  placed_.insert(std::ranges::upper_bound(placed_, start, {}, &Placed::start), {&tenant, start, start + bytes});
+  placed_.push_back({&tenant, start});
+  occupancy_.take(steps, {start, loops::whole_lines(start + bytes)});
   height_ = std::max(height_, start + bytes);
   return true;
 }
 
 std::vector<Region> Pile::regions() const {
+  std::vector<Placed> rising = placed_;
+  std::ranges::stable_sort(rising, {}, &Placed::start);
   std::vector<Region> regions;
   Skyline skyline;
-  for (const Placed& placed : placed_) {
+  for (const Placed& placed : rising) {
     Region region{*placed.tenant};
     const auto index = static_cast<int>(regions.size());
     for (const int support : skyline.cover(region.tenant.first_step, region.tenant.last_step, index)) {

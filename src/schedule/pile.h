@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "schedule/occupancy.h"
 
 namespace fusee::schedule {
 
@@ -29,7 +30,8 @@ struct Region {
 
 class Pile {
  public:
-  explicit Pile(int64_t room = std::numeric_limits<int64_t>::max()) : room_(room) {}
+  explicit Pile(int step_count, int64_t room = std::numeric_limits<int64_t>::max())
+      : room_(room), occupancy_(step_count) {}
 
   /// Puts it in the smallest gap that fits, or else on top. False if there is no room. It packs best if the largest
   /// come first. `tenant` must outlive the pile.
@@ -43,12 +45,11 @@ class Pile {
   struct Placed {
     const Tenant* tenant;
     int64_t start;
-    int64_t end;
   };
 
   int64_t room_;
   int64_t height_ = 0;
-  /// By rising start.
+  Occupancy occupancy_;
   std::vector<Placed> placed_;
 };
 

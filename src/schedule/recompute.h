@@ -6,6 +6,6 @@
 
 namespace fusee::schedule {
 
-graph::Graph recompute_distant(const graph::Graph& graph);
+graph::Graph recompute_distant(graph::Graph graph);
 
 }  // namespace fusee::schedule

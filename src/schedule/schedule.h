@@ -69,7 +69,7 @@ struct Schedule {
 };
 
 /// Needs a lowered and simplified graph.
-Schedule make_schedule(const graph::Graph& graph, const loops::Target& target);
+Schedule make_schedule(graph::Graph graph, const loops::Target& target);
 
 /// The buffers that a step reads or writes.
 std::vector<graph::ValueId> buffers_of(const Step& step);

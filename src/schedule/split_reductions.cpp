@@ -38,6 +38,7 @@ int64_t divisor_near(int64_t size, int64_t wanted) {
 }
 
 std::optional<Split> find_split(const graph::Graph& graph, const Node& node) {
+  if (node.kind != Kind::Reduce) return std::nullopt;
   const Type& input = graph.type(node.inputs[0]);
   const auto is_below = [&](const sym::Expr& size, int64_t limit) {
     return size.is_constant() ? size.value() < limit : graph.scope->less(size, limit);
@@ -116,11 +117,12 @@ c10::IValue identity_of(scalar::Op op, c10::ScalarType dtype) {
   return is_float(native) ? c10::IValue(scalar::real_identity(op)) : c10::IValue(scalar::integer_identity(op, native));
 }
 
-graph::Graph split_reductions(const graph::Graph& graph) {
+graph::Graph split_reductions(graph::Graph graph) {
+  if (std::ranges::none_of(graph.nodes(), [&](const Node& node) { return find_split(graph, node).has_value(); }))
+    return graph;
   graph::Rewriter rewriter(graph);
   for (const Node& node : graph.nodes()) {
-    const std::optional<Split> split = node.kind == Kind::Reduce ? find_split(graph, node) : std::nullopt;
-    if (split) {
+    if (const std::optional<Split> split = find_split(graph, node)) {
       rewriter.replace(node.result(), reduce_in_two_steps(rewriter.graph(), rewriter.translate(node), *split,
                                                           graph.type(node.result())));
     } else {

@@ -6,7 +6,7 @@
 
 namespace fusee::schedule {
 
-graph::Graph split_reductions(const graph::Graph& graph);
+graph::Graph split_reductions(graph::Graph graph);
 
 /// The element that changes nothing when Add, Mul, Min or Max combines it with another.
 c10::IValue identity_of(scalar::Op op, c10::ScalarType dtype);

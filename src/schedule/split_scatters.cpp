@@ -135,7 +135,9 @@ bool is_independent(const graph::Graph& graph, const Node& scatter, int dim) {
   });
 }
 
-graph::Graph split_scatters(const graph::Graph& graph) {
+graph::Graph split_scatters(graph::Graph graph) {
+  if (std::ranges::none_of(graph.nodes(), [&](const Node& node) { return dim_to_cut(graph, node).has_value(); }))
+    return graph;
   graph::Rewriter rewriter(graph);
   for (const Node& node : graph.nodes()) {
     Node translated = rewriter.translate(node);

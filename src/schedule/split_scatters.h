@@ -8,7 +8,7 @@
 
 namespace fusee::schedule {
 
-graph::Graph split_scatters(const graph::Graph& graph);
+graph::Graph split_scatters(graph::Graph graph);
 
 /// Whether a dimension of a Scatter's source has a coordinate of the base to itself, so that its iterations never meet.
 bool is_independent(const graph::Graph& graph, const graph::Node& scatter, int dim);

@@ -34,6 +34,7 @@ constexpr double kStageCost = 2000;
 /// These keep kernels, and so compile time, linear in the graph.
 constexpr double kMaxRepeatedCost = 250;
 constexpr int kMaxDepth = 96;
+constexpr size_t kMaxInlined = 512;
 /// An index that is divided stands several times in the next, so few such steps may be nested.
 constexpr int kDivisionDepth = 20;
 constexpr size_t kMaxContexts = 64;
@@ -65,7 +66,8 @@ class StorageChooser {
         lifetimes_(graph),
         storage_(graph),
         expressions_(graph.value_count()),
-        readers_(graph.value_count()) {}
+        readers_(graph.value_count()),
+        inlined_into_(graph.nodes().size()) {}
 
   Storage run(std::span<const ValueId> wanted) && {
     for (const ValueId value : wanted) storage_.store(value);
@@ -220,10 +222,19 @@ class StorageChooser {
     return extra_cost > 0 && (computed - elements(value)) * extra_cost > kStoreCost * elements(value) + kStageCost;
   }
 
+  /// Counts an operation towards the stages of its last reader, unless those are full: a wide tree is shallow too.
+  bool finds_room(const Node& node) {
+    const int reader = readers_[node.result()].last_position;
+    if (node.kind != Kind::Elementwise || reader < 0) return true;
+    const Node& root = graph_.nodes()[reader];
+    return ++inlined_into_[reader] <= kMaxInlined * (root.kind == Kind::Cat ? root.inputs.size() : 1);
+  }
+
   void decide(const Node& node, int position) {
     if (can_inline(node) && !storage_.is_stored(node.result())) {
       const ValueId value = node.result();
-      if (node.kind == Kind::View || !is_worth_storing(value)) return pass_on(node, std::exchange(readers_[value], {}));
+      if (node.kind == Kind::View || (!is_worth_storing(value) && finds_room(node)))
+        return pass_on(node, std::exchange(readers_[value], {}));
       storage_.store(value);
     }
     for (const ValueId input : node.inputs) {
@@ -276,6 +287,8 @@ class StorageChooser {
   Storage storage_;
   std::vector<Expression> expressions_;
   std::vector<Readers> readers_;
+  /// By position.
+  std::vector<size_t> inlined_into_;
 };
 
 }  // namespace

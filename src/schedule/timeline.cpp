@@ -142,8 +142,10 @@ void Timeline::add(Step step, std::span<const graph::ValueId> written, const std
       data > 0 || (call != nullptr && (!call->node->call->answers.empty() || call->node->call->has_guessed_sizes));
   const int index = append(std::move(step));
   readers_of_data_.insert(readers_of_data_.end(), data, index);
-  for (const graph::ValueId buffer : buffers)
-    record(index, buffer, std::ranges::find(written, buffer) != written.end());
+  for (const graph::ValueId buffer : buffers) record(index, buffer, /*writes=*/false);
+  for (const graph::ValueId buffer : written) {
+    if (buffer != graph::kNone) record(index, buffer, /*writes=*/true);
+  }
   if (overwritten) entries_[index].overwritten.push_back(*overwritten);
   entries_[index].stops = stops;
   if (stops) last_stop_ = index;

@@ -54,13 +54,13 @@ Placed place(const Site& site, const Call& call, Result result, const Outcome& o
   const Placed& real = outcome.real;
   pin_unless(has_real_sizes(site, result.sizes, real), "has other sizes than its rule gives");
   pin_unless(result.strides || outcome.operand < 0, "gives a view where its rule gives fresh memory");
-  result.sizes = site.resolve(std::move(result.sizes));
+  for (Expr& size : result.sizes) size = site.shorten(size);
   if (!result.strides && std::ranges::all_of(result.sizes, &Expr::is_constant)) return real;
 
   Placed placed = real;
   placed.strides = site.resolve(result.strides ? *result.strides : dense_strides(site, call, result, real));
   placed.sizes = std::move(result.sizes);
-  placed.offset = site.scope().resolve(result.offset);
+  placed.offset = site.shorten(result.offset);
   pin_unless(has_real_strides(site, placed.strides, real), "has other strides than its rule gives");
   pin_unless(real.numel() == 0 || real.offset == site.example(placed.offset), "has another offset than its rule gives");
   copy_idle_strides(site, placed, real);

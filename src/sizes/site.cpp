@@ -1,5 +1,7 @@
 #include "sizes/site.h"
 
+#include <algorithm>
+
 #include "sym/algebra.h"
 
 namespace fusee::sizes {
@@ -33,6 +35,13 @@ int count_atoms(const Expr& expr) {
   int count = 0;
   expr.for_each_atom([&](const sym::Atom& /*atom*/) { ++count; });
   return count;
+}
+
+/// A slice names the old size twice, so along a chain of them a size would double in length at each step.
+bool is_unwieldy(const Expr& expr) {
+  constexpr int kMostAtomsInTerm = 64;
+  return std::ranges::any_of(expr.terms(),
+                             [](const sym::Term& term) { return count_atoms(Expr(term)) > kMostAtomsInTerm; });
 }
 
 }  // namespace
@@ -73,6 +82,14 @@ Tensor Site::resolve(Tensor tensor) const {
   tensor.strides = resolve(std::move(tensor.strides));
   tensor.offset = scope_->resolve(tensor.offset);
   return tensor;
+}
+
+Expr Site::shorten(const Expr& expr) const {
+  Expr resolved = scope_->resolve(expr);
+  if (!is_unwieldy(resolved)) return resolved;
+  Expr settled = scope_->settle(resolved);
+  pin_unless(!is_unwieldy(settled), "gives a size whose expression is too long");
+  return settled;
 }
 
 Tensors Site::tensors() const {

@@ -23,6 +23,8 @@ class Site {
   /// A guard may change the form of what was read before it. Only resolved expressions compare equal.
   Exprs resolve(Exprs exprs) const;
   Tensor resolve(Tensor tensor) const;
+  /// Resolves it. If it is still very long, guards which way its minima and maxima go, or else pins the call.
+  Expr shorten(const Expr& expr) const;
 
   /// The argument at `index` in the schema, resolved. One past the schema's end is None. To read a symbolic number as
   /// an int64_t, as Ints or as a bool pins it.

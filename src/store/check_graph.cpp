@@ -18,7 +18,6 @@ namespace fusee::store {
 namespace {
 
 using graph::Graph;
-using graph::Kind;
 using graph::Node;
 using graph::Type;
 
@@ -28,11 +27,11 @@ std::string call_at_its_line(const Node& node) {
 }
 
 bool has_only_its_fields(const Node& node) {
-  const bool has_constant = node.kind == Kind::Literal || node.kind == Kind::Constant;
-  const bool has_offset = node.kind == Kind::View || node.kind == Kind::Update;
+  const bool has_constant = node.kind == graph::Kind::Literal || node.kind == graph::Kind::Constant;
+  const bool has_offset = node.kind == graph::Kind::View || node.kind == graph::Kind::Update;
   return node.op == scalar::Op::Cast && node.dims.empty() && node.number == sym::Number() &&
          (has_constant || node.constant.isNone()) && (has_offset || node.offset == 0) &&
-         (node.kind == Kind::Update || node.map.empty());
+         (node.kind == graph::Kind::Update || node.map.empty());
 }
 
 /// Goes through a verified graph in order. Beside it grows the graph of one call, the example, in which all sizes are
@@ -112,14 +111,15 @@ class GraphChecker {
   }
 
   void add_node(Node node) {
-    constexpr std::array kKinds{Kind::Call, Kind::Literal, Kind::Constant, Kind::View, Kind::Update};
+    constexpr std::array kKinds{graph::Kind::Call, graph::Kind::Literal, graph::Kind::Constant, graph::Kind::View,
+                                graph::Kind::Update};
     require(std::ranges::count(kKinds, node.kind) > 0 && has_only_its_fields(node), "a file holds no such node");
     require(node.source != nullptr, "it must name its source");
-    if (node.kind == Kind::Literal) {
+    if (node.kind == graph::Kind::Literal) {
       require(node.constant.toTensor().device() == graph_->type(node.result()).device,
               "the tensor is on another device");
     }
-    if (node.kind == Kind::Call) check_call(node);
+    if (node.kind == graph::Kind::Call) check_call(node);
     node.map = example_of(std::move(node.map));
     node.offset = example_of(node.offset);
     std::vector<std::optional<Type>> types = graph_->result_types(node);
@@ -139,7 +139,7 @@ class GraphChecker {
 
 void check_operators(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
-    if (node.kind != Kind::Call) continue;
+    if (node.kind != graph::Kind::Call) continue;
     if (const std::optional<std::string> objection = objection_to(*node.call)) {
       throw Error(c10::str("the operator ", call_at_its_line(node), " ", *objection));
     }

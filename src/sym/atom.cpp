@@ -1,6 +1,7 @@
 #include "sym/atom.h"
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
 #include <tuple>
 #include <utility>
@@ -22,6 +23,16 @@ Expr make_leaf(Atom atom) {
   return to_expr(std::move(atom));
 }
 
+/// The same few axes are made over and over, so each thread keeps the last ones.
+Expr plain_symbol(int id, Bounds bounds) {
+  constexpr size_t kRemembered = 256;
+  thread_local std::array<Expr, kRemembered> remembered;
+  Expr& symbol = remembered[mix(mix(0, id), bounds.hi) % kRemembered];
+  const Atom* atom = symbol.is_constant() ? nullptr : symbol.terms().front().atom.get();
+  if (atom == nullptr || atom->id != id || atom->bounds != bounds) symbol = make_leaf({.id = id, .bounds = bounds});
+  return symbol;
+}
+
 std::strong_ordering compare_terms(const Term& a, const Term& b) {
   const std::strong_ordering order = compare(*a.atom, *b.atom);
   return std::is_neq(order) ? order : a.coefficient <=> b.coefficient;
@@ -31,13 +42,15 @@ std::strong_ordering compare_terms(const Term& a, const Term& b) {
 
 Expr Expr::symbol(int id, Bounds bounds) {
   if (id < 0) throw std::logic_error("a symbol needs an id");
-  return make_leaf({.id = id, .bounds = bounds});
+  return plain_symbol(id, bounds);
 }
 
 Expr Expr::index(int id, const Expr& extent) {
   const int64_t most = extent.bounds().hi;
   const Bounds bounds{0, most == kUnbounded.hi ? most : std::max<int64_t>(most, 1) - 1};
-  return make_leaf({.id = id, .extent = !extent.is_constant() && extent.is_uniform() ? extent : 0, .bounds = bounds});
+  if (bounds.hi == 0) return 0;
+  if (extent.is_constant() || !extent.is_uniform()) return plain_symbol(id, bounds);
+  return make_leaf({.id = id, .extent = extent, .bounds = bounds});
 }
 
 Expr Expr::parameter(int number, Bounds bounds, int64_t estimate) {

@@ -55,11 +55,4 @@ Fit Calculator::run_all(std::span<const int64_t> free, std::span<int64_t> regist
   return empty() ? Fit::Holds : fit_of(code_->run(0, std::numeric_limits<int>::max(), free.data(), registers.data()));
 }
 
-std::string Calculator::explain(std::span<const int64_t> free) const {
-  if (empty()) return "";
-  std::vector<int64_t> registers(size_);
-  const Instruction* failed = code_->run(0, 0, free.data(), registers.data());
-  return failed == nullptr ? "" : describe(code_->purposes[code_->served[failed - code_->instructions.data()]]);
-}
-
 }  // namespace fusee::sym

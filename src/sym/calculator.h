@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "sym/expr.h"
@@ -41,8 +40,6 @@ class Calculator {
   Fit run(int stage, std::span<const int64_t> free, std::span<int64_t> registers) const;
   /// All stages in turn.
   Fit run_all(std::span<const int64_t> free, std::span<int64_t> registers) const;
-  /// The first condition that these break at stage zero, as "p0 <= 512".
-  std::string explain(std::span<const int64_t> free) const;
 
  private:
   friend class CalculatorBuilder;

@@ -23,7 +23,6 @@ struct Purpose {
   int stage;
   Turn turn;
   int node;
-  Condition condition;
 };
 
 Function function_of(Atom::Kind kind) {
@@ -141,12 +140,12 @@ struct CalculatorBuilder::State {
 
   void add_checks() {
     if (scope == nullptr || checks == Checks::None) return;
-    for (Condition& condition : scope->state_->conditions()) {
+    for (const Condition& condition : scope->state_->conditions()) {
       const int stage = stage_of(condition.subject.word());
       const bool is_at_entry = stage == 0 && !condition.is_assumption;
       if (is_at_entry != (checks == Checks::Entry)) continue;
       const Purpose::Turn turn = condition.is_assumption ? Purpose::Turn::Assumption : Purpose::Turn::Guard;
-      purposes.push_back({stage, turn, nodes.add(condition), std::move(condition)});
+      purposes.push_back({stage, turn, nodes.add(condition)});
     }
   }
 
@@ -175,7 +174,7 @@ CalculatorBuilder::~CalculatorBuilder() = default;
 Register CalculatorBuilder::add(const Expr& expr) {
   const int node = state_->nodes.add(expr);
   if (!state_->registers.contains(node)) {
-    state_->purposes.push_back({state_->stage_of(expr), Purpose::Turn::Value, node, {expr}});
+    state_->purposes.push_back({state_->stage_of(expr), Purpose::Turn::Value, node});
   }
   return state_->register_of(node);
 }
@@ -189,10 +188,8 @@ Calculator CalculatorBuilder::finish() && {
   for (const auto& [purpose, node] : order_by_purpose(state_->nodes, purposes)) {
     code->starts.resize(purposes[purpose].stage + 1, static_cast<int>(code->instructions.size()));
     code->instructions.push_back(state_->instruction(node, purposes[purpose]));
-    code->served.push_back(purpose);
   }
   code->starts.push_back(static_cast<int>(code->instructions.size()));
-  for (Purpose& purpose : purposes) code->purposes.push_back(std::move(purpose.condition));
 
   Calculator calculator;
   calculator.code_ = std::move(code);

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "sym/calculator.h"
-#include "sym/condition.h"
 #include "sym/routine.h"
 
 namespace fusee::sym {
@@ -37,9 +36,6 @@ struct Calculator::Code {
   std::vector<Instruction> instructions;
   /// Where the instructions of each stage begin, and lastly where they end.
   std::vector<int> starts;
-  /// For each instruction, the first of `purposes` that needs it.
-  std::vector<int> served;
-  std::vector<Condition> purposes;
 
   /// The first instruction of these stages that fails; null if none does.
   const Instruction* run(int first_stage, int last_stage, const int64_t* free, int64_t* registers) const;

@@ -126,8 +126,10 @@ std::optional<Expr> Expr::slope(int id) const {
 
 void Expr::for_each_atom(const std::function<void(const Atom&)>& visit) const {
   for (const Term& term : terms()) {
-    term.atom->lhs.for_each_atom(visit);
-    term.atom->rhs.for_each_atom(visit);
+    if (!term.atom->is_leaf()) {
+      term.atom->lhs.for_each_atom(visit);
+      term.atom->rhs.for_each_atom(visit);
+    }
     visit(*term.atom);
   }
 }
@@ -139,6 +141,7 @@ Expr Expr::rewrite(const Replacement& replacement) const {
   for (size_t i = 0; i < all.size(); ++i) {
     const std::optional<Expr> value = replace_in(*all[i].atom, replacement);
     if (!value) continue;
+    if (all.size() == 1 && all[0].coefficient == 1) return *value + offset_;
     for (const Term& kept : all.subspan(added, i - added)) sum.add(kept);
     sum.add(*value, all[i].coefficient);
     added = i + 1;

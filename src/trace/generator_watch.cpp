@@ -15,6 +15,8 @@ namespace {
 using EngineState = at::mt19937_data_pod;
 
 constexpr uint32_t kMark = 0x2f05ee5d;
+/// How many numbers other threads are believed to draw between two steps of a trace.
+constexpr int kMaxForeignDraws = 1 << 26;
 
 struct Marking {
   int watchers = 0;
@@ -93,6 +95,19 @@ bool has_changed(const GeneratorState& before, const GeneratorState& now) {
          before.spare_double != now.spare_double;
 }
 
+/// Whether draws alone lead from the one to the other.
+bool leads_to(const EngineState& from, const EngineState& to) {
+  at::mt19937 engine;
+  engine.set_data(from);
+  // A block of numbers at a time, each time to the position that `to` has in its own.
+  int step = (from.left_ - to.left_ + at::MERSENNE_STATE_N) % at::MERSENNE_STATE_N;
+  for (int drawn = 0; drawn < kMaxForeignDraws; drawn += std::exchange(step, at::MERSENNE_STATE_N)) {
+    for (int i = 0; i < step; ++i) engine();
+    if (!has_changed(engine.data(), to)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 GeneratorWatch::Rehearsal::Rehearsal(GeneratorWatch& watch) : watch_(&watch) {
@@ -109,7 +124,8 @@ GeneratorWatch::Rehearsal::~Rehearsal() {
   }
 }
 
-GeneratorWatch::GeneratorWatch(const std::vector<at::Generator>& others) {
+GeneratorWatch::GeneratorWatch(const std::vector<at::Generator>& others, std::function<bool()> has_company)
+    : has_company_(std::move(has_company)) {
   start(at::detail::getDefaultCPUGenerator());
   for (const at::Generator& generator : others) start(generator);
 }
@@ -146,8 +162,10 @@ void GeneratorWatch::stop() {
 }
 
 bool GeneratorWatch::saw_jump() const {
-  return std::ranges::any_of(entries_,
-                             [](const Entry& entry) { return entry.seeded || (entry.moved && !entry.starts.empty()); });
+  const auto is_jump = [&](const auto& move) { return !has_company_() || !leads_to(move.first, move.second); };
+  return std::ranges::any_of(entries_, [&](const Entry& entry) {
+    return entry.seeded || (!entry.starts.empty() && std::ranges::any_of(entry.moves, is_jump));
+  });
 }
 
 bool GeneratorWatch::saw_private_generator() const {
@@ -166,7 +184,7 @@ std::vector<at::Generator> GeneratorWatch::latecomers() const {
 
 void GeneratorWatch::Entry::compare(const GeneratorState& now) {
   if (!has_changed(expected, now)) return;
-  moved = true;
+  moves.emplace_back(expected.engine, now.engine);
   // A draw never leaves the position at zero.
   seeded = seeded || now.engine.next_ == 0 || now.engine.seed_ != expected.engine.seed_;
 }
@@ -180,9 +198,9 @@ void GeneratorWatch::Entry::begin_rehearsal() {
 }
 
 GeneratorWatch::Entry& GeneratorWatch::start(const at::Generator& generator) {
-  mark(generator);
   Entry& entry = entries_.emplace_back();
   entry.generator = generator;
+  mark(generator);
   entry.expected = state_of(generator);
   if (is_rehearsing_) entry.begin_rehearsal();
   return entry;

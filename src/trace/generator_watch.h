@@ -5,7 +5,9 @@
 #include <ATen/core/MT19937RNGEngine.h>
 #include <c10/util/FunctionRef.h>
 
+#include <functional>
 #include <optional>
+#include <utility>
 #include <vector>
 
 namespace fusee::tracing {
@@ -40,8 +42,9 @@ class GeneratorWatch {
     GeneratorWatch* watch_;
   };
 
-  /// Watches the default generator and `others`, until it is stopped.
-  explicit GeneratorWatch(const std::vector<at::Generator>& others);
+  /// Watches the default generator and `others`, until it is stopped. `has_company` tells whether other threads have
+  /// run meanwhile. If so, a generator that has only moved on is taken to have been drawn from by them.
+  GeneratorWatch(const std::vector<at::Generator>& others, std::function<bool()> has_company);
   ~GeneratorWatch() { stop(); }
   GeneratorWatch(const GeneratorWatch&) = delete;
   GeneratorWatch& operator=(const GeneratorWatch&) = delete;
@@ -54,8 +57,7 @@ class GeneratorWatch {
   Draw after_draw(const at::Generator& generator, size_t step, c10::function_ref<bool(size_t earlier)> is_like);
   void stop();
 
-  /// Whether a replay would draw other numbers than the function, or leave a generator in another state. Another
-  /// thread's draws look like that too, but matter only to a function that draws.
+  /// Whether a replay would draw other numbers than the function, or leave a generator in another state.
   bool saw_jump() const;
   /// Whether the function drew from a generator that nobody else has, and so made it itself.
   bool saw_private_generator() const;
@@ -77,8 +79,9 @@ class GeneratorWatch {
     std::vector<Start> starts;
     size_t handles = 1;
     bool is_late = false;
-    bool moved = false;
     bool seeded = false;
+    /// From where it was expected to where it was found.
+    std::vector<std::pair<at::mt19937_data_pod, at::mt19937_data_pod>> moves;
 
     void compare(const GeneratorState& now);
     void begin_rehearsal();
@@ -87,6 +90,7 @@ class GeneratorWatch {
   Entry& start(const at::Generator& generator);
   Entry& entry_of(const at::Generator& generator);
 
+  std::function<bool()> has_company_;
   std::vector<Entry> entries_;
   bool is_rehearsing_ = false;
   bool stopped_ = false;

@@ -4,7 +4,14 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
+#include <torch/headeronly/version.h>
 #include <torch/library.h>
+
+// From torch 2.16, the fallback of the key `Fake` belongs to torch's own fake tensors.
+#define FUSEE_SHARES_FAKE_KEY (TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 16)
+#if FUSEE_SHARES_FAKE_KEY
+#include <ATen/FakeTensor.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -76,6 +83,7 @@ struct Outermost : at::ObserverContext {};
 at::CallbackHandle observe_operators() {
   const auto enter = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
     if (Hook::is_listening() && cuts_gradient(call)) current_listener->on_unheard_detach();
+    if (Hook::is_active() && !c10::impl::tls_is_dispatch_key_included(kKey)) current_listener->on_key_lost();
     if (is_hidden_collective(call)) current_listener->on_hidden_collective(name_of(*heard_operator));
     if (!outermost_operator.empty() || !std::string_view(call.name()).starts_with("aten::")) return nullptr;
     outermost_operator = call.name();
@@ -153,19 +161,33 @@ void oversee(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit
   run();
 }
 
+/// These two return false if another library has the key.
+template <c10::DispatchKey kClaimed, c10::BoxedKernel::BoxedKernelFunction_withDispatchKeys* kHandler>
+bool claim_fallback() {
+  if (c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(kClaimed)) return false;
+  static torch::Library library(torch::Library::IMPL, "_", kClaimed, __FILE__, __LINE__);
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<kHandler>());
+  return true;
+}
+
+bool claim_lower_key() {
+#if FUSEE_SHARES_FAKE_KEY
+  // That fallback hands on each call that has no fake mode, for any operator, whenever it was registered.
+  if (at::impl::getModelessFakeFallback() != nullptr) return false;
+  at::impl::setModelessFakeFallback(&handle);
+  return true;
+#else
+  return claim_fallback<kKey, &handle>();
+#endif
+}
+#undef FUSEE_SHARES_FAKE_KEY
+
 }  // namespace
 
 // On first use, so that merely loading fusee takes nothing from others.
 void Hook::claim_keys() {
   static const bool claimed = [] {
-    c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
-    if (dispatcher.hasBackendFallbackForDispatchKey(kKey) || dispatcher.hasBackendFallbackForDispatchKey(kUpperKey)) {
-      return false;
-    }
-    static torch::Library upper(torch::Library::IMPL, "_", kUpperKey, __FILE__, __LINE__);
-    upper.fallback(torch::CppFunction::makeFromBoxedFunction<&oversee>());
-    static torch::Library library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
-    library.fallback(torch::CppFunction::makeFromBoxedFunction<&handle>());
+    if (!claim_fallback<kUpperKey, &oversee>() || !claim_lower_key()) return false;
     static torch::Library autograd(torch::Library::IMPL, "aten", c10::DispatchKey::AutogradCPU, __FILE__, __LINE__);
     autograd.impl(kKeptWhole, torch::CppFunction::makeFromBoxedFunction<&keep_whole>());
     return true;

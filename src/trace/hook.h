@@ -27,6 +27,8 @@ class Listener {
   virtual void on_hidden_collective(const std::string& /*op*/) {}
   /// A gradient is cut off in a way that `on_call` does not show: by `detach_()`, or by a call from below autograd.
   virtual void on_unheard_detach() {}
+  /// An operator passes unheard, as the hook's key has been switched off. torch's C++ fake mode does that as it ends.
+  virtual void on_key_lost() {}
 };
 
 class Overseer {

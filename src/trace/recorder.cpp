@@ -107,6 +107,12 @@ void Recorder::on_hidden_collective(const std::string& op) {
                                 "Call the collective from the function itself."));
 }
 
+void Recorder::on_key_lost() {
+  verdict_->refuse_for(
+      "calls an operator after the dispatch key Fake, which fusee records with, was switched off, as by a "
+      "CppFakeTensorMode. Move that out of the function.");
+}
+
 void Recorder::on_memory_access(AliasId alias) {
   if (ledger_->recording.aliases[alias].geometry.device.is_meta()) return;
   const std::string& op = Hook::enclosing_operator();

@@ -30,6 +30,7 @@ class Recorder final : public Listener, public ProxyObserver {
   void on_hidden_item() override;
   void on_hidden_collective(const std::string& op) override;
   void on_unheard_detach() override;
+  void on_key_lost() override;
 
   void on_memory_access(AliasId alias) override;
   void on_storage_access(AliasId alias) override;

@@ -17,6 +17,8 @@ namespace fusee::tracing {
 struct Trace {
   /// Why it may not answer other calls; empty if it may.
   std::string refusal;
+  /// Whether the cause may be gone by the next trace: other threads, or a lack of memory.
+  bool refusal_may_pass = false;
   /// If not empty, the only fault is that these were not watched from the start. A second trace can do that.
   Watched unwatched;
   /// Whether the refusal is for a tensor that the function stored. It may have filled a cache, and not do so again.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "support/embedder.h"
 #include "trace/boundary/bind_inputs.h"
 #include "trace/boundary/bind_parameters.h"
 #include "trace/boundary/bind_results.h"
@@ -23,6 +24,12 @@
 
 namespace fusee::tracing {
 
+namespace {
+
+thread_local Verdict* current_verdict = nullptr;
+
+}  // namespace
+
 struct Tracer::State {
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -40,7 +47,9 @@ struct Tracer::State {
   }
 
   void record(c10::function_ref<void()> function) {
-    generators.emplace(settings.watched.generators);
+    const auto leave =
+        c10::make_scope_exit([outer = std::exchange(current_verdict, &verdict)] { current_verdict = outer; });
+    generators.emplace(settings.watched.generators, [this] { return has_company(); });
     const auto stop_watching = c10::make_scope_exit([&] { generators->stop(); });
     Recorder recorder(ledger, parameters, copies, literals, *generators, tape, verdict);
     Gate gate(ledger, copies, verdict);
@@ -53,6 +62,19 @@ struct Tracer::State {
     const Proxies::Alert alert(*ledger.proxies, &recorder);
     function();
     backward_watch.check_captures();
+  }
+
+  bool has_company() const {
+    return settings.has_other_calls() || (other_threads_have_run && other_threads_have_run());
+  }
+
+  /// For a deed that is seen only by its effect, which another thread could have had too.
+  void suspect(std::string_view deed) { has_company() ? verdict.refuse_for_now(deed) : verdict.refuse_for(deed); }
+
+  /// Other threads may be training the same parameters.
+  void declare_new_gradients() {
+    if (!ledger.ran_backward && declared.ignores_gradients && has_company()) ledger.standings.ignore_gradients();
+    for (const at::Tensor& gradient : find_new_gradients(ledger, declared)) results.add_hidden(gradient, /*owners=*/1);
   }
 
   void end_run() {
@@ -86,11 +108,24 @@ struct Tracer::State {
     }
     refuse_if_observed();
     if (ledger.proxies->was_used_by_another_thread()) {
-      verdict.refuse_for("uses a traced tensor on another thread. Move that work out of the function.");
+      suspect("uses a traced tensor on another thread. Move that work out of the function.");
     }
     if (generators && (generators->saw_jump() || generators->saw_private_generator())) {
-      verdict.refuse_for("makes, seeds or restores a random generator. Do that outside the function.");
+      suspect("makes, seeds or restores a random generator. Do that outside the function.");
     }
+    if (!ledger.ran_backward && settings.has_other_calls() &&
+        std::ranges::any_of(ledger.standings.all(), &Standing::has_changed)) {
+      verdict.refuse_for_now(
+          "seems to set a .grad or a requires_grad, while other threads call it too. Call it once before they start.");
+    }
+  }
+
+  /// Whether the backward pass runs more than PyTorch's own derivatives, which draw no random numbers.
+  bool has_custom_backward(std::span<const at::Tensor> roots) const {
+    History unsearched = history;
+    const auto is_custom = [&](const at::Tensor& root) { return root.defined() && !unsearched.fault_in(root).empty(); };
+    return ledger.has_wrappers || !tape.flaw().empty() || std::ranges::any_of(roots, is_custom) ||
+           std::ranges::any_of(rehearsal.rebased_inputs(), is_custom);
   }
 
   void bind_gradients(std::span<const Outsider* const> bound, Trace& trace) {
@@ -127,6 +162,7 @@ struct Tracer::State {
   }
 
   Settings settings;
+  std::function<bool()> other_threads_have_run;
   Verdict verdict;
   bool can_hook = false;
   Ledger ledger;
@@ -157,6 +193,10 @@ bool Tracer::is_active() { return Hook::is_active(); }
 
 bool Tracer::is_recording() { return Hook::is_listening(); }
 
+void Tracer::refuse_current(std::string reason) {
+  if (current_verdict != nullptr) current_verdict->refuse(std::move(reason));
+}
+
 at::Tensor Tracer::argument(const at::Tensor& tensor, const Origin& origin, bool keep_identity) {
   return state_->inputs.argument(tensor, origin, keep_identity);
 }
@@ -183,11 +223,7 @@ void Tracer::run(c10::function_ref<void()> function, std::function<std::string()
   }
   state.end_run();
   state.check_modes_after_run();
-  state.verdict.attempt([&] {
-    for (const at::Tensor& gradient : find_new_gradients(state.ledger, state.declared)) {
-      state.results.add_hidden(gradient, /*owners=*/1);
-    }
-  });
+  state.verdict.attempt([&] { state.declare_new_gradients(); });
 }
 
 void Tracer::notice(const at::Tensor& tensor) {
@@ -212,7 +248,9 @@ std::exception_ptr Tracer::differentiate(std::span<const at::Tensor> results) {
   if (is_refused() || !state.parameters.allows_floats()) return {};
   state.tape.close();
   state.is_rehearsed = state.declared.needs_gradient = true;
-  const GeneratorWatch::Rehearsal draws(*state.generators);
+  // That winds the generators back, which the threads that share them should be spared.
+  std::optional<GeneratorWatch::Rehearsal> draws;
+  if (state.has_custom_backward(results)) draws.emplace(*state.generators);
   try {
     state.verdict.attempt([&] {
       for (const at::Tensor& hidden : state.rehearsal.run(results, /*allows_hooks=*/!state.declared.state_is_hidden)) {
@@ -221,6 +259,7 @@ std::exception_ptr Tracer::differentiate(std::span<const at::Tensor> results) {
     });
     return {};
   } catch (const std::exception& error) {
+    if (is_out_of_memory(error)) state.verdict.refuse_for_now(kOutOfMemory);
     const auto* plain = dynamic_cast<const c10::Error*>(&error);
     state.verdict.abandon_for(c10::str("has a backward pass that cannot be recorded apart from the call's own: ",
                                        plain != nullptr ? plain->msg() : error.what()));
@@ -249,11 +288,19 @@ void Tracer::result(const sym::Number& number) {
 
 void Tracer::refuse(std::string reason) { state_->verdict.refuse(std::move(reason)); }
 
+void Tracer::refuse_for_now(std::string_view deed) { state_->verdict.refuse_for_now(deed); }
+
 bool Tracer::is_refused() const { return state_->verdict.is_refused(); }
 
 bool Tracer::has_effects() const { return is_refused() || state_->ledger.has_effects_since({}); }
 
 bool Tracer::has_escapes() const { return !is_refused() && tracing::has_escapes(state_->ledger, state_->declared); }
+
+bool Tracer::has_other_calls() const { return state_->settings.has_other_calls(); }
+
+void Tracer::watch_other_threads(std::function<bool()> have_run) {
+  state_->other_threads_have_run = std::move(have_run);
+}
 
 Trace Tracer::finish() && {
   State& state = *state_;
@@ -284,6 +331,7 @@ Trace Tracer::finish() && {
     if (state.ledger.usages[outsider.buffer].written) trace.written.push_back(outsider.storage);
   }
   trace.refusal = state.verdict.reason();
+  trace.refusal_may_pass = state.verdict.may_pass();
   trace.likeness = std::move(state.likeness);
   trace.likeness.tensors = std::move(state.inputs.guards);
   return trace;

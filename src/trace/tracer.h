@@ -53,6 +53,8 @@ class Tracer {
     Changes* changes = nullptr;
     /// See `Options::dynamic`.
     std::optional<bool> dynamic;
+    /// Whether other threads have called the function since the trace began.
+    std::function<bool()> has_other_calls = [] { return false; };
   };
 
   Tracer();
@@ -63,6 +65,8 @@ class Tracer {
   static bool is_active();
   /// Whether it is in the function's own code there, and not in the kernel of a recorded operator.
   static bool is_recording();
+  /// Refuses the trace that this thread is running, if any.
+  static void refuse_current(std::string reason);
 
   /// Declares the next argument, and gives the tensor to pass in its place: a proxy, or the tensor itself if
   /// `keep_identity` is set or autograd has no use for a proxy. One tensor declared twice gives one proxy.
@@ -95,7 +99,8 @@ class Tracer {
   /// Declares a closed-over tensor that the entrance will pass on each call. Those that the function used and that
   /// nobody declares are held by reference.
   void state(const at::Tensor& tensor);
-  /// The function cannot have asked whether a tensor has a `.grad`, other than by running a backward pass.
+  /// Inside `run`: the function cannot have asked whether a tensor has a `.grad`, other than by running a backward
+  /// pass.
   void ignore_gradients();
 
   /// The graph of the results holds this tensor through the entrance's own objects, so it is no escape.
@@ -114,6 +119,8 @@ class Tracer {
   /// The trace cannot be trusted; the function runs on. `reason` completes "step() runs eagerly: ", in whole
   /// sentences that say where, what and what to do. The first reason is kept.
   void refuse(std::string reason);
+  /// Likewise, but a later call may trace again. `deed` is such a reason without its subject, "it".
+  void refuse_for_now(std::string_view deed);
   bool is_refused() const;
   /// Whether running the function again might not be as running it once: it has written to a tensor that it did not
   /// make, drawn random numbers or called unknown code, or the trace is refused.
@@ -121,6 +128,11 @@ class Tracer {
   /// Whether anything holds a traced tensor that was not declared as a result. If that is still so when the entrance
   /// returns, the trace is refused: the function stored it where no later call would.
   bool has_escapes() const;
+
+  /// See `Settings::has_other_calls`.
+  bool has_other_calls() const;
+  /// The entrance can tell whether other threads have run the user's code at all since the trace began.
+  void watch_other_threads(std::function<bool()> have_run);
 
   /// Once the entrance has returned.
   Trace finish() &&;

@@ -4,6 +4,7 @@
 #include <fusee/error.h>
 
 #include <functional>
+#include <new>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,6 +23,8 @@ inline std::string blame(const std::string& location, std::string_view deed) {
   return (location.empty() ? "it" : location) + " " + std::string(deed);
 }
 
+inline constexpr std::string_view kOutOfMemory = "runs out of memory whenever it is traced.";
+
 class Verdict {
  public:
   /// Gives the user's current line. Empty outside the function, and where the entrance cannot tell.
@@ -36,6 +39,11 @@ class Verdict {
   void refuse_for(std::string_view deed) {
     if (!is_refused()) reason_ = blame(location(), deed);
   }
+  /// For what may not be the function's own doing, or may not happen again.
+  void refuse_for_now(std::string_view deed) {
+    if (!is_refused()) may_pass_ = true;
+    refuse_for(deed);
+  }
   /// Refuses, and stops the recording.
   void abandon_for(std::string_view deed) {
     refuse_for(deed);
@@ -49,16 +57,23 @@ class Verdict {
       if (!abandoned_) work();
     } catch (const Untraceable& error) {
       abandon_for(error.what());
+    } catch (const std::bad_alloc&) {
+      // The function may catch it and go on, with a step half recorded.
+      abandoned_ = true;
+      refuse_for_now(kOutOfMemory);
+      throw;
     }
     return !abandoned_;
   }
 
   bool is_refused() const { return !reason_.empty(); }
+  bool may_pass() const { return may_pass_; }
   bool is_abandoned() const { return abandoned_; }
   const std::string& reason() const { return reason_; }
 
  private:
   std::string reason_;
+  bool may_pass_ = false;
   bool abandoned_ = false;
 };
 

@@ -191,7 +191,8 @@ TEST(Api, ATraceIsShownAndRunsOnATen) {
   const Tensor x = at::ones({2, 3});
   EXPECT_THAT(graph(x), IsCloseTo(at::full({2}, 6.0)));
   EXPECT_THAT(x, IsCloseTo(at::full({2, 3}, 2.0)));
-  EXPECT_THAT([&] { graph(x.t()); }, ThrowsMessage<fusee::Error>(HasSubstr("tensor 0.shape is [3, 2], and was [2, 3]")));
+  EXPECT_THAT([&] { graph(x.t()); },
+              ThrowsMessage<fusee::Error>(HasSubstr("tensor 0.shape is [3, 2], and was [2, 3]")));
 }
 
 }  // namespace

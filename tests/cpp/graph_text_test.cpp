@@ -9,6 +9,7 @@
 #include "graph/parser.h"
 #include "graph/printer.h"
 #include "graph/verifier.h"
+#include "sym/scope.h"
 
 namespace fusee::graph {
 namespace {
@@ -64,6 +65,42 @@ TEST(GraphText, EveryKindComesBackAndIsValid) {
   EXPECT_EQ(error_of(kEveryKind), "no error");
 }
 
+constexpr const char* kEveryStatement = R"(scope
+scope p0 = input(6) in 0..1000
+scope p1 = input(12) in 0..1000
+scope p2 = input(float(-0.0))
+scope p3 = lt(float(p2{..}), 1)
+scope p4 = datum(3) in 0..
+scope p5 = input(bool(true))
+scope p6 = lt(p0{0..1000}, 600)
+scope narrow p0 to 2..512
+scope replace p1 by 2*p0{2..512}
+scope narrow p3 to 1..1
+scope resolve p6 to 1
+scope guard p0{2..512} not in 7..7
+scope guard p0{2..512} - p4{0..} in 0..
+%0: f32[p0{2..512}] = input
+%1: i64[p4{0..}, 1] = call aten::nonzero(%0) binds(p4 = size(0, 0))  # aten::nonzero "a.py:1"
+%2: f16[2]{2} = literal(value=bytes(f16[2]{2}, 017c00000080))  # aten::lift_fresh
+%3: f32[9]@meta = literal(value=bytes(f32[9]@meta))  # aten::lift_fresh
+%4: i8[0] = literal(value=bytes(i8[0]))  # aten::lift_fresh
+%5: f16[2] = call aten::_to_copy(%2, f16, strided, device("cpu"), None, false, contiguous_format)  # aten::_to_copy
+return %1
+)";
+
+TEST(GraphText, TheExactFormKeepsTheScopeAndTheBits) {
+  const Graph graph = parse(kEveryStatement);
+  EXPECT_EQ(print_exactly(graph), kEveryStatement);
+  EXPECT_EQ(graph.scope->resolve(graph.scope->parameter(1, {0, 1000})), 2 * graph.type(0).sizes[0]);
+  EXPECT_EQ(graph.scope->slot_of(5), 4);
+  EXPECT_EQ(graph.nodes()[1].constant.toTensor().const_data_ptr<c10::Half>()[0].x, 0x7c01);
+}
+
+TEST(GraphText, TrailingArgumentsTakeTheirDefaults) {
+  EXPECT_EQ(print(parse("%x: f32[2] = input\n%y: f32[2] = call aten::gelu(%x)")),
+            "%0: f32[2] = input\n%1: f32[2] = call aten::gelu(%0, \"none\")\nreturn\n");
+}
+
 TEST(GraphText, NamesBecomeNumbers) {
   const Graph graph =
       parse("\n  # A remark.\n  %x: f32[2] = input\n  %y: f32[2] = neg(%x) # aten::neg \"a.py:1\"\n return %y");
@@ -82,6 +119,8 @@ TEST(GraphText, ConstantsComeBack) {
                                  "5e-324",
                                  "1e+300",
                                  "nan",
+                                 "-nan",
+                                 "bits9218868437227405313",
                                  "complex(1.0, -inf)",
                                  R"("a, \"b\" # c")",
                                  R"(device("cuda:1"))",

@@ -38,7 +38,7 @@ TEST(Pile, KeepsLiveBuffersApartAtAnySize) {
   std::mt19937 random(0);
   for (int trial = 0; trial < 50; ++trial) {
     const std::vector<Tenant> tenants = random_tenants(random);
-    Pile pile;
+    Pile pile(40);
     for (const Tenant& tenant : tenants) ASSERT_TRUE(pile.add(tenant));
     const std::vector<Region> regions = pile.regions();
     for (const int64_t size : {1, 20, 777}) {
@@ -58,7 +58,7 @@ TEST(Pile, KeepsLiveBuffersApartAtAnySize) {
 
 TEST(Pile, RefusesWhatItHasNoRoomFor) {
   const std::vector<Tenant> tenants{{0, 64, 0, 1}, {1, 36, 1, 2}, {2, 37, 0, 0}, {3, 100, 3, 3}};
-  Pile pile(100);
+  Pile pile(4, 100);
   EXPECT_TRUE(pile.add(tenants[0]));
   EXPECT_TRUE(pile.add(tenants[1]));
   EXPECT_FALSE(pile.add(tenants[2]));

@@ -12,7 +12,9 @@
 
 #include "sym/bounds.h"
 #include "sym/calculator.h"
-#include "sym/scope.h"
+#include "sym/parser.h"
+#include "sym/printer.h"
+#include "sym/scope_text.h"
 
 namespace fusee::sym {
 namespace {
@@ -30,6 +32,8 @@ struct Mode {
   bool is_exact = false;
   bool has_huge_ints = false;
   bool forks = false;
+  /// Whether the scope and the values go through their text, before any fork.
+  bool is_saved = false;
 };
 
 /// Its operands are the places of earlier values. The inputs come first, then some constants.
@@ -109,6 +113,7 @@ class Trial {
     traced_.values.insert(traced_.values.end(), kConstants.begin(), kConstants.end());
     example_ = evaluated(inputs);
     extend();
+    if (mode.is_saved) save_and_load();
     if (mode.forks) fork();
   }
 
@@ -221,6 +226,21 @@ class Trial {
     }
   }
 
+  void save_and_load() {
+    const std::vector<std::string> statements = ScopeText::write(*scope_);
+    scope_ = std::make_unique<Scope>();
+    for (const std::string& statement : statements) {
+      Scanner scanner(statement, scope_.get());
+      ScopeText::read(scanner, *scope_);
+    }
+    ScopeText::check_resolved(*scope_);
+    for (Number& value : traced_.values) {
+      const std::string text = (std::ostringstream() << WithKind{value}).str();
+      Scanner scanner(text, scope_.get());
+      value = parse_number(scanner);
+    }
+  }
+
   /// Goes on in a fork, at other inputs if any are found that pass.
   void fork() {
     const Calculator entry = CalculatorBuilder(scope_.get(), Checks::Entry).finish();
@@ -283,6 +303,8 @@ TEST(ScopeFuzz, ACallThatPassesGetsThePlainAnswers) { fuzz({}); }
 TEST(ScopeFuzz, ACallThatGetsTheSameAnswersPasses) { fuzz({.is_exact = true}); }
 TEST(ScopeFuzz, HugeIntsGiveNoWrongAnswer) { fuzz({.has_huge_ints = true}); }
 TEST(ScopeFuzz, AForkKeepsItsGuards) { fuzz({.forks = true}); }
+TEST(ScopeFuzz, ASavedScopeAdmitsTheSameCalls) { fuzz({.is_exact = true, .is_saved = true}); }
+TEST(ScopeFuzz, ASavedScopeGoesOnLearning) { fuzz({.has_huge_ints = true, .forks = true, .is_saved = true}); }
 
 }  // namespace
 }  // namespace fusee::sym

@@ -15,16 +15,16 @@ import pytest
 import torch
 
 from bench import __main__ as command
-from bench import chart, memory, report, results, tables, timing
+from bench import chart, memory, report, results, tables, timing, warm
 from bench.changing import integer, uniform
 from bench.goals import Goal, Surcharge, first_results, peak_memory
 from bench.limits import Machine
 from bench.program import Comparison, Kind, Program
 from bench.race import race, race_changing, race_memory
 from bench.results import Code, Entry, Race, Run
-from bench.runners import RUNNERS, Fusee, Runner
+from bench.runners import RUNNERS, WARM_EAGER, WARM_FUSEE, Fusee, Runner
 from bench.subclass import JAGGED, SUBCLASS, TORCH_FUNCTION
-from bench.suite import FUSION, MODELS, SMALL
+from bench.suite import FUSION, GOALS, MODELS, SMALL
 from bench.tasks import Inference
 from bench.text import layout
 from bench.timing import Budget
@@ -323,3 +323,28 @@ def test_the_cost_of_symbols_is_the_symbolic_time_over_the_constant(goal, verdic
     sentences = tables.comparison_verdict(comparison, records(*races))
     assert "Mean cost 4.000x and worst 8.00x" in sentences
     assert verdict in sentences
+
+
+def test_a_warm_start_must_find_every_kernel_in_the_cache(tmp_path, monkeypatch):
+    program, kind = regression(), Kind("train")
+    monkeypatch.setenv("FUSEE_CACHE_DIR", str(tmp_path / "filled"))
+    warm.fill_cache(kind, program)
+    assert list(warm.start_warm(kind, program, tmp_path / "filled")) == [WARM_EAGER, WARM_FUSEE]
+    with pytest.raises(AssertionError, match="were not in the cache"):
+        warm.start_warm(kind, program, tmp_path / "empty")
+
+
+def test_a_race_starts_from_an_empty_cache_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("FUSEE_CACHE_DIR", str(tmp_path))
+    assert race(Program("sine", lambda: torch.sin, lambda: (torch.randn(8),)), ["fusee"], Budget(2)).failures == {}
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("start_up", "expected"), [(0.01, ["+45.00 ms", "so far"]), (0.02, ["+55.00 ms", "no"])])
+def test_a_warm_start_counts_its_start_up_and_leaves_the_other_results(start_up, expected):
+    entries = {WARM_EAGER: Entry(0.03), WARM_FUSEE: Entry(0.065, start_up=start_up)}
+    races = finished("a", 2), Race("a", entries, kind="small", is_timed=False)
+    rows = table(functools.partial(tables.summary_rows, GOALS), *races)
+    assert cells(rows, f"worst warm start vs {WARM_EAGER}")[1::2] == expected
+    assert cells(table(tables.warm_rows, *races), "a")[::2] == ["30.0 ms", "65.0 ms"]
+    assert table(tables.cost_rows, *races) == table(tables.cost_rows, races[0])

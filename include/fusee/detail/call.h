@@ -77,9 +77,11 @@ class TypedCall final : public Call {
   void run_on_copies([[maybe_unused]] std::tuple<std::decay_t<const Args>...> copies, Observer observe,
                      std::index_sequence<Indices...> /*indices*/) {
     const Kept result = run_source(as_passed<Args>(std::get<Indices>(copies))...);
-    Flat flat_arguments;
+    std::vector<Token> argument_tokens;
+    std::vector<Token> result_tokens;
+    Flat flat_arguments{.tokens = &argument_tokens};
     flatten(flat_arguments, std::get<Indices>(copies)...);
-    Flat flat_result;
+    Flat flat_result{.tokens = &result_tokens};
     flat_result.add(result);
     if (observe(flat_arguments, flat_result)) (assign(std::get<Indices>(args_), std::get<Indices>(copies)), ...);
   }

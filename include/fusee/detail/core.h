@@ -5,6 +5,7 @@
 #include <fusee/detail/flat.h>
 #include <fusee/options.h>
 
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
@@ -45,6 +46,10 @@ class FunctionCore {
 
   void operator()(Call& call) const;
   Stats stats() const;
+  std::string explain() const;
+  /// `module_tree` is as it now ends the arguments of a call. The tensors that `names` has are saved under those.
+  void save(const std::filesystem::path& path, const Flat& module_tree,
+            const std::vector<std::pair<std::string, at::Tensor>>& names) const;
 
  private:
   std::shared_ptr<api::Function> function_;

@@ -4,6 +4,7 @@
 
 #include <ATen/core/Tensor.h>
 #include <c10/util/SmallVector.h>
+#include <fusee/value.h>
 
 #include <array>
 #include <cstring>
@@ -27,12 +28,23 @@ concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_same_v<T
 template <typename T>
 concept TupleLike = requires { std::tuple_size<T>::value; };
 
+/// One of the values that were added to a Flat. Those in a container follow it.
+struct Token {
+  enum class Form : uint8_t { Constant, Tensor, Number, Tuple, List, Other };
+
+  Form form = Form::Constant;
+  size_t items = 0;
+  Value constant;
+};
+
 /// It points into the values that it was given.
 struct Flat {
   c10::SmallVector<const at::Tensor*, 8> tensors;
   /// Those that can be symbolic.
   c10::SmallVector<c10::Scalar, 4> numbers;
   c10::SmallVector<char, 128> bytes;
+  /// Set for a trace, which may be saved: the bytes mean nothing without the types.
+  std::vector<Token>* tokens = nullptr;
 
   template <typename T>
   void add_bits(const T& value) {
@@ -43,39 +55,66 @@ struct Flat {
   template <Plain T>
   void add(const T& value) {
     if constexpr (!std::is_empty_v<T>) add_bits(value);
+    if constexpr (std::is_enum_v<T> && !std::is_same_v<T, c10::ScalarType>) {
+      note_constant(static_cast<int64_t>(value));
+    } else {
+      note_constant(value);
+    }
   }
   void add(const at::Tensor& tensor) {
-    add(tensor.defined());
+    add_bits(tensor.defined());
+    note(tensor.defined() ? Token::Form::Tensor : Token::Form::Constant);
     if (tensor.defined()) tensors.push_back(&tensor);
   }
   void add(std::string_view text) {
-    add(text.size());
+    add_bits(text.size());
     bytes.append(text.begin(), text.end());
     bytes.push_back('\0');
+    if (tokens != nullptr) note_constant(std::string(text));
   }
   void add(const char* text) { add(std::string_view(text)); }
-  void add(const c10::SymInt& number) { numbers.emplace_back(number); }
-  void add(const c10::SymFloat& number) { numbers.emplace_back(number); }
+  void add(const c10::SymInt& number) { add_number(number); }
+  void add(const c10::SymFloat& number) { add_number(number); }
   void add(const c10::Scalar& number) {
-    add(number.isSymbolic());
-    if (number.isSymbolic()) return numbers.push_back(number);
-    add(number.type());
-    if (number.isComplex() || number.isFloatingPoint()) return add_bits(number.toComplexDouble());
-    return number.type() == c10::kUInt64 ? add(number.toUInt64()) : add(number.toLong());
+    add_bits(number.isSymbolic());
+    if (number.isSymbolic()) return add_number(number);
+    add_bits(number.type());
+    if (number.isComplex() || number.isFloatingPoint()) {
+      add_bits(number.toComplexDouble());
+      return number.isComplex() ? note(Token::Form::Other) : note_constant(number.toDouble());
+    }
+    const auto word = number.type() == c10::kUInt64 ? static_cast<int64_t>(number.toUInt64()) : number.toLong();
+    add_bits(word);
+    number.isBoolean() ? note_constant(word != 0) : note_constant(word);
   }
   template <typename T>
   void add(const std::optional<T>& value) {
-    add(value.has_value());
-    if (value) add(*value);
+    add_bits(value.has_value());
+    value ? add(*value) : note(Token::Form::Constant);
   }
   template <typename T>
   void add(const std::vector<T>& values) {
-    add(values.size());
+    add_bits(values.size());
+    note(Token::Form::List, values.size());
     for (const T& value : values) add(value);
   }
   template <TupleLike T>
   void add(const T& values) {
+    note(Token::Form::Tuple, std::tuple_size_v<T>);
     std::apply([this](const auto&... value) { (this->add(value), ...); }, values);
+  }
+
+ private:
+  void add_number(c10::Scalar number) {
+    numbers.push_back(std::move(number));
+    note(Token::Form::Number);
+  }
+  void note(Token::Form form, size_t items = 0) const {
+    if (tokens != nullptr) tokens->push_back({form, items, {}});
+  }
+  template <typename T>
+  void note_constant(const T& value) const {
+    if (tokens != nullptr) tokens->push_back({Token::Form::Constant, 0, Value(value)});
   }
 };
 

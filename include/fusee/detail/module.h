@@ -16,7 +16,7 @@ concept ModuleHandle = requires(const T& handle) {
 template <typename Module>
 void add_module_tree(Flat& flat, const Module& module) {
   flat.add_bits(&module);
-  flat.add(module.is_training());
+  flat.add_bits(module.is_training());
   for (const auto& child : module.children()) add_module_tree(flat, *child);
 }
 

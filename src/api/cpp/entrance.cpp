@@ -5,10 +5,12 @@
 
 #include "api/capture.h"
 #include "api/cpp/numbers.h"
+#include "api/cpp/signature.h"
 #include "api/cpp/state.h"
 #include "api/cpp/stock_steps.h"
 #include "api/function.h"
 #include "api/traced.h"
+#include "explain/text.h"
 
 namespace fusee::detail {
 namespace {
@@ -31,18 +33,6 @@ struct Values {
     const auto is_same_tensor = [](const at::Tensor& a, const at::Tensor& b) { return a.is_same(b); };
     return numbers == other.numbers && std::ranges::equal(tensors, other.tensors, is_same_tensor);
   }
-};
-
-struct FlatSignature final : api::Signature {
-  std::string arguments;
-  api::NumberPattern argument_numbers;
-  std::string result;
-  /// Those of the result, then those that are written to the state.
-  api::NumberPattern result_numbers;
-  api::StateUse state;
-  std::shared_ptr<void> addressed;
-
-  bool recurs() const override { return state.conditions_hold(); }
 };
 
 class FlatInvocation final : public api::Invocation {
@@ -110,6 +100,8 @@ class FlatInvocation final : public api::Invocation {
     const auto observe = [&](const Flat& arguments, const Flat& result) {
       results = Values::of(result, symbols);
       signature.result = constants_of(result);
+      signature.argument_tokens = *arguments.tokens;
+      signature.result_tokens = *result.tokens;
       if (constants_of(arguments) == signature.arguments && Values::of(arguments, symbols).is_same(passed))
         return false;
       tracer.refuse("it assigns to an argument, or changes its module. Return the new value instead.");
@@ -149,6 +141,8 @@ void FunctionCore::operator()(Call& call) const {
 }
 
 Stats FunctionCore::stats() const { return function_->stats(); }
+
+std::string FunctionCore::explain() const { return print(explain::make_report(*function_)); }
 
 TracedCore::TracedCore(std::string name, Call& call) {
   FlatInvocation invocation(call);

@@ -26,6 +26,7 @@ class NumberPattern {
 
   /// Whether `scalars`, which are as many, have the same kinds and constants. Appends the others' words.
   bool match(const Scalars& scalars, runtime::Words& words) const;
+  const std::vector<sym::Number>& numbers() const { return numbers_; }
   Scalars fill(const runtime::Words& words) const;
 
  private:

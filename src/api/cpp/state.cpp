@@ -22,7 +22,7 @@ c10::Scalar load(Variable variable) {
   return std::visit([](const auto* address) { return c10::Scalar(*address); }, variable);
 }
 
-void store(Variable variable, const c10::Scalar& value) {
+void assign(Variable variable, const c10::Scalar& value) {
   std::visit([&]<typename T>(T* address) { *address = value.to<T>(); }, variable);
 }
 
@@ -35,7 +35,7 @@ c10::Scalar read_variable(const T& variable) {
 
 void write_variable(Variable variable, const c10::Scalar& value) {
   StateLog* log = StateLog::current_or_throw();
-  log != nullptr ? log->write(variable, value) : store(variable, value);
+  log != nullptr ? log->write(variable, value) : assign(variable, value);
 }
 
 }  // namespace
@@ -53,7 +53,7 @@ bool StateUse::bind(runtime::Words& words) const {
 
 void StateUse::conclude(const Scalars& numbers) const {
   const c10::Scalar* next = numbers.end() - written.size();
-  for (const Variable& variable : written) store(variable, *next++);
+  for (const Variable& variable : written) assign(variable, *next++);
   for (const auto& effect : effects) effect();
 }
 
@@ -97,7 +97,7 @@ c10::Scalar StateLog::read(Variable variable) {
 void StateLog::write(Variable variable, const c10::Scalar& value) {
   tracing::Symbols& symbols = *tracer_->symbols();
   const sym::Number number = number_in(value, symbols);
-  store(variable, scalar_for(symbols.scope().example(number), symbols));
+  assign(variable, scalar_for(symbols.scope().example(number), symbols));
   if (is_local(variable)) return;
   values_[variable] = number;
   if (std::ranges::count(use_.written, variable) == 0) use_.written.push_back(variable);

@@ -6,14 +6,6 @@
 namespace fusee::tracing {
 namespace {
 
-using Checks = sym::CalculatorBuilder::Checks;
-
-std::vector<runtime::Amount> amounts_of(const sym::Exprs& exprs, sym::CalculatorBuilder& calculator) {
-  std::vector<runtime::Amount> amounts;
-  for (const sym::Expr& expr : exprs) amounts.emplace_back(expr, calculator);
-  return amounts;
-}
-
 void resolve_recording(Ledger& ledger) {
   Recording& recording = ledger.recording;
   for (AliasId alias = 0; alias < std::ssize(recording.aliases); ++alias) {
@@ -26,34 +18,31 @@ void resolve_recording(Ledger& ledger) {
 
 /// An input that came with parameters is checked through them, even if all have been pinned since.
 void bind_entry(Ledger& ledger, std::span<const Outsider* const> inputs, runtime::Boundary& boundary) {
-  sym::CalculatorBuilder entry(&ledger.scope(), Checks::Entry);
+  sym::CalculatorBuilder entry(&ledger.scope(), sym::CalculatorBuilder::Checks::Entry);
   for (int input = 0; input < std::ssize(inputs); ++input) {
     const AliasId alias = ledger.recording.buffers[inputs[input]->buffer].origin;
     if (is_constant(ledger.recording.aliases[alias].placed)) continue;
     const graph::Placed placed = ledger.placed(alias);
     ledger.recording.inputs[input] = static_cast<const graph::Type&>(placed);
     boundary.guards.tensors[input].has_shape = false;
-    boundary.parameters.inputs.push_back({input, amounts_of(placed.sizes, entry), amounts_of(placed.strides, entry)});
+    boundary.parameters.inputs.emplace_back(input, placed.sizes, placed.strides, entry);
   }
   boundary.parameters.entry = std::move(entry).finish();
 }
 
 void bind_exit(const Ledger& ledger, const Declarations& declared, runtime::Boundary& boundary) {
-  sym::CalculatorBuilder exit(ledger.scope().free_count() > 0 ? &ledger.scope() : nullptr, Checks::None);
-  for (size_t i = 0; i < boundary.results.size(); ++i) {
-    runtime::Boundary::Result& result = boundary.results[i];
-    if (declared.results[i].alias == kNoAlias) continue;
-    const Alias& alias = ledger.recording.aliases[declared.results[i].alias];
+  for (int result = 0; result < std::ssize(boundary.results); ++result) {
+    if (declared.results[result].alias == kNoAlias) continue;
+    const Alias& alias = ledger.recording.aliases[declared.results[result].alias];
     if (is_constant(alias.placed)) continue;
     const graph::Placed& placed = alias.placed;
-    const int64_t start = alias.geometry.offset - result.geometry.offset;
-    result.varying = {{placed.dtype, placed.device, placed.sizes, strides_even_if_empty(placed), exit},
-                      {placed.offset - start, exit}};
+    const int64_t start = alias.geometry.offset - boundary.results[result].geometry.offset;
+    boundary.placements.push_back({result, placed.sizes, strides_even_if_empty(placed), placed.offset - start});
   }
   for (const sym::Number& number : declared.numbers) {
-    boundary.numbers.emplace_back(ledger.scope().resolve(number.word()), exit);
+    boundary.number_words.push_back(ledger.scope().resolve(number.word()));
   }
-  boundary.exit = std::move(exit).finish();
+  boundary.prepare_exit(ledger.scope().free_count() > 0 ? &ledger.scope() : nullptr);
 }
 
 runtime::Words free_examples(const Ledger& ledger, const Parameters& parameters) {

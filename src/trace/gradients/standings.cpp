@@ -14,7 +14,7 @@ torch::autograd::Edge history_of(const at::Tensor& tensor) {
 }  // namespace
 
 bool Standing::keeps_gradient(const at::Tensor& now) const {
-  return gradient_of(now).unsafeGetTensorImpl() == gradient._unsafe_get_target();
+  return ignores_gradient || gradient_of(now).unsafeGetTensorImpl() == gradient._unsafe_get_target();
 }
 
 bool Standing::has_changed() const {
@@ -40,6 +40,10 @@ const Standing& Standings::note(const at::Tensor& tensor, bool is_late) {
 void Standings::on_operator() {
   if (std::exchange(has_begun_, true)) return;
   for (Standing& standing : all_) standing.discards_gradient = standing.has_gradient && standing.gradient.expired();
+}
+
+void Standings::ignore_gradients() {
+  for (Standing& standing : all_) standing.ignores_gradient = true;
 }
 
 }  // namespace fusee::tracing

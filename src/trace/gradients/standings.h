@@ -24,6 +24,8 @@ struct Standing {
   bool is_late = false;
   /// Whether the function had let go of `gradient` before its first operator.
   bool discards_gradient = false;
+  /// Whether another `.grad` can only be another thread's doing, and so counts as none.
+  bool ignores_gradient = false;
 
   bool keeps_gradient(const at::Tensor& now) const;
   /// Whether the tensor lives, and has another `.grad` or `requires_grad` now.
@@ -36,6 +38,8 @@ class Standings {
   const Standing& note(const at::Tensor& tensor, bool is_late);
   /// For each operator of the function.
   void on_operator();
+  /// The function cannot have assigned the `.grad` of any tensor that has been noted.
+  void ignore_gradients();
 
   const Standing& of(const runtime::WeakTensor& tensor) const {
     return all_[positions_.at(tensor._unsafe_get_target())];

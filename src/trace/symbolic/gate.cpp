@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 
+#include "support/embedder.h"
 #include "trace/limits.h"
 #include "trace/symbolic/numbers.h"
 #include "trace/symbolic/substitutes.h"
@@ -55,8 +56,8 @@ bool holds_wrapper(const c10::IValue& value) {
 
 /// A wrapper's handler, or a hook on saved tensors. It must see what it would in eager: a checkpoint's second run may
 /// come after the trace, and has to save the same tensors.
-bool runs_users_code(Arguments arguments) {
-  return runtime::Modes::current().is_observed || std::ranges::any_of(arguments, holds_wrapper);
+bool runs_users_code(Arguments arguments, bool is_observed) {
+  return is_observed || std::ranges::any_of(arguments, holds_wrapper);
 }
 
 bool holds_exotic_tensor(const c10::IValue& value) {
@@ -68,7 +69,7 @@ bool holds_exotic_tensor(const c10::IValue& value) {
 }  // namespace
 
 void Gate::on_entry(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10::function_ref<void()> run) {
-  const Call call{op, stack, run, stack.size() - op.schema().arguments().size()};
+  const Call call{op, stack, run, stack.size() - op.schema().arguments().size(), runtime::Modes::current().is_observed};
   if (!Hook::is_listening()) {
     // The kernel of a custom operator may have closed over a symbolic number.
     for (c10::IValue& value : call.values()) pin_numbers(*ledger_->symbols, value);
@@ -77,7 +78,7 @@ void Gate::on_entry(const c10::OperatorHandle& op, torch::jit::Stack& stack, c10
   if (ledger_->rehearsal) {
     for (const c10::IValue& value : call.values()) note_saved(value);
   }
-  ledger_->saves_through_hooks = ledger_->saves_through_hooks || runtime::Modes::current().is_observed;
+  ledger_->saves_through_hooks = ledger_->saves_through_hooks || call.is_observed;
   if (ledger_->symbols->stance == Stance::General) return run();
   log_.flush("before", op);
   prepare(call);
@@ -177,7 +178,8 @@ void Gate::run_as(Stance stance, const Call& call) const {
 /// Each way guards more than the one before. What an attempt has recorded stays, and is not used.
 void Gate::run_symbolically(const Call& call) const {
   const bool reshapes_proxy = is_among(call.op, kReshapes) && first_alias(call.values()) != kNoAlias;
-  const bool may_generalise = (reshapes_proxy || is_among(call.op, kBroadcasts)) && !runs_users_code(call.arguments());
+  const bool may_generalise =
+      (reshapes_proxy || is_among(call.op, kBroadcasts)) && !runs_users_code(call.arguments(), call.is_observed);
   if (may_generalise && attempt(Stance::General, call)) return;
   if (verdict_->is_abandoned() || !attempt(Stance::Exact, call)) run_as(Stance::Constant, call);
 }
@@ -190,8 +192,9 @@ bool Gate::attempt(Stance stance, const Call& call) const {
     run_as(stance, call);
     if (stance == Stance::Exact || accept_general_result(call, arguments)) return true;
   } catch (const std::exception& error) {
+    rethrow_if_interrupt(error);
     // The user's code has thrown it, as a checkpoint's hook does to stop early.
-    if (dynamic_cast<const c10::Error*>(&error) == nullptr && runs_users_code(arguments)) throw;
+    if (dynamic_cast<const c10::Error*>(&error) == nullptr && runs_users_code(arguments, call.is_observed)) throw;
     // A kernel has only the examples, so its error is eager's own, unless a general answer led to it.
     const bool is_final = verdict_->is_abandoned() || !is_builtin(call.op) || ledger_->has_effects_since(start);
     if (stance == Stance::Exact && is_final) {

@@ -25,6 +25,8 @@ class Gate final : public Overseer {
     c10::function_ref<void()> run;
     /// Where the arguments begin, and then the results.
     size_t start = 0;
+    /// See `Modes::is_observed`.
+    bool is_observed = false;
 
     std::span<c10::IValue> values() const { return std::span(stack).subspan(start); }
     Arguments arguments() const { return torch::jit::last(stack, stack.size() - start); }

@@ -12,6 +12,13 @@ namespace {
 using sym::Function;
 using sym::Number;
 
+/// Those of no trace, for arithmetic on examples.
+Symbols& constant_symbols() {
+  thread_local const std::shared_ptr<Symbols> symbols = std::make_shared<Symbols>();
+  if (symbols->is_open()) symbols->close();
+  return *symbols;
+}
+
 /// ATen's side of a number. The operators that C++ spells have C++'s meaning, and the others Python's.
 class NumberNode final : public c10::SymNodeImpl {
  public:
@@ -52,7 +59,7 @@ class NumberNode final : public c10::SymNodeImpl {
   Node sym_float() override { return apply(Function::ToFloat); }
   Node sym_ite(const Node& if_true, const Node& if_false) override { return decide() ? if_true : if_false; }
 
-  Node clone() override { return wrap(symbol_.number); }
+  Node clone() override { return wrap(owner().is_open() ? symbol_.number : symbol_.example); }
   Node wrap_int(int64_t value) override { return wrap(value); }
   Node wrap_float(double value) override { return wrap(value); }
   Node wrap_bool(bool value) override { return wrap(value); }
@@ -76,28 +83,28 @@ class NumberNode final : public c10::SymNodeImpl {
 
   /// Assigning to an index drops the value's leading sizes of one, and asks only those that have a hint. That is needed
   /// only to lower the rank, so a size that is not one now may stay whatever it becomes.
-  bool has_hint() override { return !is_int() || scope().example(symbol_.number.word()) == 1; }
+  bool has_hint() override { return !is_int() || symbol_.example.word().value() == 1; }
   /// Error messages read as eager's.
-  std::string str() override { return c10::str(scope().example(symbol_.number)); }
+  std::string str() override { return c10::str(symbol_.example); }
 
  private:
-  sym::Scope& scope() const { return symbol_.symbols->scope(); }
-  Node wrap(const Number& value) const { return symbol_.symbols->node(value); }
+  /// Another thread may find it in the state that it shares with the traced function.
+  Symbols& owner() const { return symbol_.symbols->is_on_its_thread() ? *symbol_.symbols : constant_symbols(); }
+  sym::Scope& scope() const { return owner().scope(); }
+  Node wrap(const Number& value) const { return owner().node(value); }
   bool decide() const { return scope().decide(number()); }
 
   /// ATen asks so where `fallback` leads down a path that serves either way.
   bool decide_or(bool fallback) const {
-    return symbol_.symbols->stance == Symbols::Stance::General ? scope().known(number()).value_or(fallback) : decide();
+    return owner().stance == Symbols::Stance::General ? scope().known(number()).value_or(fallback) : decide();
   }
 
-  Number number() const {
-    return symbol_.symbols->is_open() ? scope().resolve(symbol_.number) : scope().example(symbol_.number);
-  }
+  Number number() const { return owner().is_open() ? scope().resolve(symbol_.number) : symbol_.example; }
 
   Number operand(const Node& other) const {
-    const std::optional<Number> found = symbol_.symbols->number_in(other);
+    const std::optional<Number> found = owner().number_in(other);
     TORCH_CHECK(found, "fusee: a traced number met a symbolic number of another library");
-    return symbol_.symbols->is_open() ? scope().resolve(*found) : scope().example(*found);
+    return owner().is_open() ? scope().resolve(*found) : scope().example(*found);
   }
 
   std::optional<int64_t> constant_word() const {
@@ -123,7 +130,7 @@ class NumberNode final : public c10::SymNodeImpl {
   }
 
   Node compare(Function function, const Number& a, const Number& b) const {
-    if (symbol_.symbols->stance == Symbols::Stance::General && !a.is_float() && !b.is_float()) {
+    if (owner().stance == Symbols::Stance::General && !a.is_float() && !b.is_float()) {
       if (const std::optional<int> sign = compare_in_general(a.word(), b.word())) {
         return wrap(apply(function, *sign, 0));
       }
@@ -155,14 +162,14 @@ std::shared_ptr<sym::Scope> Symbols::close() {
 }
 
 c10::SymNode Symbols::node(const Number& number) {
-  return c10::make_intrusive<NumberNode>(Symbol{shared_from_this(), number});
+  return c10::make_intrusive<NumberNode>(Symbol{shared_from_this(), number, scope().example(number)});
 }
 
 std::optional<Number> Symbols::number_in(const c10::SymNode& node) {
   if (const Symbol* symbol = symbol_of(*node)) {
     Symbols& owner = *symbol->symbols;
     if (&owner == this) return symbol->number;
-    return owner.is_open() ? owner.scope().pin(symbol->number) : owner.scope().example(symbol->number);
+    return owner.is_live() ? owner.scope().pin(symbol->number) : symbol->example;
   }
   if (std::optional<Number> number = language ? language->number_in(node) : std::nullopt) return number;
   if (!node->is_constant()) return std::nullopt;

@@ -6,6 +6,7 @@
 
 #include <memory>
 #include <optional>
+#include <thread>
 
 #include "sym/scope.h"
 
@@ -40,6 +41,9 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
   /// The trace's while it is open. Afterwards a copy, so that a node that escaped is just its example.
   sym::Scope& scope() { return *scope_; }
   bool is_open() const { return is_open_; }
+  /// Open, and this is the tracing thread. Any other must keep away from the scope, and use a symbol's example.
+  bool is_live() const { return is_on_its_thread() && is_open_; }
+  bool is_on_its_thread() const { return std::this_thread::get_id() == thread_; }
   /// Gives the trace's scope away.
   std::shared_ptr<sym::Scope> close();
 
@@ -54,12 +58,14 @@ class Symbols : public std::enable_shared_from_this<Symbols> {
  private:
   std::shared_ptr<sym::Scope> scope_ = std::make_shared<sym::Scope>();
   bool is_open_ = true;
+  std::thread::id thread_ = std::this_thread::get_id();
 };
 
 /// A number, and the trace that it belongs to.
 struct Symbol {
   std::shared_ptr<Symbols> symbols;
   sym::Number number;
+  sym::Number example;
 };
 
 /// Null unless `Symbols::node` made it.

@@ -1,0 +1,3 @@
+"""Written by cmake/install.cmake."""
+
+TORCH_VERSION: str
