@@ -10,12 +10,14 @@ CC = clang-19
 CXX = clang++-19
 LDFLAGS ?= $(if $(findstring clang,$(CXX)),-fuse-ld=lld)
 export CC CXX LDFLAGS
+# Without bytecode, each of the tests' many processes would spend seconds compiling torch's Python.
+unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(ENV)/bin
 VENV := $(ENV)/.installed
 BUILD_PACKAGES := ccache clang-19 cmake g++ libgmock-dev libgtest-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
                   nlohmann-json3-dev python3-dev zlib1g-dev
-LINT_PACKAGES := clang-format-19 clang-tidy-19
+LINT_PACKAGES := clang-format-19 clang-tidy-22
 SANITIZER_PACKAGES := libclang-rt-19-dev llvm-19
 
 # What the lint and format targets look at, as in: make lint-cpp FOLDERS=src/sym
@@ -79,7 +81,7 @@ bench: build $(VENV)-bench
 
 scaling: build
 	$(BIN)/python -m scripts.scaling $(ARGS)
-	$(BIN)/pytest tests/python/slow_huge_tensors.py
+	$(BIN)/pytest tests/python/slow_*.py
 
 operators: build
 	$(BIN)/python -m scripts.operator_table docs/operators.md

@@ -51,7 +51,7 @@ def check_unit(name: str, files: list[Path], flags: list[str]) -> bool:
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as unit:
         unit.write(joined(files))
         unit.flush()
-        command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", unit.name, "--", *flags]
+        command = ["clang-tidy-22", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", unit.name, "--", *flags]
         result = subprocess.run(command, capture_output=True, text=True)
     passed = result.returncode == 0
     verdict = "ok" if passed else f"failed\n{result.stdout}{result.stderr}"

@@ -1,7 +1,6 @@
 // Runs the classifier that save_classifier.py has saved, with no Python and none of the model's source.
 
 #include <ATen/ops/linspace.h>
-#include <c10/core/GradMode.h>
 #include <fusee/error.h>
 #include <fusee/saved.h>
 
@@ -29,7 +28,6 @@ int main(int argc, char** argv) {
     return EXIT_FAILURE;
   }
   try {
-    const c10::NoGradGuard no_grad;  // The mode in which it was traced.
     const fusee::Loaded classifier = fusee::load(argv[1]);
     classify(classifier, /*rows=*/1, /*temperature=*/0.5);
     classify(classifier, /*rows=*/5, /*temperature=*/2.0);

@@ -6,7 +6,7 @@
 #include "binding/frames.h"
 #include "binding/gil.h"
 #include "binding/traced_call.h"
-#include "explain/call_wording.h"
+#include "report/call_wording.h"
 #include "state/value.h"
 
 namespace fusee::binding {

@@ -13,10 +13,10 @@ PyObject* new_function(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
     const char* name = nullptr;
     PyObject* dynamic = Py_None;
     PyObject* varies = Py_None;
-    PyObject* frozen = nullptr;
+    PyObject* state_arguments = nullptr;
     int freeze = 0, strict = 0, verify = 0;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "Os|$OpppOO", const_cast<char**>(names), &source, &name, &dynamic,
-                                     &freeze, &strict, &verify, &varies, &frozen)) {
+                                     &freeze, &strict, &verify, &varies, &state_arguments)) {
       throw py::error_already_set();
     }
     const Options options{py::handle(dynamic).cast<std::optional<bool>>(), freeze != 0, strict != 0, verify != 0};
@@ -24,7 +24,7 @@ PyObject* new_function(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
                   .is_dynamo_graph = varies != Py_None,
                   .variation = py::handle(varies).cast<std::optional<StandIns::Variation>>(),
                   .is_forgiving = true};
-    if (frozen) callee.state_arguments = py::handle(frozen).cast<std::vector<int>>();
+    if (state_arguments) callee.state_arguments = py::handle(state_arguments).cast<std::vector<int>>();
     return FunctionObject::make(type, std::make_unique<FunctionBody>(std::move(callee), name, options));
   });
 }

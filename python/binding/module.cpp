@@ -2,7 +2,7 @@
 
 #include "binding/callable.h"
 #include "binding/process.h"
-#include "explain/module.h"
+#include "report/module.h"
 #include "saved/module.h"
 #include "state/anatomy.h"
 #include "subclasses/flattened.h"

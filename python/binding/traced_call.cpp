@@ -74,6 +74,7 @@ class TracedCall {
     declare_inputs(stand_ins, *signature);
     try {
       result = repeat({snapshot_, stand_ins, changes, result}, *signature);
+      stand_ins.withdraw();
       signature->fits_what_it_left = !has_left(*signature);
     } catch (const Unrepeatable& reason) {
       stand_ins.withdraw();

@@ -15,7 +15,7 @@ from fusee._explain_page import make_page
 
 
 class Explanation:
-    """What a compiled function had done when it was explained. Print it, save it as a page, or show it in a notebook."""
+    """What a compiled function had done when it was explained. Print it, save it, or show it in a notebook."""
 
     def __init__(self, reports: Sequence[_core.Report]) -> None:
         self._reports = reports
@@ -41,8 +41,8 @@ class Explanation:
 def explain(fn: Callable[..., Any]) -> Explanation:
     """Says why `fn` was traced, what ran eagerly or in ATen, and how fast each of its kernels is.
 
-    `fn` is from `fusee.compile`, or from `torch.compile(backend="fusee")`. It is not called: kernels are timed on scratch
-    memory, at the sizes that they were compiled for.
+    `fn` is from `fusee.compile`, or from `torch.compile(backend="fusee")`. It is not called: kernels are timed on
+    scratch memory, at the sizes that they were compiled for.
     """
     return Explanation([_core.report_on(compiled) for compiled in _find_compiled(fn)])
 

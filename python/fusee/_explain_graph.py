@@ -89,7 +89,8 @@ def _box(program: SimpleNamespace, index: int, top: int, left: int, labels: str)
     return (
         f"<g {attributes}><title>{escape(tip)}</title>"
         f'<rect x="{left}" y="{top}" width="{_WIDTH}" height="{_box_height(step)}" rx="6"/>'
-        f'<text class="name" x="{left + 26}" y="{top + 16}"><tspan class="faint">{index + 1}</tspan> {escape(title)}</text>'
+        f'<text class="name" x="{left + 26}" y="{top + 16}">'
+        f'<tspan class="faint">{index + 1}</tspan> {escape(title)}</text>'
         f'<text class="faint end" x="{left + _WIDTH - 10}" y="{top + 16}">{escape(note)}</text>{labels}</g>'
     )
 

@@ -54,7 +54,8 @@ def _program(program: SimpleNamespace, is_open: bool) -> str:
         f'<details class="program"{" open" * is_open}><summary>{escape(program.heading)}</summary>'
         f"{_paragraphs([program.reason and f'It was compiled because {program.reason}.'], 'faint')}"
         f'<div class="panes"><div class="pane">{draw(program)}</div>'
-        f'<div class="pane kernels"><div class="columns faint">{columns}</div>{"".join(kernels)}</div></div></details>\n'
+        f'<div class="pane kernels"><div class="columns faint">{columns}</div>{"".join(kernels)}</div>'
+        "</div></details>\n"
     )
 
 

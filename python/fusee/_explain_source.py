@@ -2,8 +2,8 @@
 
 import dis
 import inspect
-import os
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -46,7 +46,7 @@ def _reads(code: CodeType, name: str, opcodes: frozenset[str]) -> Iterator[str]:
             # One instruction may load two variables.
             names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
             if step.opname in opcodes and name in names and step.positions:
-                yield f"{os.path.basename(code.co_filename)}:{step.positions.lineno}"
+                yield f"{Path(code.co_filename).name}:{step.positions.lineno}"
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _reads(constant, name, opcodes)

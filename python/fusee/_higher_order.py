@@ -1,7 +1,7 @@
 """Lets torch.cond, while_loop and their kin run under a trace.
 
-PyTorch dispatches them in Python, where the tracer's keys have no kernel, or one that is meant for fake tensors. Falling
-through those keys, they run their bodies as in eager, and the operators in those are recorded.
+PyTorch dispatches them in Python, where the tracer's keys have no kernel, or one that is meant for fake tensors.
+Falling through those keys, they run their bodies as in eager, and the operators in those are recorded.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ def let_fall_through() -> None:
         keys: _C.DispatchKeySet = extract(tensors, mask).remove(_UPPER)
         return keys.remove(_FAKE) if keys.has(_FAKE) and not _is_faking(tensors) else keys
 
-    _ops.key_extractor = without_tracer  # type: ignore[assignment]
+    _ops.key_extractor = without_tracer
 
 
 def _is_faking(tensors: Sequence[torch.Tensor]) -> bool:

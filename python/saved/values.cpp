@@ -67,7 +67,7 @@ py::list list_of(const std::vector<Value>& values) {
 }
 
 py::object container_to_python(const Value& value) {
-  const py::list items = list_of(value.items());
+  py::list items = list_of(value.items());
   if (value.kind() == Kind::List) return items;
   if (value.kind() == Kind::Tuple && value.keys().empty()) return py::tuple(items);
   const py::tuple keys(list_of(value.keys()));

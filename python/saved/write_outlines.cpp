@@ -69,7 +69,7 @@ Outline RecipeOutliner::outline_instance(StepId id, const std::string& name, int
     if (item == binding::Recipe::kAbsent || !slot.name || is_code(item)) continue;
     const std::string field(state::text_of(slot.name));
     container.keys.emplace_back(field);
-    container.items.push_back(outline(item, name + "." + field, depth + 1));
+    container.items.push_back(outline(item, c10::str(name, ".", field), depth + 1));
   }
   return container;
 }

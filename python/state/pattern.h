@@ -57,7 +57,7 @@ class Pattern {
   /// Needs the GIL, which also guards what the pattern remembers. Appends the numbers that may change, in order.
   bool match(std::span<PyObject* const> arguments, Match& match, runtime::Words& numbers) const;
 
-  /// Puts it, and how a call differs from it, into words: see explain/portrait.h.
+  /// Puts it, and how a call differs from it, into words: see report/portrait.h.
   class Portrait;
 
   struct Edge {

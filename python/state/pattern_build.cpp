@@ -1,3 +1,4 @@
+// Makes a pattern (pattern.h) from a snapshot.
 #include <algorithm>
 
 #include "state/pattern.h"

@@ -1,3 +1,4 @@
+// Matches a call against a pattern (pattern.h).
 #include <algorithm>
 
 #include "state/number.h"
@@ -92,8 +93,8 @@ bool Pattern::match(std::span<PyObject* const> arguments, Match& match, runtime:
 }
 
 std::optional<std::vector<PyObject*>> Pattern::match_state(std::span<PyObject* const> first_arguments) const {
-  std::vector<PyObject*> objects;
-  for (const Node& node : nodes_) objects.push_back(node.root);
+  std::vector<PyObject*> objects(nodes_.size());
+  std::ranges::transform(nodes_, objects.begin(), &Node::root);
   Walk walk(*this, objects.data());
   const auto first_edges = std::span(arguments_).first(std::min(first_arguments.size(), arguments_.size()));
   if (!walk.check_edges(first_edges, first_arguments)) return std::nullopt;

@@ -1,6 +1,7 @@
 #include "state/watch.h"
 
 #include "state/hazards.h"
+#include "trace/onlooker.h"
 
 namespace fusee::state {
 
@@ -36,7 +37,9 @@ int Watch::dispatch(PyObject* capsule, PyFrameObject* frame, int event, PyObject
     PyErr_SetString(PyExc_RuntimeError, error.what());
     return -1;
   }
-  return watch->previous_hook_ ? watch->previous_hook_(watch->previous_state_.ptr(), frame, event, argument) : 0;
+  if (!watch->previous_hook_) return 0;
+  const tracing::Onlooker profiler;
+  return watch->previous_hook_(watch->previous_state_.ptr(), frame, event, argument);
 }
 
 void Watch::observe(PyFrameObject* frame, int event, PyObject* argument) {

@@ -1,3 +1,4 @@
+// The form of a wrapper with sizes and strides: `make_dense_form` in flattened.h.
 #include <pybind11/stl.h>
 #include <torch/csrc/Size.h>
 

@@ -1,3 +1,4 @@
+// The patches (patches.h) that keep symbols through Python's builtins and `math`.
 #include <torch/csrc/Size.h>
 
 #include "binding/errors.h"

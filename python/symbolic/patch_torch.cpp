@@ -1,3 +1,4 @@
+// The patches (patches.h) that keep symbols through PyTorch's entry points, or pin them there.
 #include <torch/csrc/utils/python_symnode.h>
 
 #include <torch/csrc/autograd/python_variable.h>

@@ -4,6 +4,7 @@
 #include <c10/util/env.h>
 
 #include <iostream>
+#include <thread>
 
 #include "api/capture.h"
 #include "api/history.h"
@@ -136,10 +137,12 @@ struct Function::State {
   }
 
   void trace(Invocation& call, TraceRecord& record) {
-    Capture captured = capture(call, tracer_settings());
+    const int64_t activity_before = activity();
+    Capture captured = capture(call, tracer_settings(activity_before));
     for (const c10::Storage& storage : captured.trace.written) frozen.promises.note_write(storage);
     if (retries.grant(captured) || !captured.signature) return;
     record.labels = call.label(*captured.signature);
+    if (is_shared(activity_before)) discount_passing_owners(captured.trace.boundary, compiled);
     if (captured.joint && captured.trace.refusal.empty()) {
       if (debugging("graph"))
         std::cerr << c10::str("fusee: the graph of ", name, "\n", graph::print(captured.joint->graph));
@@ -159,16 +162,22 @@ struct Function::State {
     reporter.report(call, record.refusal);
   }
 
-  tracing::Tracer::Settings tracer_settings() {
+  tracing::Tracer::Settings tracer_settings(int64_t activity_before) {
     return {.watched = retries.watched(),
             .on_early_refusal = [this](const std::string& reason) { reporter.throw_if_strict(reason); },
             .changes = &changes,
             .dynamic = options.dynamic,
-            .has_other_calls = [this, before = activity()] { return activity() != before; }};
+            .has_other_calls = [this, activity_before] { return activity() != activity_before; }};
   }
 
   /// It changes when a call ends, and when an eager one begins.
   int64_t activity() const { return compiled_calls + eager_edges; }
+
+  /// Whether other threads use the function too, as far as a thread with the turn can tell.
+  bool is_shared(int64_t activity_before) {
+    const std::thread::id previous = std::exchange(last_tracer, std::this_thread::get_id());
+    return previous != last_tracer || activity() != activity_before;
+  }
 
   /// A reason that comes up twice does not lie in the sizes, so the second variant is for all sizes.
   std::unique_ptr<EagerVariant> make_eager_variant(Capture captured) const {
@@ -204,6 +213,7 @@ struct Function::State {
   Reporter reporter;
   History history;
   Turns turns;
+  std::thread::id last_tracer;
   Retries retries;
   tracing::Changes changes;
   driver::Frozen frozen;

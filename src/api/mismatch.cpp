@@ -103,9 +103,7 @@ std::string name_or_number(std::span<const std::string> names, const char* noun,
 }  // namespace
 
 std::vector<std::string> name_inputs(const runtime::Boundary& boundary, const Labels& labels) {
-  const size_t checked = boundary.guards.tensors.size();
-  const size_t gradients_end = boundary.wrappers.empty() ? checked : boundary.wrappers.front().first_part;
-  const size_t declared = gradients_end - boundary.gradients.size() - boundary.held.size();
+  const size_t declared = boundary.first_gradient() - boundary.held.size();
   std::vector<std::string> names;
   while (names.size() < declared) names.push_back(name_or_number(labels.tensors, "tensor", names.size()));
   while (names.size() < declared + boundary.held.size())
@@ -120,11 +118,15 @@ std::vector<std::string> name_inputs(const runtime::Boundary& boundary, const La
 }
 
 std::vector<std::string> name_parameters(const runtime::Boundary& boundary, const Labels& labels) {
+  return name_parameters(boundary.parameters, name_inputs(boundary, labels), labels.numbers);
+}
+
+std::vector<std::string> name_parameters(const runtime::Parameters& parameters, std::span<const std::string> inputs,
+                                         std::span<const std::string> numbers) {
   using Kind = runtime::Parameters::Source::Kind;
-  const std::vector<std::string> inputs = name_inputs(boundary, labels);
-  std::vector<std::string> names(boundary.parameters.count);
-  for (const auto& [kind, index, dim, slot] : boundary.parameters.sources) {
-    names[slot] = kind == Kind::Number ? name_or_number(labels.numbers, "number", index)
+  std::vector<std::string> names(parameters.count);
+  for (const auto& [kind, index, dim, slot] : parameters.sources) {
+    names[slot] = kind == Kind::Number ? name_or_number(numbers, "number", index)
                                        : c10::str(inputs[index], kind == Kind::Size ? ".size(" : ".stride(", dim, ")");
   }
   return names;

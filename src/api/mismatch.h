@@ -15,6 +15,8 @@ namespace fusee::api {
 std::vector<std::string> name_inputs(const runtime::Boundary& boundary, const Labels& labels);
 /// One for each free parameter of its scope, as "x.size(0)". Those of data are empty.
 std::vector<std::string> name_parameters(const runtime::Boundary& boundary, const Labels& labels);
+std::vector<std::string> name_parameters(const runtime::Parameters& parameters, std::span<const std::string> inputs,
+                                         std::span<const std::string> numbers);
 
 /// A call that has just been turned away, with the `inputs` and `words` that were left of it.
 struct Rejection {

@@ -104,4 +104,15 @@ void CompiledVariant::add_to(Stats& stats) const {
   add_operators(replayed_operators(), stats);
 }
 
+void discount_passing_owners(runtime::Boundary& boundary, const VariantList<CompiledVariant>& earlier) {
+  std::unordered_map<const c10::TensorImpl*, size_t*> owners;
+  for (runtime::Boundary::Held& held : boundary.held) owners[held.tensor._unsafe_get_target()] = &held.owners;
+  for (int variant = 0; variant < earlier.size(); ++variant) {
+    for (const runtime::Boundary::Held& held : earlier[variant].boundary.held) {
+      const auto found = owners.find(held.tensor._unsafe_get_target());
+      if (found != owners.end()) *found->second = std::min(*found->second, held.owners);
+    }
+  }
+}
+
 }  // namespace fusee::api

@@ -86,4 +86,8 @@ inline constexpr int kMaxVariants = 32;
 template <typename Variant>
 using VariantList = RecentList<Variant, kMaxVariants>;
 
+/// Other threads' calls own a closed-over tensor while they run, and their end must not look like its replacement. So a
+/// new trace asks for no more owners than the `earlier` ones do.
+void discount_passing_owners(runtime::Boundary& boundary, const VariantList<CompiledVariant>& earlier);
+
 }  // namespace fusee::api

@@ -53,8 +53,8 @@ void run_passes(graph::Graph& graph, std::initializer_list<Pass> passes) {
 
 codegen::Jit make_jit() { return codegen::Jit(c10::utils::get_env("FUSEE_TARGET").value_or("")); }
 
-schedule::Schedule make_nests(const graph::Graph& traced, std::span<const int64_t> free, const loops::Target& target,
-                              const LastPass& freeze) {
+schedule::Schedule lower_and_schedule(const graph::Graph& traced, std::span<const int64_t> free,
+                                      const loops::Target& target, const LastPass& freeze) {
   const auto lower = [&](const graph::Graph& functional) { return passes::lower(functional, target.large_product); };
   graph::Graph graph = timed("instantiate", [&] { return passes::instantiate(traced, free); });
   run_passes(graph, {{"lower", lower}});
@@ -76,7 +76,7 @@ std::unique_ptr<runtime::Program> compile(const graph::Graph& graph, std::span<c
   const codegen::Jit jit = make_jit();
   loops::Target target = jit.target();
   target.threads = at::get_num_threads();
-  const schedule::Schedule schedule = make_nests(graph, free, target, freeze);
+  const schedule::Schedule schedule = lower_and_schedule(graph, free, target, freeze);
   const schedule::MemoryPlan memory = timed("memory", [&] { return plan_memory(schedule); });
   if (debugging("schedule")) std::cerr << print(memory);
   Kernels kernels = timed("codegen", [&] { return emit_kernels(schedule, jit); });

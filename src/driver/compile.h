@@ -25,7 +25,7 @@ std::unique_ptr<runtime::Program> compile(const graph::Graph& graph, std::span<c
                                           const LastPass& freeze = {});
 
 /// The same, as far as the loop nests.
-schedule::Schedule make_nests(const graph::Graph& traced, std::span<const int64_t> free, const loops::Target& target,
-                              const LastPass& freeze = {});
+schedule::Schedule lower_and_schedule(const graph::Graph& traced, std::span<const int64_t> free,
+                                      const loops::Target& target, const LastPass& freeze = {});
 
 }  // namespace fusee::driver

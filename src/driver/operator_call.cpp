@@ -15,8 +15,9 @@ runtime::OperatorCall::Argument::Form runtime_form(graph::Argument::Form form) {
     case graph::Argument::Form::WrappedNumber: return Form::WrappedNumber;
     case graph::Argument::Form::IntList: return Form::IntList;
     case graph::Argument::Form::ScalarList: return Form::ScalarList;
-    default: return Form::Constant;
+    case graph::Argument::Form::Constant: break;
   }
+  return Form::Constant;
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include "api/mismatch.h"
 #include "api/variants.h"
-#include "explain/limits.h"
+#include "explain/roofline.h"
 #include "explain/study.h"
 #include "support/compilation.h"
 

@@ -32,8 +32,8 @@ std::vector<at::Tensor> blank_constants(const graph::Graph& constants, std::span
 
 schedule::Schedule schedule_again(const graph::Graph& graph, const api::Programs::Entry& entry, loops::Target target) {
   target.threads = entry.threads;
-  return driver::make_nests(graph, entry.free, target,
-                            entry.constants ? driver::freezing_pass(*entry.constants, blank_constants) : nullptr);
+  return driver::lower_and_schedule(
+      graph, entry.free, target, entry.constants ? driver::freezing_pass(*entry.constants, blank_constants) : nullptr);
 }
 
 void add_new(std::vector<std::string>& all, const std::string& one) {

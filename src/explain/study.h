@@ -5,8 +5,8 @@
 #include <string>
 
 #include "api/programs.h"
-#include "explain/limits.h"
 #include "explain/report.h"
+#include "explain/roofline.h"
 
 namespace fusee::explain {
 

@@ -109,6 +109,10 @@ double product_flops(const graph::Graph& graph, const graph::Node& node) {
   return 2 * static_cast<double>(example(graph, graph.type(node.result()).numel())) * static_cast<double>(depth);
 }
 
+bool is_jagged_attention(const graph::Node* node) {
+  return node->kind == graph::Kind::Attention && !graph::offsets_of(*node).empty();
+}
+
 }  // namespace
 
 Workload workload_of(const graph::Graph& graph, driver::Steps launch) {
@@ -116,13 +120,11 @@ Workload workload_of(const graph::Graph& graph, driver::Steps launch) {
   NestCounter counter(graph);
   for (const schedule::Step& step : launch) {
     const auto& kernel = std::get<schedule::KernelStep>(step);
+    if (std::ranges::any_of(kernel.nodes, is_jagged_attention)) return {.depends_on_data = true};
     counter.flops = 0;
     counter.add(kernel.nest);
     double in_products = 0;
-    for (const graph::Node* node : kernel.nodes) {
-      in_products += product_flops(graph, *node);
-      work.depends_on_data |= node->kind == graph::Kind::Attention && !graph::offsets_of(*node).empty();
-    }
+    for (const graph::Node* node : kernel.nodes) in_products += product_flops(graph, *node);
     work.flops += in_products > 0 ? in_products : counter.flops;
   }
   for (const auto& [buffer, traffic] : counter.traffic) {

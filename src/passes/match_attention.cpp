@@ -37,7 +37,7 @@ struct WrittenAttention {
   bool is_safe = false;
 };
 
-bool is_row_major(const Type& type) {
+bool has_flat_addresses(const Type& type) {
   const sym::Exprs at = graph::axes(type.sizes);
   return sym::dot(at, type.strides) == ops::flatten(at, type.sizes);
 }
@@ -87,7 +87,7 @@ class AttentionMatcher {
     if (node->kind == Kind::Elementwise) return node->op == Op::Cast && from.sizes == to.sizes;
     return node->kind == Kind::View && node->offset == 0 && from.rank() >= 2 && to.rank() >= 2 &&
            std::equal(from.sizes.end() - 2, from.sizes.end(), to.sizes.end() - 2) && from.numel() == to.numel() &&
-           is_row_major(from) && is_row_major(to);
+           has_flat_addresses(from) && has_flat_addresses(to);
   }
 
   /// What `weights` is the normalised form of, or kNone.

@@ -1,4 +1,5 @@
 #include "runtime/boundary.h"
+#include "runtime/gradient.h"
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/LegacyTypeDispatch.h>
@@ -137,7 +138,7 @@ Mismatch Boundary::enter(Tensors& inputs, Words& words) const {
     if (!inputs.emplace_back(entry.lock()).defined()) return {Mismatch::Cause::Dropped};
   }
   for (const int input : gradients) {
-    at::Tensor gradient = inputs[input].unsafeGetTensorImpl()->grad();
+    at::Tensor gradient = gradient_of(inputs[input]);
     if (!gradient.defined()) return {Mismatch::Cause::Kind, input};
     inputs.push_back(std::move(gradient));
   }
@@ -197,7 +198,7 @@ int Boundary::owner_of(int input) const {
 void Boundary::lend_gradients(const Tensors& inputs, size_t output_count, Tensors& outputs) const {
   for (const GradientWrite& write : gradient_writes) {
     if (!write.discards_old || write.result < 0 || results[write.result].from != From::Output) continue;
-    const at::Tensor& old = inputs[write.input].unsafeGetTensorImpl()->grad();
+    const at::Tensor& old = gradient_of(inputs[write.input]);
     if (!is_sole_owner(old)) continue;
     outputs.resize(output_count);
     outputs[results[write.result].index] = old;

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "graph/spelling.h"
+#include "runtime/gradient.h"
 #include "store/graph_text.h"
 #include "store/limits.h"
 #include "store/manifest.h"
@@ -33,7 +34,7 @@ at::Tensor read_tensor(const Field& field, std::span<const c10::Storage> blocks,
   if (const auto grad = field.find("grad")) {
     const at::Tensor& gradient = earlier[grad->position(earlier.size())];
     // Freeing a long chain of them would overflow the stack.
-    if (gradient.unsafeGetTensorImpl()->grad().defined()) grad->reject("has a gradient of its own");
+    if (runtime::gradient_of(gradient).defined()) grad->reject("has a gradient of its own");
     tensor.mutable_grad() = gradient;
   }
   return tensor;

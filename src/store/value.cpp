@@ -1,3 +1,4 @@
+// Implements include/fusee/value.h.
 #include <c10/util/StringUtil.h>
 #include <fusee/error.h>
 #include <fusee/value.h>

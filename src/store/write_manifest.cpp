@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include "runtime/gradient.h"
 #include "store/graph_text.h"
 #include "store/manifest.h"
 #include "store/manifest_words.h"
@@ -141,7 +142,7 @@ class ManifestWriter {
     json entry = {{"block", add_block(tensor.storage())}, {"dtype", spell_dtype(tensor.scalar_type())},
                   {"sizes", tensor.sizes().vec()},        {"strides", tensor.strides().vec()},
                   {"offset", tensor.storage_offset()},    {"requires_grad", tensor.requires_grad()}};
-    if (const at::Tensor& grad = tensor.unsafeGetTensorImpl()->grad(); grad.defined()) entry["grad"] = add_tensor(grad);
+    if (const at::Tensor& grad = runtime::gradient_of(tensor); grad.defined()) entry["grad"] = add_tensor(grad);
     tensors_.push_back(std::move(entry));
     return positions_[tensor.unsafeGetTensorImpl()] = tensors_.size() - 1;
   }

@@ -27,6 +27,7 @@ Words read_words() {
   std::istringstream list(setting != nullptr ? setting : "");
   Words words;
   for (std::string word; std::getline(list >> std::ws, word, ',');) {
+    std::ranges::replace(word, '_', '-');  // A pass may be spelt as its file is.
     if (word == "1" || word == "all") {
       for (const std::string_view topic : kTopics) words.emplace(topic);
     } else if (word.starts_with("no-") || std::ranges::count(kTopics, word) > 0) {

@@ -102,6 +102,11 @@ class Valuation {
     auto& [lo, hi] = condition.range;
     if (word && contains(condition.range, {*word, *word}) == condition.is_inside) return std::nullopt;
     if (!word) condition = {condition.subject};
+    const bool is_int = condition.subject.kind() == Number::Kind::Int;
+    if (word && is_int && !condition.is_inside && (lo == kUnbounded.lo) != (hi == kUnbounded.hi)) {
+      condition.range = lo == kUnbounded.lo ? from(hi + 1) : up_to(lo - 1);
+      condition.is_inside = true;
+    }
     if (word && condition.is_inside && lo != hi) condition.range = *word < lo ? from(lo) : up_to(hi);
 
     Speller speller(parameters_, names);

@@ -104,6 +104,16 @@ at::CallbackHandle observe_operators() {
       at::RecordFunctionCallback(enter, leave).needsInputs(true).scopes({at::RecordScope::FUNCTION}));
 }
 
+/// A profiler that records shapes would read the storage of each proxy, and pin its sizes.
+std::vector<at::CallbackHandle> silence_observers_of_inputs() {
+  std::vector<at::CallbackHandle> silenced;
+  for (const at::RecordFunctionCallbacksEntry& entry : at::get_record_function_tls_().sorted_tls_callbacks_) {
+    if (entry.enabled_ && entry.callback_.needsInputs()) silenced.push_back(entry.handle_);
+  }
+  std::ranges::for_each(silenced, at::disableCallback);
+  return silenced;
+}
+
 /// Autograd's keys take composite operators apart. Without them, as in inference mode, these arrive whole.
 bool is_composite(const c10::OperatorHandle& op, c10::DispatchKeySet below) {
   return op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) && !is_kept_whole(op) &&
@@ -201,6 +211,7 @@ void Hook::claim_keys() {
 // may switch the cache on again, so it is also emptied.
 Hook::Hook(Listener& listener, Overseer* overseer)
     : include_(overseer != nullptr ? kBothKeys : c10::DispatchKeySet(kKey)),
+      silenced_(silence_observers_of_inputs()),
       observer_(observe_operators()),
       autocast_cached_(at::autocast::is_autocast_cache_enabled()) {
   at::autocast::set_autocast_cache_enabled(false);
@@ -213,6 +224,7 @@ Hook::~Hook() {
   current_listener = nullptr;
   current_overseer = nullptr;
   at::removeCallback(observer_);
+  std::ranges::for_each(silenced_, at::reenableCallback);
   at::autocast::clear_cache();
   at::autocast::set_autocast_cache_enabled(autocast_cached_);
 }

@@ -69,6 +69,7 @@ class Hook {
 
  private:
   c10::impl::IncludeDispatchKeyGuard include_;
+  std::vector<at::CallbackHandle> silenced_;
   at::CallbackHandle observer_;
   bool autocast_cached_;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "trace/onlooker.h"
+
 namespace fusee::tracing {
 
 class ProxyImpl final : public c10::TensorImpl {
@@ -33,11 +35,11 @@ class ProxyImpl final : public c10::TensorImpl {
 
   // Every way to a tensor's memory passes through one of these two.
   bool has_storage() const override {
-    if (ProxyObserver* observer = group_->observer()) observer->on_memory_access(alias_);
+    if (ProxyObserver* observer = memory_observer()) observer->on_memory_access(alias_);
     return TensorImpl::has_storage();
   }
   const c10::Storage& storage() const override {
-    if (ProxyObserver* observer = group_->observer()) observer->on_storage_access(alias_);
+    if (ProxyObserver* observer = memory_observer()) observer->on_storage_access(alias_);
     return TensorImpl::storage();
   }
 
@@ -103,6 +105,8 @@ class ProxyImpl final : public c10::TensorImpl {
   }
 
  private:
+  ProxyObserver* memory_observer() const { return Onlooker::is_present() ? nullptr : group_->observer(); }
+
   static int64_t pin(const c10::SymInt& value) { return value.guard_int(__FILE__, __LINE__); }
 
   bool is_shown() const { return geometry_ != nullptr && group_->observer() != nullptr; }

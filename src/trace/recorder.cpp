@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "support/embedder.h"
 #include "trace/draws.h"
 #include "trace/limits.h"
 #include "trace/symbolic/generalise.h"
@@ -81,11 +82,18 @@ void Recorder::on_call(const c10::OperatorHandle& op, torch::jit::Stack& stack, 
   }
   // The other processes do not rehearse.
   const bool is_skipped = ledger_->rehearsal && is_restated_collective(op);
+  // This matters only if the function goes on: then its path depends on whether the operator raises.
+  const auto abandon = [&] {
+    verdict_->abandon_for(c10::str("catches an error of ", name_of(op), ". Move that call out of the function."));
+  };
   try {
     is_skipped ? torch::jit::drop(stack, count) : run();
+  } catch (const std::exception& error) {
+    if (is_out_of_memory(error)) verdict_->refuse_for_now(kOutOfMemory);
+    abandon();
+    throw;
   } catch (...) {
-    // This matters only if the function goes on: then its path depends on whether the operator raises.
-    verdict_->abandon_for(c10::str("catches an error of ", name_of(op), ". Move that call out of the function."));
+    abandon();
     throw;
   }
   if (pending) verdict_->attempt([&] { end(std::move(*pending), stack); });

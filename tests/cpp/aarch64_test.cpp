@@ -40,7 +40,7 @@ codegen::Jit jit_for(const std::string& cpu) {
 /// Nothing may be left to ATen, and no kernel may call a routine of the compiler's runtime, which is not linked.
 std::string assembly_of(const graph::Graph& graph, std::span<const int64_t> free = {}) {
   const codegen::Jit jit = jit_for("neoverse-n1");
-  const schedule::Schedule schedule = driver::make_nests(graph, free, jit.target());
+  const schedule::Schedule schedule = driver::lower_and_schedule(graph, free, jit.target());
   std::vector<const loops::Nest*> nests;
   nests.reserve(schedule.steps.size());
   for (const schedule::Step& step : schedule.steps) nests.push_back(&std::get<schedule::KernelStep>(step).nest);

@@ -304,7 +304,8 @@ TEST(ScopeFuzz, ACallThatGetsTheSameAnswersPasses) { fuzz({.is_exact = true}); }
 TEST(ScopeFuzz, HugeIntsGiveNoWrongAnswer) { fuzz({.has_huge_ints = true}); }
 TEST(ScopeFuzz, AForkKeepsItsGuards) { fuzz({.forks = true}); }
 TEST(ScopeFuzz, ASavedScopeAdmitsTheSameCalls) { fuzz({.is_exact = true, .is_saved = true}); }
-TEST(ScopeFuzz, ASavedScopeGoesOnLearning) { fuzz({.has_huge_ints = true, .forks = true, .is_saved = true}); }
+TEST(ScopeFuzz, ASavedScopeGoesOnLearning) { fuzz({.forks = true, .is_saved = true}); }
+TEST(ScopeFuzz, ASavedScopeTakesHugeInts) { fuzz({.has_huge_ints = true, .is_saved = true}); }
 
 }  // namespace
 }  // namespace fusee::sym

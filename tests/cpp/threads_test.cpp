@@ -53,7 +53,7 @@ TEST(Threads, ShareAFunctionWithChangingSizesAndFloats) {
     const auto source = layer_over(at::randn({4, 3}));
     const auto f = fusee::compile(source, {.dynamic = {}, .freeze = freeze, .strict = true});
     run_at_once(4, [&](int thread) {
-      expect_same_values(f, source, thread);
+      expect_same_values(f, std::cref(source), thread);
       EXPECT_GT(f.stats().programs, 0);
     });
     EXPECT_EQ(f.stats().traces, 2);
@@ -64,8 +64,10 @@ TEST(Threads, TraceDifferentFunctionsOverOneWeight) {
   const auto source = layer_over(at::randn({4, 3}));
   run_at_once(4, [&](int thread) {
     const auto f = fusee::compile(source, kStrictOnly);
-    expect_same_values(f, source, thread);
-    EXPECT_THAT(f.stats(), Counted(2, 10, 0));
+    expect_same_values(f, std::cref(source), thread);
+    // The others' calls own the weight for a moment, and a trace that has counted them may have to be made again.
+    EXPECT_GE(f.stats().compiled_calls, 4);
+    EXPECT_EQ(f.stats().eager_calls, 0);
   });
 }
 
@@ -78,7 +80,7 @@ TEST(Threads, DifferentiateOneFunction) {
       return torch::autograd::grad({function(x, scale).sum()}, {weight}).front();
     };
   };
-  run_at_once(4, [&](int thread) { expect_same_values(gradient_of(f), gradient_of(source), thread); });
+  run_at_once(4, [&](int thread) { expect_same_values(gradient_of(f), gradient_of(std::cref(source)), thread); });
   EXPECT_EQ(f.stats().traces, 2);
 }
 

@@ -11,6 +11,8 @@
 #include <sstream>
 #include <string>
 
+#include "api/saved/loaded.h"
+#include "graph/failure.h"
 #include "store/file.h"
 #include "store/manifest.h"
 
@@ -46,7 +48,10 @@ Saved read_parts(const std::string& input) {
 
 void load(const std::string& input) {
   try {
-    write_manifest(input.starts_with('{') ? read_parts(input) : read_whole(input));
+    graph::with_context([&] {
+      const api::Loaded loaded(input.starts_with('{') ? read_parts(input) : read_whole(input));
+      write_manifest(loaded.saved());
+    });
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer.
   }
 }

@@ -60,10 +60,3 @@ def test_it_links_no_python(build, program):
     libraries = [line.split()[0] for line in run("ldd", build / program).splitlines()]
     assert "libfusee.so" in libraries
     assert not [name for name in libraries if "python" in name]
-
-
-def test_the_library_keeps_its_llvm_to_itself():
-    library = Path(fusee.cmake_prefix_path).parents[1] / "lib/libfusee.so"
-    names = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split()
-    assert names
-    assert not [name for name in names if "fusee" not in name]

@@ -104,7 +104,7 @@ def test_the_reference_has_every_public_name_and_variable():
 
 @pytest.mark.parametrize("folder", sorted(path.name for path in (ROOT / "src").iterdir()))
 def test_a_folder_includes_only_what_the_architecture_allows(folder):
-    (row,) = (row for row in Page(ROOT / "docs/architecture.md").rows() if row[0] == f"`src/{folder}`")
+    (row,) = (row for row in Page(ROOT / "docs/architecture.md").rows() if row[0] == f"`src/{folder}`" and row[2:])
     allowed = {folder, "fusee", "scalar", "support", "sym", *row[-1].split(", ")}
     includes = [
         f"{path.name} includes {used}/"

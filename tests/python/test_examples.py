@@ -33,7 +33,7 @@ def output_of(monkeypatch, capsys, tmp_path):
         (adaptive_ode, r"2 traces, \d+ compiled calls"),
         (diffusion_sampler, r"1 trace, 134 compiled calls"),
         (embed_any_length, r".* from eager, 3 trace\(s\) so far"),
-        (fine_tune, r"3 traces, 27 compiled calls\."),
+        (fine_tune, r"2 traces, 28 compiled calls\."),
     ],
     ids=["adaptive_ode", "diffusion_sampler", "embed_any_length", "fine_tune"],
 )

@@ -64,8 +64,7 @@ def twice(x: torch.Tensor) -> torch.Tensor:
         (torch.nonzero, ones(2), "aten::nonzero", "the size of its result depends on the data"),
         (twice, ones(2), "explain_test::twice", "it is an operator from outside ATen"),
         (torch.exp, ones(2, dtype=torch.cfloat), "aten::exp", "kernels cannot hold complex64"),
-        (torch.exp, ones(2, device="meta"), "aten::exp", "it has a tensor on meta, and kernels run only on the CPU"),
-        (lambda x: x @ x, ones(2, 2).long(), "aten::mm", "its formula leaves this case to ATen (i64[2, 2], i64[2, 2])"),
+        (lambda x: 2**x, ones(2).long(), "aten::pow.Scalar", "its formula leaves this case to ATen (i64[2])"),
     ],
 )
 def test_an_operator_in_aten_has_its_reason(function, x, name, reason):
@@ -74,6 +73,11 @@ def test_an_operator_in_aten_has_its_reason(function, x, name, reason):
 
     text = str(fusee.explain(called(run, x)))
     assert re.search(rf"In ATen: {name} at test_explain_kernels.py:\d+: {re.escape(reason)}\.", text), text
+
+
+def test_another_device_is_a_reason():
+    text = str(fusee.explain(called(torch.exp, ones(2, device="meta"))))
+    assert "it has a tensor on meta, and kernels run only on the CPU" in text
 
 
 def test_a_product_in_the_blas_says_so(monkeypatch):
@@ -169,7 +173,7 @@ def test_the_graphs_of_torch_compile_are_explained():
 
     torch.compiler.reset()
     function, module = (torch.compile(each, backend="fusee") for each in (broken, nn.Tanh()))
-    with pytest.raises(fusee.Error, match="torch.compile has given fusee no graph of this function"):
+    with pytest.raises(fusee.Error, match=r"torch\.compile has given fusee no graph of this function"):
         fusee.explain(function)
     module(function(ones(2)))
     assert re.findall(r"fusee::\w+", str(fusee.explain(function))) == ["fusee::sin", "fusee::cos"]

@@ -125,7 +125,7 @@ def test_a_guard_on_a_size_or_a_number_has_the_line_that_made_it():
     )
 
     reason = second_reason(step, [ones(8), 0.1], [ones(8), 0.75])
-    assert reason == f"rate is 0.75, and the trace relies on (2.0 * rate) < 1.0 ({line_of(step, 'return')})"
+    assert reason == f"rate is 0.75, and the trace relies on (2 * rate) < 1 ({line_of(step, 'return')})"
 
 
 def test_symbolic_sizes_are_compared_with_what_the_trace_needs():
@@ -193,7 +193,7 @@ def test_a_module_is_named_by_its_attributes_and_compared_with_the_closest_trace
         model[0].bias.data = ones(1)
         model.eval()(ones(2))
     assert reasons(model) == [
-        "self[1].training is False, and was True",
+        "self.training is False, and was True",
         "input.shape is [1, 2], and was [2]",
         "self[0].bias.shape is [1], and was [2]",
     ]
@@ -237,8 +237,9 @@ def test_eager_calls_are_counted_by_reason():
 
     compiled = fusee.compile(run)
     with pytest.warns(fusee.EagerWarning):
-        for _ in range(4):
-            compiled(ones(2), None, True)
+        compiled(ones(2), None, True)
+    for _ in range(3):
+        compiled(ones(2), None, True)
     assert f"Calls like it run eagerly: {line_of(run, 'numpy()')} " in str(fusee.explain(compiled))
     compiled(ones(2), torch.tensor([1]), False)
     with pytest.raises(IndexError):

@@ -194,7 +194,7 @@ def test_a_long_chain_of_shuffles_compiles():
 
 def test_only_amd_hosts_generate_the_largest_matmuls():
     is_amd = "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
-    a, b = randint(-4, 5, (512, 300)).float(), randint(-4, 5, (512, 300)).float()
+    a, b = randint(-4, 5, (512, 512)).float(), randint(-4, 5, (512, 512)).float()
     assert_compiles(F.linear, a, b, aten_ops=[] if is_amd else ["aten::mm"], rtol=0, atol=0)
 
 

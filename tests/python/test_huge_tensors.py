@@ -32,7 +32,7 @@ USES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "transpose": lambda table, rows: table[:, -32:].t().contiguous(),
     "argmax": lambda table, rows: table[:, -32:].argmax(0),
     "gather": lambda table, rows: table[rows, -3] + table.view(-1)[(rows + 1) * table.size(1) - 1],
-    "scatter": lambda table, rows: table.view(-1).index_add_(0, (rows + 1) * table.size(1) - 2, rows.float())[-2] + 1,
+    "scatter": lambda table, rows: table.index_put_((rows, rows * 0 - 2), rows.float(), accumulate=True)[-1, -2] + 1,
     "write": lambda table, rows: table[:, -5].add_(1) * 2,
     "product": lambda table, rows: table[:, -32:] @ table[:, -32:].t() @ table[:, -32:],
 }

@@ -90,8 +90,10 @@ def interrupt_at_step(step, work):
 
 def test_ctrl_c_at_every_line_of_a_trace():
     subject = Subject()
-    for step in itertools.takewhile(lambda step: interrupt_at_step(step, subject.call), itertools.count()):
+    step = 0
+    while interrupt_at_step(step, subject.call):
         subject.assert_unharmed()
+        step += 1
     assert step > 50
     subject.assert_compiles()
 
@@ -110,14 +112,14 @@ def test_a_full_stack_at_every_depth_of_a_trace():
 
 
 def test_ctrl_c_stops_a_compilation():
-    compiled, row = fusee.compile(lambda x: x.softmax(1), dynamic=True, strict=True), torch.randn(1, 5)
-    compiled(torch.randn(3, 5))
+    compiled, x = fusee.compile(lambda x: x.softmax(1), freeze=True, strict=True), torch.randn(3, 5)
+    compiled(x)  # Under `freeze`, the next call compiles.
     time.sleep(0.1)  # It looks no more often.
     with pytest.raises(KeyboardInterrupt):  # No Python runs in between, which would notice first.
-        list(map(operator.call, [_thread.interrupt_main, functools.partial(compiled, row)]))
-    assert compiled.stats.programs == 1
-    assert_same(compiled(row), row.softmax(1))
-    assert (compiled.stats.traces, compiled.stats.programs) == (1, 2)
+        list(map(operator.call, [_thread.interrupt_main, functools.partial(compiled, x)]))
+    assert (compiled.stats.programs, compiled.stats.compiled_calls) == (0, 0)
+    assert_same(compiled(x), x.softmax(1))
+    assert (compiled.stats.traces, compiled.stats.programs, compiled.stats.compiled_calls) == (1, 1, 1)
 
 
 def raise_now(error):
@@ -175,7 +177,7 @@ def test_a_trace_that_always_lacks_memory_says_so():
             compiled(torch.ones(3, requires_grad=True))
 
     compiled = fusee.compile(Fragile.apply, strict=True)
-    with pytest.raises(fusee.Error, match="it runs out of memory whenever it is traced"):
+    with pytest.raises(fusee.Error, match="runs out of memory whenever it is traced"):
         call_often()
 
 

@@ -132,7 +132,13 @@ def test_it_needs_only_torch_and_the_runtimes(binary):
 def test_it_keeps_its_llvm_to_itself(binary):
     names = run("nm", "--dynamic", "--format=just-symbols", binary).split()
     assert names
-    assert not [name for name in names if re.search("(?<!3c10)4llvm|^LLVM", name)]
+    assert not [name for name in names if re.match(r"_Z[A-Z]*4llvm|LLVM", name)]
+
+
+def test_the_library_exports_only_its_own_names():
+    names = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBRARY).split()
+    assert names
+    assert not [name for name in names if "fusee" not in name]
 
 
 def test_it_shares_a_process_with_triton():
@@ -153,6 +159,6 @@ def test_the_stubs_match_the_extension(tmp_path):
         "[mypy-fusee,torch.*]\nfollow_imports = skip\nfollow_imports_for_stubs = True\n"
     )
     allowed = tmp_path / "allowed.txt"  # pybind11 gives a class its own metaclass, and a constructor that raises.
-    allowed.write_text("fusee._core.Stats\nfusee._core.Stats.__init__\n")
+    allowed.write_text("fusee._core.(Stats|Loaded|Report)(.__init__)?\n")
     options = ["--mypy-config-file", settings, "--allowlist", allowed, "--ignore-disjoint-bases"]
     run(sys.executable, "-m", "mypy.stubtest", *options, "fusee._core", "fusee._build")

@@ -2,6 +2,7 @@
 
 import itertools
 import multiprocessing
+import os
 import resource
 import subprocess
 import sys
@@ -49,7 +50,11 @@ def test_a_data_loaders_workers_run_a_compiled_transform(method, workers, calls_
 
 
 def run_forked(work):
-    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    def work_and_leave():
+        work()
+        os._exit(0)  # The child of a pool's thread would fail at its exit, where it waits for that thread.
+
+    child = multiprocessing.get_context("fork").Process(target=work_and_leave, daemon=True)
     child.start()
     child.join(200)
     child.kill()

@@ -74,6 +74,9 @@ def test_an_operator_that_maps_a_file_is_not_saved(tmp_path: Path) -> None:
 def test_a_generator_is_not_saved(tmp_path: Path) -> None:
     generator = torch.Generator()
     compiled = traced(lambda x: x + torch.rand(2, generator=generator), torch.ones(2))
+    with pytest.raises(fusee.Error, match="none of its traces so far was kept"):
+        fusee.save(compiled, tmp_path / "f")
+    compiled(torch.ones(2))
     with pytest.raises(fusee.Error, match="is given a generator, which a file cannot hold"):
         fusee.save(compiled, tmp_path / "f")
 

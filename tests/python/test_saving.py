@@ -62,7 +62,7 @@ def test_a_module_runs_in_any_grad_mode_and_keeps_its_names(reload, traced_in, f
         with mode():
             x = randn(3, 4)
             got = loaded(x)
-        assert_same(got, model(x).detach())
+        assert_same(got, model(x.clone()).detach())
     assert loaded.stats.compiled_calls == 3
     assert_same(dict(sorted(loaded.state().items()))["0.weight"].detach(), model[0].weight.detach())
     assert set(loaded.state()) == set(model.state_dict()) - {"1.num_batches_tracked"}

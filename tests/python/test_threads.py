@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import fusee
+from fusee.backend import stats
 from helpers import assert_same
 from threads import Bystander, meanwhile, run_at_once
 
@@ -36,18 +37,21 @@ def test_threads_that_make_the_same_first_call_share_one_trace():
     ids=["plain", "frozen", "back end"],
 )
 def test_threads_share_a_module_with_changing_sizes_and_floats(compiler):
-    model = network()
+    model = network().double()
     compiled = compiler(source := lambda x, scale: model(x * scale))
 
     @torch.no_grad()
     def work(thread):
         for call in range(20):
-            x, scale = torch.randn(2 + (thread + call) % 5, 4), 0.5 + call
+            x, scale = torch.randn(2 + (thread + call) % 5, 4).double(), 0.5 + call
             assert_same(compiled(x, scale), source(x, scale))
 
+    def compiled_calls():
+        return sum(each.compiled_calls for each in ([compiled.stats] if hasattr(compiled, "stats") else stats()))
+
+    before = compiled_calls()
     run_at_once(work)
-    stats = compiled.stats if hasattr(compiled, "stats") else fusee.backend.stats()[-1]
-    assert stats.compiled_calls > 60
+    assert compiled_calls() - before > 60
 
 
 def test_threads_differentiate_a_shared_module():
@@ -83,7 +87,7 @@ USES_OF_NUMBERS = [
     lambda x, s, n: (x[:n], x[n], x.view(-1, n), x.reshape((n, -1)), x.repeat(n), x.narrow(0, 1, n), x.topk(n)[0]),
     lambda x, s, n: (torch.zeros(n), torch.full((n,), s), torch.arange(n), torch.tensor([s, n]), x.split(n)),
     lambda x, s, n: (F.leaky_relu(x, s), F.pad(x, (n, n)), F.avg_pool1d(x[None], n), F.dropout(x, s, training=False)),
-    lambda x, s, n: (s * n, math.sqrt(s), max(s, n), [0] * n, f"{s:.2f}", type(s) is float, {n: 1}[3], s > 0.1),
+    lambda x, s, n: (s * n, math.sqrt(s), max(s, n) + 1, [0] * n, f"{s:.2f}", type(s) is float, {n: 1}[3], s > 0.1),
 ]
 
 
@@ -176,11 +180,11 @@ def test_another_threads_random_numbers_are_no_reason_to_run_eagerly(bystander):
     assert compiled.stats.traces == 1
 
 
-def test_a_seed_set_by_another_thread_costs_one_trace(bystander):
+def test_a_seed_set_by_another_thread_is_no_reason_to_run_eagerly(bystander):
     compiled, x = fusee.compile(lambda x: meanwhile(x) * 2, strict=True), torch.ones(3)
     bystander.plan(lambda: torch.manual_seed(1))
     assert_same([compiled(x) for _ in range(3)], [x * 2] * 3)
-    assert compiled.stats.traces == 2
+    assert (compiled.stats.programs, compiled.stats.eager_calls) == (1, 0)
 
 
 def test_a_trace_may_wait_for_a_thread_that_calls_the_same_function(bystander):

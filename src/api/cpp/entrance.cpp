@@ -10,7 +10,6 @@
 #include "api/cpp/stock_steps.h"
 #include "api/function.h"
 #include "api/traced.h"
-#include "explain/text.h"
 
 namespace fusee::detail {
 namespace {
@@ -141,8 +140,6 @@ void FunctionCore::operator()(Call& call) const {
 }
 
 Stats FunctionCore::stats() const { return function_->stats(); }
-
-std::string FunctionCore::explain() const { return print(explain::make_report(*function_)); }
 
 TracedCore::TracedCore(std::string name, Call& call) {
   FlatInvocation invocation(call);

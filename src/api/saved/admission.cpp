@@ -5,6 +5,7 @@
 #include "api/capture.h"
 #include "api/mismatch.h"
 #include "driver/freeze.h"
+#include "runtime/gradient.h"
 #include "store/tensors.h"
 #include "store/words.h"
 #include "sym/diagnosis.h"
@@ -91,7 +92,7 @@ class Admission::Check {
     const store::Input& input = variant_.inputs[index];
     at::Tensor& tensor = inputs_[index];
     if (input.is_absent) return (tensor = admission_.blank_).defined();
-    if (input.gradient_of) tensor = inputs_[*input.gradient_of].unsafeGetTensorImpl()->grad();
+    if (input.gradient_of) tensor = runtime::gradient_of(inputs_[*input.gradient_of]);
     if (!tensor.defined()) return fail(name_of(index), " is None, and must be a tensor");
     if (!store::is_plain(tensor)) return fail(name_of(index), " must be a plain, dense tensor on the CPU");
     const graph::Type& type = type_of(index);
@@ -109,7 +110,7 @@ class Admission::Check {
   }
 
   bool check_gradient(int index, const store::Input& input, const at::Tensor& tensor) const {
-    if (input.has_grad && tensor.unsafeGetTensorImpl()->grad().defined() != *input.has_grad) {
+    if (input.has_grad && runtime::gradient_of(tensor).defined() != *input.has_grad) {
       return fail(name_of(index), ".grad must be ", *input.has_grad ? "a tensor" : "None");
     }
     const bool is_argument = admission_.is_argument_[index];
@@ -173,7 +174,8 @@ class Admission::Check {
   }
 
   std::string broken_condition() const {
-    const std::vector<std::string> names = name_parameters(boundary_, {names_of(Form::Input), names_of(Form::Number)});
+    const std::vector<std::string> names =
+        name_parameters(boundary_.parameters, names_of(Form::Input), names_of(Form::Number));
     const auto broken = sym::Diagnosis(*variant_.graph.scope, names).broken_guard(filling_.numbers);
     if (!broken) return "a size or a number is too large";
     return c10::str("it needs ", broken->condition, ", but ", broken->values);

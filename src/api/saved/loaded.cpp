@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "api/mismatch.h"
+#include "graph/failure.h"
 #include "store/file.h"
 #include "store/words.h"
 
@@ -37,7 +38,7 @@ Value name_arguments(const store::ParameterNames& parameters, std::vector<Value>
 
 std::unique_ptr<Loaded> Loaded::from(const std::filesystem::path& path) {
   try {
-    return std::make_unique<Loaded>(store::read(path));
+    return graph::with_context([&] { return std::make_unique<Loaded>(store::read(path)); });
   } catch (const Error& cause) {
     throw Error(store::sentence(c10::str("fusee: cannot load ", path.string(), ": ", cause.what())));
   }

@@ -4,6 +4,7 @@
 #include <fusee/error.h>
 
 #include "api/saved/portable.h"
+#include "runtime/gradient.h"
 #include "store/file.h"
 #include "store/tensors.h"
 #include "store/words.h"
@@ -12,8 +13,6 @@ namespace fusee::api {
 namespace {
 
 using runtime::Boundary;
-
-const at::Tensor& grad_of(const at::Tensor& tensor) { return tensor.unsafeGetTensorImpl()->grad(); }
 
 /// What a loaded function does not check again, or what would only make a variant that no call fits.
 bool still_fits(const runtime::TensorGuard& guard, const at::Tensor& weight) {
@@ -121,7 +120,7 @@ void Saver::add(const CompiledVariant& variant, Interface interface) {
     if (input.gradient_of && state[*input.gradient_of].defined()) known(state[*input.gradient_of]).needs_grad = true;
     if (!input.has_grad || !state[i].defined()) continue;
     known(state[i]).shows_grad = true;
-    can_start &= *input.has_grad == grad_of(state[i]).defined();
+    can_start &= *input.has_grad == runtime::gradient_of(state[i]).defined();
   }
   can_start_ |= can_start;
   saved_.variants.push_back(std::move(portable));
@@ -134,7 +133,7 @@ at::Tensor Saver::stand_in_for(const at::Tensor& tensor) {
   if (!store::is_plain(tensor)) throw Error("its state has a tensor that is not a plain, dense one on the CPU");
   entry.stand_in = store::tensor_in(tensor.storage(), runtime::Geometry::of(tensor));
   entry.stand_in.set_requires_grad(tensor.requires_grad() && !runtime::has_history(tensor));
-  const at::Tensor& grad = grad_of(tensor);
+  const at::Tensor& grad = runtime::gradient_of(tensor);
   if (grad.defined() && entry.needs_grad) {
     entry.stand_in.mutable_grad() = stand_in_for(grad);
   } else if (grad.defined() && entry.shows_grad) {
@@ -147,6 +146,8 @@ store::Saved Saver::finish() && {
   if (function_->variants().empty()) {
     const std::vector<std::string> refusals = function_->refusals();
     if (!refusals.empty()) throw Error("it runs eagerly: " + refusals.back());
+    if (function_->stats().traces > 0)
+      throw Error("none of its traces so far was kept. Call it once more, then save it");
     throw Error("it has no trace yet. Call it first, with arguments like those that it will get");
   }
   if (!can_start_) {

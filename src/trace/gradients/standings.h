@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/boundary.h"
+#include "runtime/gradient.h"
 
 namespace fusee::tracing {
 
@@ -53,7 +54,6 @@ class Standings {
   bool has_begun_ = false;
 };
 
-/// Unlike `Tensor::grad`, this does not warn of a tensor that is no leaf.
-inline const at::Tensor& gradient_of(const at::Tensor& tensor) { return tensor.unsafeGetTensorImpl()->grad(); }
+using runtime::gradient_of;
 
 }  // namespace fusee::tracing

@@ -1,4 +1,4 @@
-#include "explain/portrait.h"
+#include "report/portrait.h"
 
 #include <c10/util/StringUtil.h>
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "explain/paths.h"
+#include "report/paths.h"
 
 namespace fusee::state {
 

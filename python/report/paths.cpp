@@ -1,4 +1,4 @@
-#include "explain/paths.h"
+#include "report/paths.h"
 
 #include <c10/util/StringUtil.h>
 

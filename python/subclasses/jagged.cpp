@@ -1,3 +1,4 @@
+// The form of a jagged tensor: `make_jagged_form` in flattened.h.
 #include <algorithm>
 #include <array>
 

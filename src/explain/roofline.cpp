@@ -1,4 +1,4 @@
-#include "explain/limits.h"
+#include "explain/roofline.h"
 
 #include <ATen/Parallel.h>
 #include <c10/core/CPUAllocator.h>

@@ -1,8 +1,8 @@
-#include "explain/call_wording.h"
+#include "report/call_wording.h"
 
 #include <pybind11/stl.h>
 
-#include "explain/portrait.h"
+#include "report/portrait.h"
 #include "state/value.h"
 
 namespace fusee::explain {

@@ -1,4 +1,4 @@
-#include "explain/module.h"
+#include "report/module.h"
 
 #include <pybind11/stl.h>
 

@@ -1,0 +1,16 @@
+#include "trace/onlooker.h"
+
+namespace fusee::tracing {
+namespace {
+
+thread_local int onlookers = 0;
+
+}  // namespace
+
+Onlooker::Onlooker() { ++onlookers; }
+
+Onlooker::~Onlooker() { --onlookers; }
+
+bool Onlooker::is_present() { return onlookers > 0; }
+
+}  // namespace fusee::tracing
