@@ -17,7 +17,7 @@ BIN := $(ENV)/bin
 VENV := $(ENV)/.installed
 BUILD_PACKAGES := ccache clang-19 cmake g++ libgmock-dev libgtest-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
                   nlohmann-json3-dev python3-dev zlib1g-dev
-LINT_PACKAGES := clang-format-19 clang-tidy-22
+LINT_PACKAGES := clang-format-19 clang-tidy-22 libclang-rt-22-dev
 SANITIZER_PACKAGES := libclang-rt-19-dev llvm-19
 
 # What the lint and format targets look at, as in: make lint-cpp FOLDERS=src/sym

@@ -23,11 +23,11 @@ def unit_of(file: Path) -> str:
 
 
 def joined(files: list[Path]) -> str:
-    """Every fuzzer defines the same entry point, so each file gives it another name."""
+    """Every program defines the same entry point, so each file gives it another name."""
     return "".join(
-        f"#define LLVMFuzzerTestOneInput fuzzer_{index}\n"
+        f"#define main main_{index}\n#define LLVMFuzzerTestOneInput fuzzer_{index}\n"
         f'#include "{file.resolve()}"  // NOLINT(bugprone-suspicious-include)\n'
-        "#undef LLVMFuzzerTestOneInput\n"
+        "#undef main\n#undef LLVMFuzzerTestOneInput\n"
         for index, file in enumerate(files)
     )
 

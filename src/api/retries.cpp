@@ -21,7 +21,7 @@ bool Retries::grant(const Capture& captured) {
   return true;
 }
 
-bool Retries::spend() { return spent_ < kMaxRetries && spent_++ < kMaxRetries; }
+bool Retries::spend() { return spent_ < kMaxRetries && spent_.fetch_add(1) < kMaxRetries; }
 
 tracing::Watched Retries::watched() const {
   const std::scoped_lock lock(mutex_);

@@ -44,7 +44,8 @@ TEST(Threads, ThoseThatMakeTheSameFirstCallShareOneTrace) {
   const auto source = layer_over(at::randn({4, 3}));
   const auto f = fusee::compile(source, kStrictOnly);
   const Tensor x = at::randn({2, 4});
-  run_at_once(40, [&](int) { EXPECT_THAT(f(x, 0.5), IsCloseTo(source(x, 0.5))); });
+  const Tensor want = source(x, 0.5);
+  run_at_once(40, [&](int) { EXPECT_THAT(f(x, 0.5), IsCloseTo(want)); });
   EXPECT_EQ(f.stats().traces, 1);
 }
 

@@ -10,8 +10,8 @@ namespace fusee::api {
 /// Safe for many threads at once.
 class LoadedVariant {
  public:
-  /// `saved`, `variant` and `frozen` must outlive it. Compiles nothing yet.
-  LoadedVariant(const store::Saved& saved, const store::Variant& variant, driver::Frozen& frozen);
+  /// `function`, `variant` and `frozen` must outlive it. Compiles nothing yet.
+  LoadedVariant(const store::Saved& function, const store::Variant& variant, driver::Frozen& frozen);
 
   /// For a call that was admitted. If it is done, `call` has the results, and the numbers that the call gives.
   runtime::Outcome run(Host& host, store::Filling& call, runtime::Arena& arena);

@@ -69,7 +69,7 @@ std::optional<std::string> read_private_file(const path& file, uint64_t most_byt
   if (fstat(descriptor, &status) != 0 || !is_private(status) || std::cmp_greater(status.st_size, most_bytes))
     return std::nullopt;
   std::string contents(status.st_size, '\0');
-  if (read(descriptor, contents.data(), contents.size()) != status.st_size) return std::nullopt;
+  if (::read(descriptor, contents.data(), contents.size()) != status.st_size) return std::nullopt;
   futimens(descriptor, nullptr);
   return contents;
 }

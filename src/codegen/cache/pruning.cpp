@@ -65,7 +65,7 @@ void account_for(const path& folder, uint64_t entry_bytes, uint64_t most_bytes) 
     if (tally >= 0) close(tally);
   });
   const std::string marks(blocks_of(entry_bytes), '\0');
-  const bool is_counted = tally >= 0 && write(tally, marks.data(), marks.size()) == std::ssize(marks);
+  const bool is_counted = tally >= 0 && ::write(tally, marks.data(), marks.size()) == std::ssize(marks);
   const uint64_t most_blocks = most_bytes / kBlockBytes;
   // With a tally that cannot be written, the size is not known, so the folder is listed each time.
   if (is_counted && std::cmp_less_equal(lseek(tally, 0, SEEK_CUR), most_blocks)) return;
