@@ -19,15 +19,11 @@ ROUNDS = 3
 EAGER_SECONDS = 0.5
 """After this long, eager's calls are not repeated."""
 
-IMPORTS = [__name__, "torch._dynamo", "transformers.modeling_utils"]
-"""They take seconds, so the new processes are forked from one that has imported them and done nothing else."""
-
 
 def race_warm(kind: Kind, program: Program, seconds: float) -> Race:
     """Fills a cache, and gives the median of several processes that start from it; of fewer after `seconds`."""
     result = Race(program.name, held_out=program.held_out, is_timed=False)
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(IMPORTS)
+    context = multiprocessing.get_context("spawn")  # A fork would be timed copying each page that it writes to.
     with result.attempt(WARM_FUSEE), empty_kernel_cache() as cache:
         fill_cache(kind, program)
         rounds: list[dict[str, Entry]] = []

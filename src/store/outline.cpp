@@ -44,6 +44,13 @@ std::string spell_wanted(const Outline& outline) {
   }
 }
 
+/// As "x[0]" or "batch['ids']". With an empty `path` a key stands alone, as an argument's name does.
+std::string path_to(const std::string& path, std::span<const Value> keys, size_t item) {
+  if (keys.empty()) return c10::str(path, "[", item, "]");
+  const bool is_name = path.empty() && keys[item].kind() == Kind::String;
+  return is_name ? keys[item].text() : c10::str(path, "[", keys[item].str(), "]");
+}
+
 }  // namespace
 
 Outline outline_of(const sym::Number& number, int index) {
@@ -61,12 +68,6 @@ Outline outline_of(const Value& value, runtime::Tensors& tensors) {
   Outline outline{.form = Form::Container, .kind = value.kind(), .keys = value.keys()};
   for (const Value& item : value.items()) outline.items.push_back(outline_of(item, tensors));
   return outline;
-}
-
-std::string path_to(const std::string& path, std::span<const Value> keys, size_t item) {
-  if (keys.empty()) return c10::str(path, "[", item, "]");
-  const bool is_name = path.empty() && keys[item].kind() == Kind::String;
-  return is_name ? keys[item].text() : c10::str(path, "[", keys[item].str(), "]");
 }
 
 void for_each_hole(const Outline& outline, const std::string& path,

@@ -50,8 +50,6 @@ void for_each_hole(const Outline& outline, const std::string& path,
                    c10::function_ref<void(const Outline& hole, const std::string& path)> visit);
 /// Sets the flag of each input that it has a hole for.
 void mark_inputs(const Outline& outline, std::vector<bool>& flags);
-/// As "x[0]" or "batch['ids']". With an empty `path` a key stands alone, as an argument's name does.
-std::string path_to(const std::string& path, std::span<const Value> keys, size_t item);
 
 /// What the holes stand for in one call.
 struct Filling {

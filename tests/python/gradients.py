@@ -21,6 +21,13 @@ def leaves(_call: int = 0) -> tuple[Tensor, Tensor]:
     return x, w
 
 
+def warmed(fn: Function, *args: Any) -> Any:
+    """Its next call runs compiled."""
+    compiled = fusee.compile(fn, strict=True)
+    compiled(*(args or leaves()))
+    return compiled
+
+
 def tensors_in(tree: Any) -> list[Tensor]:
     return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
 

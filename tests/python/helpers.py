@@ -62,6 +62,15 @@ def assert_traces(
     return compiled
 
 
+def whole(*sizes: int) -> torch.Tensor:
+    """Small whole numbers, whose sums are exact in any order."""
+    return torch.randint(-3, 4, sizes).float()
+
+
+def offsets_of(lengths: Iterable[int], dtype: torch.dtype = torch.int64) -> torch.Tensor:
+    return torch.tensor([0, *lengths]).cumsum(0).to(dtype)
+
+
 def _assert_same_tensor(got: torch.Tensor, want: torch.Tensor, where: str, tolerance: dict[str, float]) -> None:
     assert got.requires_grad == want.requires_grad, f"{where} has requires_grad={got.requires_grad}"
     torch.testing.assert_close(got, want, equal_nan=True, msg=lambda text: f"{where}: {text}", **tolerance)

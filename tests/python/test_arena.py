@@ -1,6 +1,6 @@
 """A steady call allocates only its results, and needs no more memory than eager."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import pytest
 import torch
@@ -11,11 +11,7 @@ import fusee
 from helpers import assert_compiles, assert_same, assert_traces
 from memory import allocations_of, bytes_kept_by, peak_bytes_of
 
-
-@pytest.fixture(autouse=True)
-def no_grad() -> Iterator[None]:
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_grad")
 
 
 class Block(nn.Module):

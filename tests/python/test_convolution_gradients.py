@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 import fusee
-from helpers import assert_compiles, assert_same, assert_traces
+from helpers import assert_compiles, assert_same, assert_traces, whole
 from test_convolutions import CASES, FORMATS, TRANSPOSED, Case, Residual, convolver, layer
 
 STRIDED: dict[str, Case] = {
@@ -17,10 +17,6 @@ STRIDED: dict[str, Case] = {
     "grouped_strided": ((1, 12, 7, 7), (20, 6, 3, 3), {"stride": 2, "groups": 2}),
     "in_parts": ((4, 3, 32, 32), (16, 3, 3, 3), {"padding": 1}),
 }
-
-
-def whole(*sizes: int) -> Tensor:
-    return torch.randint(-3, 4, sizes).float()
 
 
 def operands(case: Case, transposed: bool = False) -> tuple[Tensor, Tensor, Tensor]:

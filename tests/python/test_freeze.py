@@ -1,7 +1,7 @@
 """`freeze=True` folds and packs closed-over tensors, and never answers for one tensor with the values of another."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import pytest
@@ -13,11 +13,7 @@ import fusee
 from helpers import assert_same
 from memory import bytes_kept_by
 
-
-@pytest.fixture(autouse=True)
-def no_grad() -> Iterator[None]:
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_grad")
 
 
 def assert_freezes(fn: Callable[..., Any], *args: Tensor, kernels: int | None = None, **tolerance: float) -> Any:

@@ -13,14 +13,10 @@ from torch.nested._internal import ops
 
 import fusee
 from fusee._jagged import substitutes
-from helpers import assert_same
+from helpers import assert_same, offsets_of
 
 sdpa = F.scaled_dot_product_attention
 LENGTHS = [(3, 5, 2, 7), (6, 1, 9, 4), (0, 4, 0, 20), (2, 30, 3, 0)]
-
-
-def offsets_of(lengths, dtype=torch.int64):
-    return torch.tensor([0, *lengths]).cumsum(0).to(dtype)
 
 
 def packed(lengths, *features, dtype=torch.float32):

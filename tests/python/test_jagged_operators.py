@@ -8,15 +8,11 @@ import torch.nn.functional as F
 from torch import randn
 
 import fusee
-from helpers import assert_same, assert_traces
+from helpers import assert_same, assert_traces, offsets_of
 
 aten = torch.ops.aten
 attention = torch.ops.fusee.jagged_attention
 LENGTHS = [(3, 5, 2, 7), (0, 4, 0, 20, 0), (300, 1, 64), (17, 600)]
-
-
-def offsets_of(lengths):
-    return torch.tensor([0, *lengths]).cumsum(0)
 
 
 def operands(queries, keys, depth=24, width=40, dtype=torch.float32):

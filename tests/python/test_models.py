@@ -18,12 +18,7 @@ SENTENCES = [
 ]
 UNPADDED, PADDED = 12, 24  # Every sentence has more tokens than the one length, and fewer than the other.
 
-
-@pytest.fixture(autouse=True)
-def _inference():
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_grad")
 
 
 def text_batches(checkpoint, length):

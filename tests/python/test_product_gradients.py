@@ -5,14 +5,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from helpers import assert_compiles, assert_traces
+from helpers import assert_compiles, assert_traces, whole
 
 # The batch, and a layer's inputs and outputs.
 LAYERS = [(16, 70, 33), (130, 2, 40), (130, 3, 40), (65, 40, 1), (33, 40, 7), (200, 7, 5), (20, 300, 260)]
-
-
-def whole(*sizes: int) -> Tensor:
-    return torch.randint(-3, 4, sizes).float()
 
 
 @pytest.mark.parametrize(("batch", "inputs", "outputs"), LAYERS)

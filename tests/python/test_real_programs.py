@@ -12,11 +12,7 @@ from examples import adaptive_ode, diffusion_sampler, embed_any_length, fine_tun
 from examples.embed_sentences import make_embedder
 from examples.pretrained import DISTILGPT2, MINILM, load_model
 
-
-@pytest.fixture(autouse=True)
-def _inference():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_grad")
 
 
 @pytest.fixture(scope="module")

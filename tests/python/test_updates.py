@@ -1,6 +1,6 @@
 """Writes to inputs are made in place, in few kernels, and need no copies: above all an optimiser's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import pytest
 import torch
@@ -12,12 +12,7 @@ from memory import allocations_of, bytes_kept_by
 
 Optimiser = Callable[..., optim.Optimizer]
 
-
-@pytest.fixture(autouse=True)
-def no_grad() -> Iterator[None]:
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_grad")
 
 
 def stepper(make: Optimiser, foreach: bool) -> tuple[Callable[[], None], list[Tensor]]:
