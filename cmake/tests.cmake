@@ -15,6 +15,7 @@ endif()
 
 if(FUSEE_SANITIZER STREQUAL "thread")
   target_sources(fusee_tests PRIVATE tests/sanitizers/openmp.cpp)
+  target_link_options(fusee_tests PRIVATE LINKER:--export-dynamic-symbol=GOMP_parallel)
 elseif(FUSEE_SANITIZER STREQUAL "address")
   add_custom_target(fuzzers)
   file(GLOB fuzzer_sources CONFIGURE_DEPENDS tests/fuzz/*.cpp)

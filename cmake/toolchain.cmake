@@ -4,12 +4,14 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 
+# libtorch was built with it, and it changes the layout of at::RecordFunction.
+add_compile_definitions(NDEBUG)
 # Constants are folded on the host, and must round as the generated kernels do: no contraction into FMAs.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
 # Error messages name source files, and a wheel must hold no path of the machine that built it. The last match wins.
@@ -26,7 +28,8 @@ endif()
 
 # Unoptimised, so that no access is removed before it is checked. Only the tests and the fuzzers link in these builds.
 if(FUSEE_SANITIZER STREQUAL "address")
-  set(sanitizer_flags -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
+  # The check of a function's type reads a mark before its code, which generated kernels lack.
+  set(sanitizer_flags -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=function -fno-sanitize-recover=all)
 elseif(FUSEE_SANITIZER STREQUAL "thread")
   set(sanitizer_flags -fsanitize=thread)
 elseif(FUSEE_SANITIZER)

@@ -47,7 +47,10 @@ std::unique_ptr<api::Signature> Call::trace(tracing::Tracer& tracer) {
   std::unique_ptr<Signature> signature = trace_call(callee_, arguments_, tracer, result_);
   if (!signature || tracer.is_refused()) return signature;
   // Garbage may be all that holds a traced tensor, as when a caught exception and its frame refer to each other.
-  if (tracer.has_escapes()) py::module_::import("gc").attr("collect")();
+  // It is likely to be young, and a full collection takes a tenth of a second.
+  for (const int generation : {1, 2}) {
+    if (tracer.has_escapes()) py::module_::import("gc").attr("collect")(generation);
+  }
   // Or it has gone into a cache that the watch cannot see, such as an `lru_cache`, where the next call will find it.
   if (tracer.has_escapes()) return callee_.forgive() ? nullptr : std::move(signature);
   callee_.is_forgiving = true;

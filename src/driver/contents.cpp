@@ -58,11 +58,17 @@ Nodes Contents::nodes_of(Steps launch) const {
   const auto add = [&](const graph::Node* node) {
     if (seen.insert(node).second) nodes.push_back(node);
   };
-  for (const schedule::Step& step : launch) std::ranges::for_each(stored_nodes(step), add);
+  const auto add_if_inlined = [&](graph::ValueId value) {
+    if (value != graph::kNone && !is_stored_[value]) add(graph_->definition(value));
+  };
+  for (const schedule::Step& step : launch) {
+    std::ranges::for_each(stored_nodes(step), add);
+    if (const auto* kernel = std::get_if<schedule::KernelStep>(&step))
+      std::ranges::for_each(kernel->parts, add_if_inlined);
+  }
   for (size_t next = 0; next < nodes.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows.
-    for (const graph::ValueId input : nodes[next]->inputs) {
-      if (input != graph::kNone && !is_stored_[input]) add(graph_->definition(input));
-    }
+    const graph::Node& node = *nodes[next];
+    if (node.kind != graph::Kind::Cat || !is_stored_[node.result()]) std::ranges::for_each(node.inputs, add_if_inlined);
   }
   std::ranges::sort(nodes);
   return nodes;

@@ -66,9 +66,13 @@ class Scheduler {
     for (Timeline::Entry& entry : std::views::reverse(entries)) {
       takeovers.choose(entry, is_private);
       const std::vector<const Node*> nodes = nodes_of(entry);
+      std::vector<ValueId> parts = parts_of(entry);
       std::optional<Step> step = step_for(std::move(entry.work), is_private);
       if (!step) continue;
-      if (auto* kernel = std::get_if<KernelStep>(&*step)) std::ranges::copy(nodes, std::back_inserter(kernel->nodes));
+      if (auto* kernel = std::get_if<KernelStep>(&*step)) {
+        std::ranges::copy(nodes, std::back_inserter(kernel->nodes));
+        kernel->parts = std::move(parts);
+      }
       takeovers.pass(*step);
       may_still_stop = may_stop(schedule.steps.emplace_back(std::move(*step))) || may_still_stop;
       for (Place& place : entry.overwritten) {
@@ -89,6 +93,19 @@ class Scheduler {
       nodes.push_back(graph_.definition(product->result()));
     for (const Stage& stage : entry.stages()) nodes.push_back(stage.node);
     return nodes;
+  }
+
+  static std::vector<ValueId> parts_of(const Timeline::Entry& entry) {
+    std::vector<ValueId> parts;
+    for (const Stage& stage : entry.stages()) {
+      if (stage.node->kind != Kind::Cat) continue;
+      if (stage.source == stage.target) {
+        parts.insert(parts.end(), stage.node->inputs.begin(), stage.node->inputs.end());
+      } else {
+        parts.push_back(stage.source);
+      }
+    }
+    return parts;
   }
 
   /// Nothing if nothing is left to do.

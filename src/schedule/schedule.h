@@ -31,6 +31,8 @@ struct KernelStep {
   bool joins_previous = false;
   /// The nodes whose values it makes or checks, without those that are inlined into them.
   std::vector<const graph::Node*> nodes = {};
+  /// Of the Cats among them, the operands that it copies. Other kernels may copy the rest.
+  std::vector<graph::ValueId> parts = {};
 };
 
 /// Each result of the node is a buffer of its own. An absent operand has no buffer.

@@ -37,11 +37,21 @@ int count_atoms(const Expr& expr) {
   return count;
 }
 
-/// A slice names the old size twice, so along a chain of them a size would double in length at each step.
+int count_extrema(const Expr& expr) {
+  using enum sym::Atom::Kind;
+  int count = 0;
+  expr.for_each_atom([&](const sym::Atom& atom) { count += atom.kind == Min || atom.kind == Max ? 1 : 0; });
+  return count;
+}
+
+/// A slice names the old size twice, so along a chain of them a size would double in length at each step. And a proof
+/// about it takes both cases of each minimum and maximum.
 bool is_unwieldy(const Expr& expr) {
   constexpr int kMostAtomsInTerm = 64;
-  return std::ranges::any_of(expr.terms(),
-                             [](const sym::Term& term) { return count_atoms(Expr(term)) > kMostAtomsInTerm; });
+  constexpr int kMostExtremaInTerm = 6;
+  return std::ranges::any_of(expr.terms(), [](const sym::Term& term) {
+    return count_atoms(Expr(term)) > kMostAtomsInTerm || count_extrema(Expr(term)) > kMostExtremaInTerm;
+  });
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "trace/boundary/overlaps.h"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 
 #include "trace/placement.h"
@@ -63,16 +64,21 @@ class WriteGuard {
   }
 
   void guard(const Step& step) const {
+    if (step.written.empty()) return;
+    std::map<BufferId, std::vector<AliasId>> sharers;
+    const auto file = [&](AliasId alias) {
+      if (alias != kNoAlias) sharers[ledger_->buffer_of(alias)].push_back(alias);
+    };
+    std::ranges::for_each(step.operands, file);
+    std::ranges::for_each(step.written, file);
     for (const AliasId written : step.written) {
       guard(written);
-      for (const AliasId other : step.operands) guard(step, written, other);
-      for (const AliasId other : step.written) guard(step, written, other);
+      for (const AliasId other : sharers[ledger_->buffer_of(written)]) guard(step, written, other);
     }
   }
 
  private:
   void guard(const Step& step, AliasId written, AliasId other) const {
-    if (other == kNoAlias || ledger_->buffer_of(other) != ledger_->buffer_of(written)) return;
     if (!ledger_->varies(written) && !ledger_->varies(other)) return;
     const Placed a = ledger_->placed(written);
     const Placed b = ledger_->placed(other);
