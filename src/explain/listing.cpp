@@ -14,14 +14,18 @@ namespace {
 constexpr auto kBookkeeping = std::to_array<std::string_view>(
     {"\t.cfi_", "\t.file", "\t.globl", "\t.p2align", "\t.section", "\t.size", "\t.text", "\t.type", ".Lfunc_end"});
 
-std::string without_bookkeeping(const std::string& assembly) {
-  std::string kept;
+/// The constants go after the code.
+std::string for_readers(const std::string& assembly) {
+  std::string code;
+  std::string constants;
+  bool is_constant = false;
   std::istringstream lines(assembly);
   for (std::string line; std::getline(lines, line);) {
-    if (std::ranges::none_of(kBookkeeping, [&](std::string_view start) { return line.starts_with(start); }))
-      kept += line + '\n';
+    if (std::ranges::any_of(kBookkeeping, [&](std::string_view start) { return line.starts_with(start); })) continue;
+    if (line.ends_with(':')) is_constant = line.starts_with(".LCPI");
+    (is_constant ? constants : code) += line + '\n';
   }
-  return kept;
+  return code + constants;
 }
 
 /// Each symbol is printed with its bounds, as "s0{<64}", and those may hold symbols in turn.
@@ -46,7 +50,7 @@ Listing list_code(const Kernel& kernel) {
     nests.push_back(&nest);
   }
   const Compilation compilation;
-  listing.assembly = without_bookkeeping(driver::make_jit().assembly(nests));
+  listing.assembly = for_readers(driver::make_jit().assembly(nests));
   return listing;
 }
 

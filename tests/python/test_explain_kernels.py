@@ -26,6 +26,13 @@ def activate(x, y):
     return z.tanh()
 
 
+def test_the_kernels_of_a_wide_stack_list_only_their_own_parts():
+    (program,) = programs(called(lambda xs: torch.stack([x.sin() for x in xs]), [ones(8) for _ in range(300)]))
+    names = [operator.name for step in program.steps for operator in step.operators]
+    assert len(program.steps) > 1
+    assert names.count("aten::sin") == 300
+
+
 def test_a_kernel_has_its_name_operators_lines_time_and_share():
     text = str(fusee.explain(called(activate, ones(8, 4), ones(4))))
     lines = f"{line_of(activate, 'z =')}-{line_of(activate, 'return').split(':')[1]}"

@@ -6,6 +6,12 @@
 
 #include <algorithm>
 
+// Null unless the program runs under AddressSanitizer.
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" [[gnu::weak]] void* __asan_get_current_fake_stack();
+extern "C" [[gnu::weak]] void* __asan_addr_is_in_fake_stack(void* fake_stack, void* address, void** begin, void** end);
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
 namespace fusee::api {
 namespace {
 
@@ -16,6 +22,14 @@ thread_local Effects* pending_effects = nullptr;
 template <typename T>
 auto set_while_in_scope(T*& slot, T* value) {
   return c10::make_scope_exit([&slot, before = std::exchange(slot, value)] { slot = before; });
+}
+
+/// AddressSanitizer moves locals off the stack. For one of those, this gives the frame that it belongs to.
+const void* home_of(Variable variable) {
+  void* address = std::visit([](void* pointer) { return pointer; }, variable);
+  if (__asan_get_current_fake_stack == nullptr) return address;
+  const void* frame = __asan_addr_is_in_fake_stack(__asan_get_current_fake_stack(), address, nullptr, nullptr);
+  return frame != nullptr ? frame : address;
 }
 
 c10::Scalar load(Variable variable) {
@@ -104,7 +118,7 @@ void StateLog::write(Variable variable, const c10::Scalar& value) {
 }
 
 bool StateLog::is_local(Variable variable) const {
-  const void* address = std::visit([](const void* pointer) { return pointer; }, variable);
+  const void* address = home_of(variable);
   if (std::less()(address, static_cast<const void*>(__builtin_frame_address(0))) || std::less()(stack_top_, address)) {
     return false;
   }
