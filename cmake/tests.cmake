@@ -14,7 +14,7 @@ if(FUSEE_UNITY)
 endif()
 
 if(FUSEE_SANITIZER STREQUAL "thread")
-  target_sources(fusee_tests PRIVATE tests/sanitizers/openmp.cpp)
+  target_sources(fusee_tests PRIVATE tests/sanitizers/openmp.cpp tests/sanitizers/suppressions.cpp)
   target_link_options(fusee_tests PRIVATE LINKER:--export-dynamic-symbol=GOMP_parallel)
 elseif(FUSEE_SANITIZER STREQUAL "address")
   add_custom_target(fuzzers)

@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/variable.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "runtime/own_hook.h"
 
@@ -72,13 +73,18 @@ size_t count_hooks(const at::Tensor& tensor) {
   const torch::autograd::AutogradMeta* meta = autograd_of(tensor);
   if (meta == nullptr) return 0;
   if (meta->grad_fn_) return count_hooks(*meta->grad_fn_);
-  if (const auto accumulator = meta->grad_accumulator_.lock()) return count_hooks(*accumulator);
+  if (const auto accumulator = accumulator_of(tensor)) return count_hooks(*accumulator);
   return meta->hooks_.size() + (meta->post_acc_grad_hooks_ ? 1 : 0);
 }
 
-bool has_accumulator(const at::Tensor& tensor) {
-  return autograd_of(tensor) != nullptr && !autograd_of(tensor)->grad_accumulator_.expired();
+c10::intrusive_ptr<torch::autograd::Node> accumulator_of(const at::Tensor& tensor) {
+  const torch::autograd::AutogradMeta* meta = autograd_of(tensor);
+  if (meta == nullptr) return {};
+  const std::scoped_lock lock(meta->mutex_);  // Another thread's forward pass may be replacing it.
+  return meta->grad_accumulator_.lock();
 }
+
+bool has_accumulator(const at::Tensor& tensor) { return accumulator_of(tensor).defined(); }
 
 TensorGuard TensorGuard::of(const at::Tensor& tensor, bool with_shape) {
   TensorGuard guard;

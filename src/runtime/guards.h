@@ -46,7 +46,8 @@ inline uint32_t version_of(const c10::VariableVersion& counter) {
   return counter.enabled() ? counter.current_version() : 0;
 }
 
-/// Whether a node of some graph accumulates its gradient, and so holds a reference to it.
+/// The node of some graph that accumulates its gradient, and so holds a reference to it, or null.
+c10::intrusive_ptr<torch::autograd::Node> accumulator_of(const at::Tensor& tensor);
 bool has_accumulator(const at::Tensor& tensor);
 
 /// Those that run when its gradient is computed. All that Python puts on one tensor count as one.

@@ -14,7 +14,7 @@ namespace {
 /// Only those that Python has put on a leaf are state that an entrance can watch.
 bool has_unwatched_hooks(const at::Tensor& tensor, const Declarations& declared) {
   if (runtime::count_hooks(tensor) == 0) return false;
-  const c10::intrusive_ptr<Node> accumulator = torch::autograd::impl::try_get_grad_accumulator(tensor);
+  const c10::intrusive_ptr<Node> accumulator = runtime::accumulator_of(tensor);
   return declared.state_is_hidden || runtime::has_history(tensor) ||
          torch::autograd::impl::get_autograd_meta(tensor)->cpp_hooks_list_ ||
          (accumulator && !(accumulator->pre_hooks().empty() && accumulator->post_hooks().empty()));
