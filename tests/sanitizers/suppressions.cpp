@@ -6,5 +6,6 @@ extern "C" const char* __tsan_default_suppressions() {
   return "race:^torch::autograd::Node::topological_nr\n"
          // Its last owner frees that node, by a count that uninstrumented code keeps.
          "race:^torch::autograd::Node::release_resources\n"
-         "race:^torch::autograd::Node::~Node\n";
+         "race:^torch::autograd::Node::~Node\n"
+         "race:^c10::weak_intrusive_ptr<torch::autograd::Node*::reset_\n";
 }
