@@ -153,9 +153,10 @@ def test_it_holds_each_licence_that_the_notice_names():
 
 
 def test_the_stubs_match_the_extension(tmp_path):
+    (tmp_path / "fusee").symlink_to(Path(fusee.__file__).parent)  # mypy refuses site-packages as a path.
     settings = tmp_path / "mypy.ini"  # Reading torch's annotations would take a minute.
     settings.write_text(
-        f"[mypy]\nmypy_path = {Path(fusee.__file__).parents[1]}\n"
+        f"[mypy]\nmypy_path = {tmp_path}\n"
         "[mypy-fusee,torch.*]\nfollow_imports = skip\nfollow_imports_for_stubs = True\n"
     )
     allowed = tmp_path / "allowed.txt"  # pybind11 gives a class its own metaclass, and a constructor that raises.
