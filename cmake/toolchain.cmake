@@ -14,6 +14,8 @@ set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 add_compile_definitions(NDEBUG)
 # Constants are folded on the host, and must round as the generated kernels do: no contraction into FMAs.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
+# Clang blames each std::stable_sort for what libstdc++ 12 calls in it.
+add_compile_options("$<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>")
 # Error messages name source files, and a wheel must hold no path of the machine that built it. The last match wins.
 add_compile_options("-fmacro-prefix-map=${PROJECT_SOURCE_DIR}=fusee" "-fmacro-prefix-map=${FUSEE_TORCH_DIR}=torch")
 add_link_options(LINKER:--as-needed,--gc-sections)

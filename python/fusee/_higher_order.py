@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import _C, _ops
 
-_FAKE, _UPPER = map(_C._dispatch_key_parse, ("Fake", "DeferredInit"))  # See src/trace/hook.cpp.
+_FAKE, _UPPER = map(_C._dispatch_key_parse, ("Fake", "DeferredInit"))  # See src/trace/keys.h.
 
 
 def let_fall_through() -> None:

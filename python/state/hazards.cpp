@@ -48,10 +48,16 @@ bool is_proxy(const at::Tensor& tensor) {
   return typeid(impl) != typeid(c10::TensorImpl);
 }
 
+bool is_fake(const at::Tensor& tensor) {
+  const c10::Storage& storage = tensor.unsafeGetTensorImpl()->unsafe_storage();
+  return storage && storage.device().is_meta() && !tensor.is_meta();
+}
+
 std::optional<std::string> hazard_of_method(PyObject* self, std::string_view method) {
   // The tracer sees raw reads of its proxies. The `.data` of a closed-over tensor is none.
   if (is_among(method, {"tolist", "numpy", "data_ptr", "const_data_ptr", "storage_offset", "untyped_storage"})) {
-    if (!is_tensor(self) || is_proxy(THPVariable_Unpack(self))) return std::nullopt;
+    if (!is_tensor(self) || is_proxy(THPVariable_Unpack(self)) || is_fake(THPVariable_Unpack(self)))
+      return std::nullopt;
     return c10::str("calls .", method, "() on a tensor whose contents may change between calls.", kMoveOut);
   }
   const std::string_view type = PyType_Check(self) ? reinterpret_cast<PyTypeObject*>(self)->tp_name : native_name(self);

@@ -1,13 +1,18 @@
 // The patches (patches.h) that keep symbols through PyTorch's entry points, or pin them there.
+#include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/utils/python_symnode.h>
 
-#include <torch/csrc/autograd/python_variable.h>
+#include <optional>
+
 #include "binding/errors.h"
 #include "symbolic/language.h"
 #include "symbolic/operand.h"
 #include "symbolic/patches.h"
 #include "symbolic/rejection.h"
 #include "symbolic/tensors.h"
+#include "trace/hook.h"
+#include "trace/keys.h"
+#include "trace/onlooker.h"
 #include "trace/tracer.h"
 
 namespace fusee::symbolic {
@@ -52,6 +57,34 @@ Subscript resolve_subscript(PyObject* tensor, PyObject* index) {
   return {state::borrowed(tensor), tracing::Tracer::is_active() ? state::borrowed(index) : pinned(index)};
 }
 
+/// Whether torch will ask if the value shares the tensor's memory, with none of the user's code around that.
+bool asks_for_storage(py::handle tensor, py::handle index, py::handle value) {
+  if (!FUSEE_TORCH_IS_AT_LEAST(2, 15) || !value || !THPVariable_Check(value.ptr())) return false;
+  if (THPVariable_Unpack(value.ptr()).dim() != 0) return false;
+  const py::object has_override = py::module_::import("torch._C").attr("_has_torch_function");
+  return !has_override(py::make_tuple(tensor, index, value)).cast<bool>() &&
+         !(PyTuple_Check(index.ptr()) && has_override(index).cast<bool>());
+}
+
+int assign_items(objobjargproc assign, PyObject* tensor, PyObject* index, PyObject* value) {
+  const auto done = py::reinterpret_steal<py::object>(binding::translate_errors([&] {
+    std::optional<tracing::Glance> glance;
+    if (asks_for_storage(tensor, index, value)) glance.emplace();
+    state::check(assign(tensor, index, value));
+    return py::none();
+  }));
+  return done ? 0 : -1;
+}
+
+/// The way by which an override or a mode passes an assignment on.
+struct SetItemMethod {
+  static inline objobjargproc original = nullptr;
+
+  static int call(PyObject* tensor, PyObject* index, PyObject* value) {
+    return assign_items(original, tensor, index, value);
+  }
+};
+
 /// Tensor and Parameter each have slots of their own.
 template <bool kOfParameter>
 struct Indexing {
@@ -73,7 +106,7 @@ struct Indexing {
   static int set(PyObject* tensor, PyObject* index, PyObject* value) {
     const auto done = py::reinterpret_steal<py::object>(binding::translate_errors([&] {
       const Subscript rest = resolve_subscript(tensor, index);
-      state::check(original.mp_ass_subscript(rest.tensor.ptr(), rest.index.ptr(), value));
+      state::check(assign_items(original.mp_ass_subscript, rest.tensor.ptr(), rest.index.ptr(), value));
       return py::none();
     }));
     return done ? 0 : -1;
@@ -112,6 +145,13 @@ py::object call_constructor(const NativeCall& call) {
   return made ? made : call.proceed_pinned();
 }
 
+/// `no_dispatch()` is to hide operators from modes and subclasses, and not from the tracer (trace/keys.h).
+py::object keep_listening(const NativeCall& call) {
+  py::object result = call.proceed();
+  tracing::Hook::resume();
+  return result;
+}
+
 }  // namespace
 
 void intercept_torch() {
@@ -126,6 +166,9 @@ void intercept_torch() {
                  property(py::cpp_function(read_wrapped_number), py::cpp_function(write_wrapped_number)));
 
   const py::module_ native = py::module_::import("torch._C");
+  const py::object set_item = native.attr("TensorBase").attr("__setitem__");
+  void*& wrapped = reinterpret_cast<PyWrapperDescrObject*>(set_item.ptr())->d_wrapped;
+  intercept(reinterpret_cast<objobjargproc&>(wrapped), SetItemMethod::call, SetItemMethod::original);
   for (const char* name : {"tensor", "as_tensor"})
     intercept_operator(native.attr("_VariableFunctions").attr(name), call_constructor);
   for (const char* family : {"_VariableFunctions", "_nn", "_linalg", "_fft", "_special"}) {
@@ -136,6 +179,8 @@ void intercept_torch() {
   }
   for (const py::handle method : native.attr("TensorBase").attr("__dict__").attr("values")())
     intercept_operator(method, {});
+  if (tracing::kIsKeyShared)
+    intercept(native.attr("_DisableTorchDispatch").attr("__init__").attr("__func__"), keep_listening);
   intercept(PyCFunction_Type.tp_call, BoundMethod::call, BoundMethod::original);
 }
 

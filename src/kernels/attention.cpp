@@ -7,6 +7,7 @@
 
 #include "kernels/attention_builder.h"
 #include "kernels/attention_plan.h"
+#include "support/torch_version.h"
 
 namespace fusee::kernels {
 namespace {
@@ -180,8 +181,10 @@ class AttentionNest : AttentionBuilder {
     };
     if (parts_.log_sum) {
       const Ref maximum = load(maxima_, slot_ + i);
-      const Ref log_sum = apply(Op::Select, {apply(Op::Eq, {maximum, real(-kHidden)}), maximum,
-                                             apply(Op::Add, {maximum, apply(Op::Log, {sum})})});
+      Ref log_sum = apply(Op::Add, {maximum, apply(Op::Log, {sum})});
+      // An infinite score makes that NaN. Older releases of torch give the score.
+      if (!FUSEE_TORCH_IS_AT_LEAST(2, 16))
+        log_sum = apply(Op::Select, {apply(Op::Eq, {maximum, real(-kHidden)}), maximum, log_sum});
       const Expr address = parts_.log_sum->address.substitute(in_row(row_ + i, 0));
       builder_.store(output(*parts_.log_sum), address, unless_masked(log_sum, 0));
     }

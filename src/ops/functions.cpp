@@ -9,6 +9,8 @@ Value clamp_by_numbers(Value x, const std::optional<Scalar>& low, const std::opt
   if ((low && is_nan(*low)) || (high && is_nan(*high))) {
     return full(x.graph(), graph::Type::contiguous(dtype, x.sizes()), fitting(kNaN, dtype));
   }
+  // What a negative bound does to an unsigned type depends on torch's version.
+  decline_unless(c10::isSignedType(dtype) || ((!low || *low >= 0) && (!high || *high >= 0)));
   if (low) x = at_least(x, fill_value(*low, dtype).widened());
   if (high) x = at_most(x, fill_value(*high, dtype).widened());
   return x.to(dtype);

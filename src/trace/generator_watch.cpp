@@ -9,6 +9,8 @@
 #include <map>
 #include <mutex>
 
+#include "support/torch_version.h"
+
 namespace fusee::tracing {
 namespace {
 
@@ -108,6 +110,15 @@ bool leads_to(const EngineState& from, const EngineState& to) {
   return false;
 }
 
+size_t count_owners(const at::Generator& generator) {
+  size_t owners = generator.getIntrusivePtr().use_count();
+#if FUSEE_TORCH_IS_AT_LEAST(2, 16)
+  // Its Python object is kept for as long as C++ has it, though Python has dropped that.
+  if (generator.getIntrusivePtr()->pyobj_slot()->has_unique_reference()) --owners;
+#endif
+  return owners;
+}
+
 }  // namespace
 
 GeneratorWatch::Rehearsal::Rehearsal(GeneratorWatch& watch) : watch_(&watch) {
@@ -169,9 +180,8 @@ bool GeneratorWatch::saw_jump() const {
 }
 
 bool GeneratorWatch::saw_private_generator() const {
-  return std::ranges::any_of(entries_, [](const Entry& entry) {
-    return entry.is_late && entry.generator.getIntrusivePtr().use_count() <= entry.handles;
-  });
+  return std::ranges::any_of(
+      entries_, [](const Entry& entry) { return entry.is_late && count_owners(entry.generator) <= entry.handles; });
 }
 
 std::vector<at::Generator> GeneratorWatch::latecomers() const {

@@ -3,21 +3,16 @@
 #include <ATen/autocast_mode.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/GradMode.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <c10/util/ScopeExit.h>
-#include <torch/headeronly/version.h>
 #include <torch/library.h>
-
-// From torch 2.16, the fallback of the key `Fake` belongs to torch's own fake tensors.
-#define FUSEE_SHARES_FAKE_KEY (TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 16)
-#if FUSEE_SHARES_FAKE_KEY
-#include <ATen/FakeTensor.h>
-#endif
 
 #include <algorithm>
 #include <array>
 
 #include "runtime/guards.h"
 #include "trace/collectives.h"
+#include "trace/keys.h"
 #include "trace/schema.h"
 #include "trace/symbolic/numbers.h"
 #include "trace/verdict.h"
@@ -25,14 +20,8 @@
 namespace fusee::tracing {
 namespace {
 
-// The one key below Python that also sees factories. It is included through TLS only: on a tensor, it would make
-// `is_fake()` true.
-constexpr c10::DispatchKey kKey = c10::DispatchKey::Fake;
 constexpr c10::DispatchKeySet kBelowKey(c10::DispatchKeySet::FULL_AFTER, kKey);
-// Its companion above autograd and autocast. Code that hides from the one hides from both.
-constexpr c10::DispatchKey kUpperKey = c10::DispatchKey::DeferredInit;
 constexpr c10::DispatchKeySet kBelowUpperKey(c10::DispatchKeySet::FULL_AFTER, kUpperKey);
-constexpr c10::DispatchKeySet kBothKeys({kKey, kUpperKey});
 
 thread_local Overseer* current_overseer = nullptr;
 thread_local Listener* current_listener = nullptr;
@@ -76,6 +65,19 @@ bool is_hidden_collective(const at::RecordFunction& call) {
          std::string_view(call.name()).starts_with("c10d::");
 }
 
+bool is_key_lost() {
+  if (kIsKeyShared && !c10::impl::tls_is_dispatch_key_excluded(kUpperKey)) return false;
+  return Hook::is_listening() && !c10::impl::tls_is_dispatch_key_included(kKey);
+}
+
+/// It is too late for `call`, unless a mode takes that first, or it has no values, as when a fake tensor is made.
+void recover_key(const at::RecordFunction& call) {
+  c10::impl::tls_set_dispatch_key_included(kKey, true);
+  if (is_for_fake_tensors() || c10::impl::dispatch_mode_enabled()) return;
+  const auto is_meta = [](const c10::IValue& input) { return input.isTensor() && input.toTensor().is_meta(); };
+  if (std::ranges::none_of(call.inputs(), is_meta)) current_listener->on_key_lost();
+}
+
 struct Outermost : at::ObserverContext {};
 
 /// Composite operators are taken apart above the key, and `detach_` ends there, so only the profiler's callbacks tell
@@ -83,7 +85,7 @@ struct Outermost : at::ObserverContext {};
 at::CallbackHandle observe_operators() {
   const auto enter = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
     if (Hook::is_listening() && cuts_gradient(call)) current_listener->on_unheard_detach();
-    if (Hook::is_active() && !c10::impl::tls_is_dispatch_key_included(kKey)) current_listener->on_key_lost();
+    if (is_key_lost()) recover_key(call);
     if (is_hidden_collective(call)) current_listener->on_hidden_collective(name_of(*heard_operator));
     if (!outermost_operator.empty() || !std::string_view(call.name()).starts_with("aten::")) return nullptr;
     outermost_operator = call.name();
@@ -145,11 +147,6 @@ void make_marked_zeros(c10::DispatchKeySet below, torch::jit::Stack& stack) {
   });
 }
 
-/// Python's fake tensors run their kernels with the meta back end forced on. DTensor finds the sizes of results so.
-bool is_for_fake_tensors() {
-  return c10::impl::tls_local_dispatch_key_set().included_.has_backend(c10::BackendComponent::MetaBit);
-}
-
 void handle(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
   const c10::DispatchKeySet below = keys & kBelowKey;
   const auto run = [&] { op.redispatchBoxed(below, stack); };
@@ -165,39 +162,30 @@ void handle(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit:
 }
 
 void oversee(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  std::optional<c10::impl::ForceDispatchKeyGuard> as_it_was;
+  if (kIsKeyShared && Hook::is_active() && heard_operator == nullptr && !is_for_fake_tensors()) {
+    as_it_was.emplace();
+    Hook::resume();
+    c10::impl::tls_set_dispatch_key_included(kKey, keys.has(c10::DispatchKey::Python));
+    keys = keys.add(kKey);
+  }
   const auto run = [&] { op.redispatchBoxed(keys & kBelowUpperKey, stack); };
   if (current_overseer != nullptr) return current_overseer->on_entry(op, *stack, run);
   std::ranges::for_each(std::span(*stack).last(op.schema().arguments().size()), settle_numbers);
   run();
 }
 
-/// These two return false if another library has the key.
-template <c10::DispatchKey kClaimed, c10::BoxedKernel::BoxedKernelFunction_withDispatchKeys* kHandler>
-bool claim_fallback() {
-  if (c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(kClaimed)) return false;
-  static torch::Library library(torch::Library::IMPL, "_", kClaimed, __FILE__, __LINE__);
-  library.fallback(torch::CppFunction::makeFromBoxedFunction<kHandler>());
-  return true;
+c10::DispatchKeySet keys_to_include(bool is_overseen) {
+  if (kIsKeyShared) return c10::DispatchKeySet(kUpperKey);
+  return is_overseen ? kBothKeys : c10::DispatchKeySet(kKey);
 }
-
-bool claim_lower_key() {
-#if FUSEE_SHARES_FAKE_KEY
-  // That fallback hands on each call that has no fake mode, for any operator, whenever it was registered.
-  if (at::impl::getModelessFakeFallback() != nullptr) return false;
-  at::impl::setModelessFakeFallback(&handle);
-  return true;
-#else
-  return claim_fallback<kKey, &handle>();
-#endif
-}
-#undef FUSEE_SHARES_FAKE_KEY
 
 }  // namespace
 
 // On first use, so that merely loading fusee takes nothing from others.
 void Hook::claim_keys() {
   static const bool claimed = [] {
-    if (!claim_fallback<kUpperKey, &oversee>() || !claim_lower_key()) return false;
+    if (!take_keys(handle, oversee)) return false;
     static torch::Library autograd(torch::Library::IMPL, "aten", c10::DispatchKey::AutogradCPU, __FILE__, __LINE__);
     autograd.impl(kKeptWhole, torch::CppFunction::makeFromBoxedFunction<&keep_whole>());
     return true;
@@ -210,7 +198,7 @@ void Hook::claim_keys() {
 // A cast that autocast takes from its cache is not heard, and one that it puts there outlives the trace. The function
 // may switch the cache on again, so it is also emptied.
 Hook::Hook(Listener& listener, Overseer* overseer)
-    : include_(overseer != nullptr ? kBothKeys : c10::DispatchKeySet(kKey)),
+    : include_(keys_to_include(overseer != nullptr)),
       silenced_(silence_observers_of_inputs()),
       observer_(observe_operators()),
       autocast_cached_(at::autocast::is_autocast_cache_enabled()) {
@@ -230,6 +218,8 @@ Hook::~Hook() {
 }
 
 Hook::Pause::Pause() : ExcludeDispatchKeyGuard(kBothKeys) {}
+
+void Hook::resume() { c10::impl::tls_set_dispatch_key_excluded(kKey, false); }
 
 void Hook::settle_symbols() { c10::impl::tls_set_dispatch_key_included(kUpperKey, true); }
 

@@ -1,6 +1,5 @@
 // The tracer's place in the dispatcher: below autograd, autocast and `__torch_dispatch__`, above the back ends.
-// A trace that may have parameters has a second place, above them all. Nothing outside this file knows which dispatch
-// keys those take.
+// A trace that may have parameters has a second place, above them all. keys.h says which dispatch keys those take.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -27,7 +26,7 @@ class Listener {
   virtual void on_hidden_collective(const std::string& /*op*/) {}
   /// A gradient is cut off in a way that `on_call` does not show: by `detach_()`, or by a call from below autograd.
   virtual void on_unheard_detach() {}
-  /// An operator passes unheard, as the hook's key has been switched off. torch's C++ fake mode does that as it ends.
+  /// An operator passes unheard, as the hook's key has been switched off.
   virtual void on_key_lost() {}
 };
 
@@ -57,6 +56,9 @@ class Hook {
    public:
     Pause();
   };
+
+  /// Goes on listening, after torch has switched the key off for the sake of its fake tensors.
+  static void resume();
 
   /// Until autograd restores this thread's state, operators get examples in the place of a finished trace's symbols.
   static void settle_symbols();

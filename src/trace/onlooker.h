@@ -14,4 +14,15 @@ class Onlooker {
   static bool is_present();
 };
 
+/// Likewise, but only outside of operators, whose handlers and hooks may be the user's.
+class Glance {
+ public:
+  Glance();
+  ~Glance();
+  Glance(const Glance&) = delete;
+  Glance& operator=(const Glance&) = delete;
+
+  static bool is_present();
+};
+
 }  // namespace fusee::tracing

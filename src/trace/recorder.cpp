@@ -7,6 +7,7 @@
 #include "support/embedder.h"
 #include "trace/draws.h"
 #include "trace/limits.h"
+#include "trace/onlooker.h"
 #include "trace/symbolic/generalise.h"
 #include "trace/symbolic/numbers.h"
 
@@ -117,15 +118,15 @@ void Recorder::on_hidden_collective(const std::string& op) {
 
 void Recorder::on_key_lost() {
   verdict_->refuse_for(
-      "calls an operator after the dispatch key Fake, which fusee records with, was switched off, as by a "
-      "CppFakeTensorMode. Move that out of the function.");
+      "calls an operator while the dispatch key Fake, which fusee records with, is switched off. as_subclass() and "
+      "_make_subclass() do that within a __torch_dispatch__. Use _make_wrapper_subclass() there.");
 }
 
 void Recorder::on_memory_access(AliasId alias) {
   if (ledger_->recording.aliases[alias].geometry.device.is_meta()) return;
   const std::string& op = Hook::enclosing_operator();
   if (!op.empty()) return on_unheard_read(op);
-  if (literals_->accept_raw_access(alias)) return;
+  if (Glance::is_present() || literals_->accept_raw_access(alias)) return;
   if (is_in_backward()) return accumulations_.suspect(alias, kReadsMemory);
   verdict_->refuse_for(kReadsMemory);
 }

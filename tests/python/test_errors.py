@@ -171,7 +171,7 @@ def test_an_iterator_that_outlives_the_call():
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_a_torchscript_module():
-    scripted = torch.jit.script(torch.nn.Tanh())
+    scripted = torch.jit._script.script(torch.nn.Tanh())
     reason = "it uses a TorchScript module, whose state cannot be watched. Compile the module that was scripted."
     assert_runs_eagerly(lambda x: (x + 1, scripted(x)), reason)
 

@@ -69,8 +69,9 @@ POSITIONS = {
     "addcmul": Position(lambda x, s: x.addcmul(x, x.flip(0), value=s)),
     "addcdiv": reals(lambda x, s: x.addcdiv(x, x.flip(0), value=s)),
     "lerp": reals(lambda x, s: x.lerp(x.flip(0), s)),
-    "clamp": Position(lambda x, s: (x.clamp(s, 2), x.clamp_min(s), x.clamp_max(s)), (F32, F16, U8)),
-    "hardtanh": Position(lambda x, s: aten.hardtanh(x, s, 2), (F32, U8), ints=COUNTS, bad=(-1,)),
+    "clamp": Position(lambda x, s: (x.clamp(s, 2), x.clamp_min(s), x.clamp_max(s)), (F32, F16, I32)),
+    "clamp_unsigned": Position(lambda x, s: (x.clamp(s, 2), x.clamp_min(s), x.clamp_max(s)), (U8,), ints=COUNTS),
+    "hardtanh": Position(lambda x, s: aten.hardtanh(x, s, 2), (F32, U8), ints=COUNTS),
     "threshold": Position(lambda x, s: F.threshold(x, s, s), (F32, F16, I32)),
     "leaky_relu": Position(F.leaky_relu, (F32, BF16)),
     "elu": reals(lambda x, s: aten.elu(x, s, s, s), FINITE),
@@ -148,6 +149,16 @@ def test_a_changing_number(position: Position, dtype: torch.dtype) -> None:
             assert assert_error_is_eagers(compiled, lambda s: position.fn(x, s), number)
     for number in LARGE[kind]:
         assert_error_is_eagers(compiled, lambda s: position.fn(x, s), number)
+
+
+@pytest.mark.parametrize("fn", [torch.clamp_min, torch.clamp_max, lambda x, s: aten.hardtanh(x, s, 2)])
+def test_a_negative_bound_on_an_unsigned_type_is_left_to_aten(fn: Callable[..., Any]) -> None:
+    """It wraps, saturates or raises, by the version of torch."""
+    x, compiled = random((19,), U8), fusee.compile(fn, dynamic=True, strict=True)
+    compiled(x, 1)
+    if not assert_error_is_eagers(compiled, fn, x, -3):
+        assert_same(compiled(x, -3), fn(x, -3))
+    assert compiled.stats.aten_ops
 
 
 @pytest.mark.parametrize("dtype", [F16, BF16, F32], ids=short_name)

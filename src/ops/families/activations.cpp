@@ -116,10 +116,7 @@ Value gated_linear_backward(const Site& site, Value grad, Value x, int64_t dim) 
 }
 
 /// Unlike `clamp`, it converts its bounds to the dtype of x.
-Value hard_tanh(Value x, const Scalar& low, const Scalar& high) {
-  decline_unless(c10::isSignedType(x.dtype()) || (low >= 0 && high >= 0));
-  return clamp_by_numbers(x, low, high, x.dtype());
-}
+Value hard_tanh(Value x, const Scalar& low, const Scalar& high) { return clamp_by_numbers(x, low, high, x.dtype()); }
 
 Value replace_low(const Site& site, Value x, const Scalar& limit, const Scalar& value) {
   return where(x <= limit, fitting(value, site.promoted()), x);

@@ -5,6 +5,7 @@
 #include "ops/functions.h"
 #include "ops/limits.h"
 #include "ops/table.h"
+#include "support/torch_version.h"
 
 namespace fusee::ops {
 namespace {
@@ -81,7 +82,10 @@ void add_exact_functions(Table& table) {
   table.pointwise("round.decimals", Common, round_to_decimals);
   table.pointwise("frac", Common, [](Value x) { return x - trunc(x); });
   table.pointwise("sign sgn", Common, sign);
-  table.pointwise("angle", Float, [](Value x) { return where(is_nan(x), x, where(x < 0, pi, x.constant(0))); });
+  table.pointwise("angle", Float, [](Value x) {
+    const Value side = FUSEE_TORCH_IS_AT_LEAST(2, 16) ? copysign(1, x) : x;
+    return where(is_nan(x), x, where(side < 0, pi, x.constant(0)));
+  });
 }
 
 void add_elementary_functions(Table& table) {

@@ -7,6 +7,7 @@
 #include "ops/movement.h"
 #include "ops/reduce.h"
 #include "ops/table.h"
+#include "support/torch_version.h"
 
 namespace fusee::ops {
 namespace {
@@ -120,14 +121,17 @@ Value nearest_backward(Value given, const Resize& resize) {
 }
 
 /// Where in the input each element of the result lies.
-Value source_places(Value x, const Resize& resize) {
+Value source_places(Value x, const Resize& resize, bool is_fused = true) {
   decline_unless(x.is_float());
   const Value places = resize.places(x, x.dtype());
-  return resize.aligns_corners ? places * resize.step() : multiply_add(places + 0.5, resize.step(), -0.5);
+  if (resize.aligns_corners) return places * resize.step();
+  return is_fused ? multiply_add(places + 0.5, resize.step(), -0.5) : (places + 0.5) * resize.step() - 0.5;
 }
 
 std::vector<Ingredient> linear(Value x, const Resize& resize) {
-  const Value place = resize.from == resize.to ? resize.places(x, x.dtype()) : at_least(source_places(x, resize), 0);
+  constexpr bool kIsFused = !FUSEE_TORCH_IS_AT_LEAST(2, 15);
+  const Value place =
+      resize.from == resize.to ? resize.places(x, x.dtype()) : at_least(source_places(x, resize, kIsFused), 0);
   const Value below = floor(place);
   const Value weight = place - below;
   return {{below, 1 - weight}, {resize.from == resize.to ? below : below + 1, weight}};
