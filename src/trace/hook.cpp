@@ -66,8 +66,11 @@ bool is_hidden_collective(const at::RecordFunction& call) {
 }
 
 bool is_key_lost() {
-  if (kIsKeyShared && !c10::impl::tls_is_dispatch_key_excluded(kUpperKey)) return false;
-  return Hook::is_listening() && !c10::impl::tls_is_dispatch_key_included(kKey);
+  const c10::impl::LocalDispatchKeySet local = c10::impl::tls_local_dispatch_key_set();
+  const c10::DispatchKeySet on = local.included_ - local.excluded_;
+  // A transform of torch.func ends by dispatching anew, through the upper key.
+  if (kIsKeyShared && (on.has(kUpperKey) || on.has(c10::DispatchKey::FuncTorchDynamicLayerBackMode))) return false;
+  return Hook::is_listening() && !on.has(kKey);
 }
 
 /// It is too late for `call`, unless a mode takes that first, or it has no values, as when a fake tensor is made.
