@@ -41,11 +41,13 @@ TEST(FunctionalTwin, ExistsForEveryOverloadThatWritesButAFewInternalOnes) {
     const Twin* twin = twin_of(*op);
     if (twin == nullptr || twin->op.schema().is_mutable()) without.push_back(toString(name));
   }
-  EXPECT_THAT(without,
-              testing::UnorderedElementsAre(
-                  "aten::_cummax_helper", "aten::_cummin_helper", "aten::_fill_mem_eff_dropout_mask_",
-                  "aten::_flash_attention_forward_no_dropout_inplace", "aten::_slow_conv2d_backward.grad_input",
-                  "aten::adaptive_avg_pool3d_backward.grad_input", "aten::record_stream", "aten::shallow_copy_data_"));
+  // Newer releases of torch have more of these, for GPUs.
+  std::erase_if(without,
+                [](const std::string& name) { return name.ends_with("_attention_forward_no_dropout_inplace"); });
+  EXPECT_THAT(without, testing::UnorderedElementsAre(
+                           "aten::_cummax_helper", "aten::_cummin_helper", "aten::_fill_mem_eff_dropout_mask_",
+                           "aten::_slow_conv2d_backward.grad_input", "aten::adaptive_avg_pool3d_backward.grad_input",
+                           "aten::record_stream", "aten::shallow_copy_data_"));
 }
 
 TEST(FunctionalName, OfAnyOverloadThatWritesIsThatOfNoneThatWrites) {

@@ -30,6 +30,12 @@ PICKS: dict[str, Callable[[Tensor, Tensor], Any]] = {
 }
 
 
+def test_the_unique_slices_of_an_empty_dimension_have_eagers_strides() -> None:
+    compiled, x = fusee.compile(fn := lambda x: x.unique(dim=1), strict=True), torch.empty(5, 0, 5)
+    assert [compiled(x).stride() for _ in range(2)] == [fn(x).stride()] * 2
+    assert compiled.stats.compiled_calls == 1
+
+
 @pytest.mark.parametrize("name", PICKS)
 def test_one_trace_serves_every_count(name: str) -> None:
     assert_traces(PICKS[name], [masked(count) for count in (5, 3, 0, 1, 8)])

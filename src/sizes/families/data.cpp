@@ -21,6 +21,7 @@ Exprs repeat_interleave(Site& site, const Tensor& /*repeats*/, const std::option
 
 /// The distinct slices, with `dim` as the slowest dimension. The inverse and the counts come unasked.
 Results unique_slices(Site& site, const Tensor& x, int64_t dim) {
+  if (x.size(dim) == 0) return {x.sizes, Exprs{0}, Exprs{0}};
   const Expr count = site.datum(0, x.wrap(dim));
   Order order = row_major(x.rank());
   std::rotate(order.begin(), order.begin() + x.wrap(dim), order.begin() + x.wrap(dim) + 1);
