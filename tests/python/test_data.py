@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import Tensor, randn, tensor
 
+import fusee
 from helpers import assert_traces
 
 

@@ -1,6 +1,8 @@
 #include "trace/symbolic/generalise.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "runtime/operator_call.h"
 #include "sizes/infer.h"
@@ -19,24 +21,34 @@ bool may_make_parameters(const Ledger& ledger) {
   return ledger.symbols->stance != Symbols::Stance::Constant && !ledger.rehearsal;
 }
 
-/// The operand that it is, or else the first in whose storage it lies, or else -1.
-int operand_of(const at::Tensor& tensor, std::span<const at::Tensor> operands) {
-  auto found = std::ranges::find_if(operands, [&](const at::Tensor& operand) { return operand.is_same(tensor); });
-  if (found == operands.end()) {
-    found = std::ranges::find_if(operands, [&](const at::Tensor& operand) {
-      return operand.defined() && storage_of(operand).is_alias_of(storage_of(tensor));
-    });
+/// Finds a step's tensors without a search, as a foreach operator may have thousands.
+class Outcomes {
+ public:
+  explicit Outcomes(const StepTensors& tensors) {
+    for (int position = 0; position < std::ssize(tensors.operands); ++position) {
+      const at::Tensor& operand = tensors.operands[position];
+      if (!operand.defined()) continue;
+      positions_.emplace(operand.unsafeGetTensorImpl(), position);
+      if (const c10::Storage& storage = storage_of(operand))
+        positions_.emplace(storage.unsafeGetStorageImpl(), position);
+    }
+    for (const at::Tensor& tensor : tensors.written) written_.insert(tensor.unsafeGetTensorImpl());
   }
-  return found == operands.end() ? -1 : static_cast<int>(found - operands.begin());
-}
 
-std::optional<sizes::Outcome> outcome_of(const at::Tensor& tensor, const StepTensors& tensors) {
-  if (!tensor.defined()) return std::nullopt;
-  require_plain(tensor);
-  const bool is_written =
-      std::ranges::any_of(tensors.written, [&](const at::Tensor& it) { return it.is_same(tensor); });
-  return sizes::Outcome{placed_of(runtime::Geometry::of(tensor)), operand_of(tensor, tensors.operands), is_written};
-}
+  std::optional<sizes::Outcome> of(const at::Tensor& tensor) const {
+    if (!tensor.defined()) return std::nullopt;
+    require_plain(tensor);
+    auto found = positions_.find(tensor.unsafeGetTensorImpl());
+    if (found == positions_.end()) found = positions_.find(storage_of(tensor).unsafeGetStorageImpl());
+    return sizes::Outcome{placed_of(runtime::Geometry::of(tensor)), found == positions_.end() ? -1 : found->second,
+                          written_.contains(tensor.unsafeGetTensorImpl())};
+  }
+
+ private:
+  /// The first operand that is a tensor, or lies in a storage.
+  std::unordered_map<const void*, int> positions_;
+  std::unordered_set<const void*> written_;
+};
 
 }  // namespace
 
@@ -52,9 +64,10 @@ std::vector<std::optional<graph::Placed>> generalise(Ledger& ledger, const Param
   for (const AliasId alias : step.operands) {
     operands.push_back(alias == kNoAlias ? std::nullopt : std::optional(ledger.placed(alias)));
   }
+  const Outcomes finder(tensors);
   std::vector<std::optional<sizes::Outcome>> outcomes;
-  for (const at::Tensor& tensor : tensors.written) outcomes.push_back(outcome_of(tensor, tensors));
-  for (const at::Tensor& tensor : tensors.returned) outcomes.push_back(outcome_of(tensor, tensors));
+  for (const at::Tensor& tensor : tensors.written) outcomes.push_back(finder.of(tensor));
+  for (const at::Tensor& tensor : tensors.returned) outcomes.push_back(finder.of(tensor));
   const sizes::Call call{step.op, step.arguments, operands, outcomes};
   if (!is_symbolic && !sizes::depends_on_data(call)) return real;
 
