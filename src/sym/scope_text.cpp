@@ -143,6 +143,7 @@ class StatementReader {
     const Routine routine = routine_of(definition.function, definition.operands);
     require_of_statement(routine.run != nullptr, "the function does not take these operands");
     std::vector<Number> examples;
+    examples.reserve(definition.operands.size());
     for (const Number& operand : definition.operands) {
       examples.emplace_back(operand.kind(), parameters_->example(operand.word()));
     }

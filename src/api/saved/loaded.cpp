@@ -89,6 +89,7 @@ bool Loaded::answer_by(LoadedVariant& variant, Host& host, store::Filling& filli
 Value Loaded::conclude(const store::Variant& variant, const store::Filling& filling) {
   // The old values are dropped after the lock, as dropping a tensor may wait for Python's.
   std::vector<Value> values;
+  values.reserve(variant.writes.size());
   for (const store::Access& write : variant.writes) values.push_back(store::fill(write.outline, filling));
   if (!values.empty()) {
     const std::unique_lock lock(mutex_);
