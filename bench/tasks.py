@@ -22,7 +22,8 @@ UPDATE_TOLERANCE = 0.02
 rounding error of a gradient that is near zero into a whole step of that element."""
 
 FIRST_STEPS = MAX_CHANGING_TRACES + 2
-"""An optimiser's first step makes its state, so it takes several until nothing is left to trace or to compile."""
+"""An optimiser's first step makes its state, and a new size is traced again. So it takes several calls until nothing is
+left to trace or to compile."""
 
 
 class Task(ABC):
@@ -45,7 +46,7 @@ class Inference(Task):
 
     def __init__(self, program: Program, changes: bool = False) -> None:
         self.function, self._changes = build(program), changes or program.batches > 1
-        self.first = [program.inputs() for _ in range(1 + program.batches)]
+        self.first = [program.inputs() for _ in range(FIRST_STEPS if changes else 1 + program.batches)]
         self.timed = self.first[1:]
         self._expected = [self.function(*inputs) for inputs in self.timed]
 

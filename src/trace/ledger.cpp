@@ -152,8 +152,8 @@ bool Ledger::keeps_geometry(AliasId alias, const at::Tensor& tensor, const Gener
   return is_constant(now) ? !varies(alias) : now == placed(alias);
 }
 
-/// The recording's small allocations land between the tensors, so glibc can reuse none of the holes that dead ones
-/// leave. Unless their pages are given back, a trace takes as much memory as all its intermediates together.
+/// The recycler serves only sizes that recur. Unless the pages of the other holes are given back, a trace may take as
+/// much memory as all its intermediates together.
 void Ledger::release_dead_memory(const at::Tensor& made) {
   constexpr size_t kBytesBetweenTrims = size_t{128} << 20;
   bytes_since_trim_ += made.is_cpu() ? made.nbytes() : 0;

@@ -19,6 +19,7 @@
 #include "trace/gradients/settle_history.h"
 #include "trace/limits.h"
 #include "trace/recorder.h"
+#include "trace/recycler.h"
 #include "trace/symbolic/gate.h"
 #include "trace/trace.h"
 
@@ -51,6 +52,7 @@ struct Tracer::State {
         c10::make_scope_exit([outer = std::exchange(current_verdict, &verdict)] { current_verdict = outer; });
     generators.emplace(settings.watched.generators, [this] { return has_company(); });
     const auto stop_watching = c10::make_scope_exit([&] { generators->stop(); });
+    Recycler recycler;
     Recorder recorder(ledger, parameters, copies, literals, *generators, tape, verdict);
     Gate gate(ledger, copies, verdict);
     std::optional<Hook> hook;

@@ -334,6 +334,14 @@ def test_a_warm_start_must_find_every_kernel_in_the_cache(tmp_path, monkeypatch)
         warm.start_warm(kind, program, tmp_path / "empty")
 
 
+def test_a_warm_start_with_changing_sizes_goes_on_to_a_compiled_call(tmp_path, monkeypatch):
+    program = Program("sine", lambda: torch.sin, lambda: (torch.randn(integer(2, 1000)),))
+    kind = Kind("changing", changes=True)
+    monkeypatch.setenv("FUSEE_CACHE_DIR", str(tmp_path))
+    warm.fill_cache(kind, program)
+    assert warm.start_warm(kind, program, tmp_path)[WARM_FUSEE].code.kernels == 2
+
+
 def test_a_race_starts_from_an_empty_cache_of_its_own(tmp_path, monkeypatch):
     monkeypatch.setenv("FUSEE_CACHE_DIR", str(tmp_path))
     assert race(Program("sine", lambda: torch.sin, lambda: (torch.randn(8),)), ["fusee"], Budget(2)).failures == {}
