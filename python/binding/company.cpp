@@ -17,6 +17,7 @@ std::vector<Company*>& companies() {
 
 std::atomic<int> traced_calls = 0;
 thread_local int own_traced_calls = 0;
+thread_local bool has_traced = false;
 
 /// Zero once the thread has ended.
 timespec time_on(clockid_t clock) {
@@ -53,6 +54,7 @@ Company::Company() {
   companies().push_back(this);
   ++traced_calls;
   ++own_traced_calls;
+  has_traced = true;
 }
 
 Company::~Company() {
@@ -62,6 +64,8 @@ Company::~Company() {
 }
 
 bool Company::is_tracing_elsewhere() { return traced_calls > own_traced_calls; }
+
+bool Company::has_this_thread_traced() { return has_traced; }
 
 bool Company::claim(PyObject* owner) {
   if (claimed_by_others_.contains(owner)) return false;

@@ -40,6 +40,8 @@ class Company {
 
   /// Whether another thread is in a traced call. It needs no GIL.
   static bool is_tracing_elsewhere();
+  /// Nor does this.
+  static bool has_this_thread_traced();
 
   /// Whether this trace may put stand-ins into `owner`. False if another has, since this one began.
   bool claim(PyObject* owner);

@@ -10,13 +10,17 @@
 
 namespace fusee::binding {
 
+[[noreturn]] inline void sleep_through_exit() {
+  for (;;) pause();
+}
+
 /// Runs `work`, which may ask for the GIL and has nothing of its own to destroy.
 template <typename Work>
 auto surviving_exit(Work work) {
   try {
     return work();
   } catch (const abi::__forced_unwind&) {
-    for (;;) pause();
+    sleep_through_exit();
   }
 }
 

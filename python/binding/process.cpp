@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <exception>
 
 #include "binding/company.h"
 #include "binding/errors.h"
@@ -76,6 +77,15 @@ void after_fork_in_child() {
   Compilation::forget_all();
 }
 
+/// The unwinding that gil.h tells of aborts the process if it begins in a destructor, as when a trace drops a tensor.
+void before_exit() {
+  static std::terminate_handler usual = nullptr;
+  usual = std::set_terminate([] {
+    if (Company::has_this_thread_traced() && !is_main_thread()) sleep_through_exit();
+    usual();
+  });
+}
+
 }  // namespace
 
 void join_interpreter() {
@@ -85,6 +95,7 @@ void join_interpreter() {
       py::arg("before") = py::cpp_function(before_fork),
       py::arg("after_in_parent") = py::cpp_function(Compilation::resume_all),
       py::arg("after_in_child") = py::cpp_function(after_fork_in_child));
+  py::module_::import("atexit").attr("register")(py::cpp_function(before_exit));
   // A daemon thread may be compiling, with statics that are about to be destroyed.
   Py_AtExit(Compilation::pause_all);
 }

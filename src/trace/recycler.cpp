@@ -26,6 +26,9 @@ thread_local Recycler* current_recycler = nullptr;
 
 c10::Allocator& default_allocator() { return *c10::GetDefaultCPUAllocator(); }
 
+/// Like a tensor's own deleter, it still works when the process's exit has destroyed the allocator.
+const c10::DeleterFnPtr kDefaultDeleter = default_allocator().raw_deleter();
+
 }  // namespace
 
 /// It lies in the block itself, so that freeing a tensor allocates nothing.
@@ -35,7 +38,7 @@ struct Recycler::IdleBlock {
 
 class Recycler::Allocator final : public c10::Allocator {
   [[gnu::noinline]] static void give_back(void* block, size_t grade) {
-    current_recycler != nullptr ? current_recycler->keep(block, grade) : default_allocator().raw_deallocate(block);
+    current_recycler != nullptr ? current_recycler->keep(block, grade) : kDefaultDeleter(block);
   }
 
   /// A deleter is told no size, so each grade has its own.
@@ -64,7 +67,7 @@ class Recycler::Allocator final : public c10::Allocator {
     return {block, block, kDeleters.at(grade), c10::kCPU};
   }
 
-  c10::DeleterFnPtr raw_deleter() const override { return default_allocator().raw_deleter(); }
+  c10::DeleterFnPtr raw_deleter() const override { return kDefaultDeleter; }
 
   void copy_data(void* to, const void* from, size_t bytes) const override { default_copy_data(to, from, bytes); }
 };
@@ -97,7 +100,7 @@ void Recycler::keep(void* block, size_t grade) {
 
 void Recycler::release_all() {
   for (size_t grade = 0; grade < kGrades.size(); ++grade) {
-    while (void* block = take(grade)) default_allocator().raw_deallocate(block);
+    while (void* block = take(grade)) kDefaultDeleter(block);
   }
 }
 

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 import fusee
+import fusee.backend
 from leaks import CALLERS, growth_over
 from memory import bytes_kept_by
 
@@ -75,6 +76,9 @@ def through_the_back_end():
 
 @pytest.mark.parametrize("make", [through_a_closure, through_a_method, through_the_back_end])
 def test_a_dropped_model_is_freed(make):
+    torch._dynamo.reset()
+    gc.collect()
+    graphs_of_other_tests = fusee.backend.stats()
     model, call = make()
     for _ in range(3):
         call(torch.randn(2, 4)).sum().backward()
@@ -84,7 +88,7 @@ def test_a_dropped_model_is_freed(make):
         torch._dynamo.reset()
     gc.collect()
     assert [reference() for reference in references] == [None] * 3
-    assert make is not through_the_back_end or fusee.backend.stats() == []
+    assert len(fusee.backend.stats()) == len(graphs_of_other_tests)
 
 
 def test_a_result_can_be_differentiated_after_its_function_is_dropped():

@@ -129,7 +129,7 @@ def repeat(work):
     while True:
         work()
 
-for work in (lambda: steady(x), eager, lambda: fusee.compile(lambda x: x)(x)):
+for work in (lambda: steady(x), eager, lambda: fusee.compile(lambda x: x + 1)(x)):
     threading.Thread(target=repeat, args=(work,), daemon=True).start()
 begun.wait()
 time.sleep(0.05)
