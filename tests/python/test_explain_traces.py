@@ -74,7 +74,8 @@ def test_tensors_that_share_otherwise_are_named():
     a, b = ones(4), ones(4)
     assert second_reason(add, [a, a], [a, b]).startswith("y is no longer the same object as x")
     assert second_reason(add, [a, b], [a, a]).startswith("y is the same object as x, and was not")
-    assert second_reason(add, [a, b], [a, a[:]]) == "y shares memory with the other tensors in another way"
+    for first in ([a, b], [b, a]):
+        assert second_reason(add, first, [a, a[:]]) == "y shares memory with the other tensors in another way"
 
 
 class Passive(TorchDispatchMode):

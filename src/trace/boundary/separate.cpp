@@ -30,6 +30,8 @@ class Separator {
     }
     std::vector<runtime::Guards::Region>& regions = boundary_->guards.regions;
     if (regions.size() < 2 || std::ranges::none_of(regions, &runtime::Guards::Region::written)) regions.clear();
+    // They were found in the order of their addresses, which should not decide whom a miss names.
+    std::ranges::sort(regions, {}, &runtime::Guards::Region::input);
 
     for (Alias& alias : ledger_->recording.aliases) alias.buffer = roots_[roots_[alias.buffer]];
     for (size_t i = 0; i < roots_.size(); ++i) {
