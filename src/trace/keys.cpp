@@ -12,14 +12,19 @@ namespace fusee::tracing {
 namespace {
 
 template <c10::DispatchKey kTaken>
+KeyHandler* kept_handler = nullptr;
+
+template <c10::DispatchKey kTaken>
+void call_kept_handler(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  kept_handler<kTaken>(op, keys, stack);
+}
+
+template <c10::DispatchKey kTaken>
 bool take_fallback(KeyHandler* handler) {
   if (c10::Dispatcher::singleton().hasBackendFallbackForDispatchKey(kTaken)) return false;
-  static KeyHandler* const kept = handler;
-  constexpr KeyHandler* kCall = [](const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
-    kept(op, keys, stack);
-  };
+  kept_handler<kTaken> = handler;
   static torch::Library library(torch::Library::IMPL, "_", kTaken, __FILE__, __LINE__);
-  library.fallback(torch::CppFunction::makeFromBoxedFunction<kCall>());
+  library.fallback(torch::CppFunction::makeFromBoxedFunction<&call_kept_handler<kTaken>>());
   return true;
 }
 
