@@ -11,8 +11,9 @@ constexpr std::array<std::string_view, 5> kSilent = {"importlib", "_frozen_impor
                                                      "linecache"};
 
 /// The parts of PyTorch in this list keep only serial numbers, caches, registries and flags for their own use.
-constexpr std::array<std::string_view, 7> kMachinery = {"fusee",
+constexpr std::array<std::string_view, 8> kMachinery = {"fusee",
                                                         "torch._dynamo",
+                                                        "torch.jit._builtins",
                                                         "torch.utils.hooks",
                                                         "torch.utils.weak",
                                                         "torch.fx.operator_schemas",
