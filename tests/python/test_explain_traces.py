@@ -268,14 +268,16 @@ def test_a_container_that_is_too_large_to_guard_is_named():
     assert "table is so large that only its identity and length are guarded" in str(fusee.explain(compiled))
 
 
-def test_the_first_lookup_of_an_operator_is_no_reason_to_trace_again():
-    # PyTorch lists each operator by its address, which a dropped one may have had.
-    for number in range(40):
-        with torch.library._scoped_library(f"short_lived_{number}", "DEF") as library:
-            library.define("negate(Tensor x) -> Tensor")
-            library.impl("negate", torch.neg, "CPU")
-            compiled = fusee.compile(lambda x, name: getattr(torch.ops, name).negate(x), strict=True)
-            for _ in range(2):
-                assert compiled(ones(2), library.ns).tolist() == [-1, -1]
-            assert (compiled.stats.traces, compiled.stats.compiled_calls) == (1, 1)
-        del compiled
+def test_pytorchs_table_of_operators_is_no_reason_to_trace_again(monkeypatch):
+    # An operator's first lookup lists it there by its address, which a dropped operator may have had.
+    builtins, operator = torch.jit._builtins, object()
+    monkeypatch.setitem(builtins._get_builtin_table(), id(operator), "dropped::operator")
+
+    @fusee.compile(strict=True)
+    def negate(x):
+        builtins._register_builtin(operator, "new::operator")
+        return -x
+
+    for _ in range(2):
+        assert negate(ones(2)).tolist() == [-1, -1]
+    assert (negate.stats.traces, negate.stats.compiled_calls) == (1, 1)
