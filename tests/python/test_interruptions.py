@@ -21,6 +21,14 @@ from helpers import assert_same
 from threads import meanwhile, plan
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_interrupts():
+    """A shell starts its background jobs with SIGINT ignored, and Python then installs no handler."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def process_state():
     """What a trace changes while it runs."""
     return (
