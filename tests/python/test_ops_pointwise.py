@@ -105,6 +105,7 @@ BINARY: Table = {
 
 # In these, eager's vector loop and its scalar tail give zeros of different signs.
 UNSIGNED_ZEROS = {"maximum", "minimum", "fmax", "fmin", "clamp_tensors", "lerp_tensor", "softshrink", "frac"}
+UNSIGNED_ZEROS |= {"gelu"}  # So do oneDNN's kernel for AVX2 and ATen's own.
 
 
 def awkward(dtype: torch.dtype) -> torch.Tensor:
@@ -134,6 +135,12 @@ def check(name: str, fn: Function, *args: torch.Tensor) -> None:
 @each_op(UNARY)
 def test_unary(name: str, dtype: torch.dtype) -> None:
     check(name, UNARY[name][0], awkward(dtype))
+
+
+@pytest.mark.parametrize("dtype", REALS, ids=short_name)
+def test_gelu_has_the_zeros_of_atens_own_kernel(dtype: torch.dtype, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    assert_compiles(with_signs_of_zeros(UNARY["gelu"][0]), awkward(dtype))
 
 
 @each_op(BINARY)
